@@ -16,7 +16,9 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 find_package(fmt REQUIRED)
+include(cmake/Cuda.cmake)
 include(cmake/Mlir.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(dialect)
+add_subdirectory(test)

@@ -1,0 +1,20 @@
+# The tools that tests call, gathered in one folder so that lit and pytest need no configuring.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+foreach(tool lit FileCheck count not split-file)
+  file(CREATE_LINK ${LLVM_TOOLS_BINARY_DIR}/${tool} ${PROJECT_BINARY_DIR}/tools/${tool} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${KILN_PTXAS} ${PROJECT_BINARY_DIR}/tools/ptxas SYMBOLIC)
+
+find_package(GTest REQUIRED)
+
+# kiln_unit_test(NAME SOURCES... [LINK LIBRARIES...]) builds the GoogleTest binary unit/NAME.
+# Its sources find their input files under KILN_TEST_DIR.
+function(kiln_unit_test name)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main GTest::gmock ${ARG_LINK})
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE KILN_TEST_DIR="${PROJECT_SOURCE_DIR}/test")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+endfunction()
+
