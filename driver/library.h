@@ -1,0 +1,58 @@
+// The compiler as a library: from source text to kernels that can be called. Failures are thrown
+// as `Error`, whose text holds the rendered diagnostics.
+#pragma once
+
+#include "runtime/module.h"
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kiln::driver {
+
+enum class DeviceKind : uint8_t { Gpu, Sim, Interp };
+
+/// From `gpu`, `sim` or `interp`.
+DeviceKind parseDeviceKind(std::string_view name);
+/// From `sm_90a` or `sm_80`.
+Target parseTarget(std::string_view name);
+
+/// `Gpu` where there is one, else `Sim`.
+DeviceKind defaultDeviceKind();
+
+/// The same arguments always give the same device, which lasts as long as the process. The target
+/// defaults to the card's on `Gpu`, and to `sm_90a` on `Sim`.
+Device &openDevice(DeviceKind kind, int ordinal = 0, std::optional<Target> target = {});
+
+/// `Device::synchronize` on every device that has been opened.
+void synchronize();
+
+/// A form of a kernel on its way to the GPU.
+enum class Stage : uint8_t { Tile, Sched, Llvm, Ptx };
+
+/// The kernels of one source file. Copies share them, and threads may share a library.
+class Library {
+public:
+  /// Reads a `.tile` file, or a `.mlir` file in the `tile` or `sched` dialect.
+  static Library load(const std::filesystem::path &path);
+  /// Takes `text` as the contents of the file `path`, which need not exist.
+  static Library compile(std::string text, const std::filesystem::path &path = "<source>");
+
+  /// In source order.
+  std::vector<std::string> kernelNames() const;
+
+  /// Compiles as its calls need, through the disk cache. It lasts as long as the library.
+  Module &kernel(std::string_view name) const;
+
+  /// The text of one variant of a kernel.
+  std::string emit(std::string_view kernel, const Guard &guard, Target target, Stage stage) const;
+
+private:
+  struct State;
+  explicit Library(std::shared_ptr<State> state) : state(std::move(state)) {}
+  std::shared_ptr<State> state;
+};
+
+} // namespace kiln::driver

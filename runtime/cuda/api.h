@@ -1,0 +1,72 @@
+// The CUDA driver API, loaded at run time so that Kiln starts where there is no driver.
+#pragma once
+
+#include <cuda.h>
+
+namespace kiln::cuda {
+
+// `cuda.h` maps many of these names to versioned ones, which are then the ones loaded.
+#define KILN_CUDA_FUNCTIONS(X)                                                                     \
+  X(cuCtxGetCurrent)                                                                               \
+  X(cuCtxPopCurrent)                                                                               \
+  X(cuCtxPushCurrent)                                                                              \
+  X(cuCtxSetCurrent)                                                                               \
+  X(cuCtxSynchronize)                                                                              \
+  X(cuDeviceGet)                                                                                   \
+  X(cuDeviceGetAttribute)                                                                          \
+  X(cuDeviceGetCount)                                                                              \
+  X(cuDeviceGetName)                                                                               \
+  X(cuDevicePrimaryCtxRetain)                                                                      \
+  X(cuDriverGetVersion)                                                                            \
+  X(cuEventCreate)                                                                                 \
+  X(cuEventDestroy)                                                                                \
+  X(cuEventElapsedTime)                                                                            \
+  X(cuEventRecord)                                                                                 \
+  X(cuEventSynchronize)                                                                            \
+  X(cuFuncSetAttribute)                                                                            \
+  X(cuGetErrorName)                                                                                \
+  X(cuGetErrorString)                                                                              \
+  X(cuGraphDestroy)                                                                                \
+  X(cuGraphExecDestroy)                                                                            \
+  X(cuGraphInstantiateWithFlags)                                                                   \
+  X(cuGraphLaunch)                                                                                 \
+  X(cuInit)                                                                                        \
+  X(cuLaunchKernelEx)                                                                              \
+  X(cuMemAllocFromPoolAsync)                                                                       \
+  X(cuMemFreeAsync)                                                                                \
+  X(cuMemHostAlloc)                                                                                \
+  X(cuMemPoolCreate)                                                                               \
+  X(cuMemPoolSetAttribute)                                                                         \
+  X(cuMemcpyAsync)                                                                                 \
+  X(cuMemsetD8Async)                                                                               \
+  X(cuModuleGetFunction)                                                                           \
+  X(cuModuleLoadDataEx)                                                                            \
+  X(cuModuleUnload)                                                                                \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
+  X(cuOccupancyMaxActiveClusters)                                                                  \
+  X(cuStreamBeginCapture)                                                                          \
+  X(cuStreamCreate)                                                                                \
+  X(cuStreamDestroy)                                                                               \
+  X(cuStreamEndCapture)                                                                            \
+  X(cuStreamIsCapturing)                                                                           \
+  X(cuStreamSynchronize)                                                                           \
+  X(cuTensorMapEncodeTiled)                                                                        \
+  X(cuThreadExchangeStreamCaptureMode)
+
+struct Api {
+#define KILN_DECLARE(name) decltype(&::name) name = nullptr;
+  KILN_CUDA_FUNCTIONS(KILN_DECLARE)
+#undef KILN_DECLARE
+};
+
+/// The initialised driver. Fails, saying why, if there is none or it sees no GPU.
+const Api &api();
+
+/// Whether `api()` succeeds.
+bool isAvailable();
+
+/// Fails with the driver's description of `result` unless it is success. `action` completes
+/// "could not ...".
+void check(CUresult result, const char *action);
+
+} // namespace kiln::cuda

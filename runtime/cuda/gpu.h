@@ -1,0 +1,14 @@
+// NVIDIA GPUs as devices.
+#pragma once
+
+#include "runtime/device.h"
+
+#include <optional>
+
+namespace kiln::cuda {
+
+/// The GPU with this ordinal, in its primary context, which becomes current in a thread that has
+/// none. The target defaults to the best that the card runs.
+std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target = {});
+
+} // namespace kiln::cuda

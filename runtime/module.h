@@ -1,0 +1,40 @@
+// A callable kernel: a signature, and the variants that serve its calls.
+#pragma once
+
+#include "runtime/call.h"
+
+#include <functional>
+#include <memory>
+
+namespace kiln {
+
+/// Makes the `Out` tensor at a position that the caller left out, in the device's memory. The
+/// caller owns it. Any strides will do.
+using AllocateOutput = std::function<Tensor(size_t position, DType type, const Dims &shape)>;
+
+/// Compiles a kernel for exactly this guard and device.
+using Compile = std::function<std::unique_ptr<Executable>(const Guard &guard, Device &device)>;
+
+/// Threads may share a module. The devices that it has run on must outlive it.
+class Module {
+public:
+  /// Compiles a variant for each guard that a call presents.
+  Module(Signature signature, Compile compile);
+  /// Runs the first of `variants` whose guard holds.
+  Module(Signature signature, std::vector<Variant> variants);
+  ~Module();
+
+  const Signature &signature() const;
+
+  /// The one launch point. `arguments` are placed as `positionOf` says, and those at the end may
+  /// be dropped. Returns once the work is in the stream. First raises any `assert` that an earlier
+  /// call on this device has failed.
+  void call(std::span<const Argument> arguments, Device &device, Stream stream = nullptr,
+            const AllocateOutput &allocate = {});
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
+
+} // namespace kiln
