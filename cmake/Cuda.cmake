@@ -1,7 +1,7 @@
-# Finds the three CUDA files that the build needs, in a toolkit or else in NVIDIA's wheels, and
+# Finds the three CUDA files that the build needs, in NVIDIA's wheels or else in a toolkit, and
 # DLPack's header. scripts/setup installs the wheels into .venv.
 file(GLOB site_packages ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
-set(cuda_roots $ENV{CUDA_HOME} /usr/local/cuda ${site_packages}/nvidia/cu13)
+set(cuda_roots ${site_packages}/nvidia/cu13 $ENV{CUDA_HOME} /usr/local/cuda)
 
 find_path(KILN_CUDA_INCLUDE_DIR cuda.h
   PATHS ${cuda_roots} PATH_SUFFIXES include NO_DEFAULT_PATH REQUIRED)

@@ -6,15 +6,20 @@ endforeach()
 file(CREATE_LINK ${KILN_PTXAS} ${PROJECT_BINARY_DIR}/tools/ptxas SYMBOLIC)
 
 find_package(GTest REQUIRED)
+include(GoogleTest)
+enable_testing()
+add_custom_target(unit-tests)
 
 # kiln_unit_test(NAME SOURCES... [LINK LIBRARIES...]) builds the GoogleTest binary unit/NAME.
 # Its sources find their input files under KILN_TEST_DIR.
 function(kiln_unit_test name)
   cmake_parse_arguments(ARG "" "" LINK ${ARGN})
-  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE GTest::gtest_main GTest::gmock ${ARG_LINK})
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE KILN_TEST_DIR="${PROJECT_SOURCE_DIR}/test")
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+  add_dependencies(unit-tests ${name})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
 endfunction()
 
