@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace kiln {
 namespace {
@@ -35,6 +36,10 @@ Format formatOf(DType type) {
   }
 }
 
+double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(static_cast<Bits>(1023 + exponent) << 52);
+}
+
 double decode(Bits bits, DType type) {
   const Format format = formatOf(type);
   const Bits sign = Bits{1} << (widthOf(type) - 1), magnitude = bits & (sign - 1);
@@ -42,9 +47,7 @@ double decode(Bits bits, DType type) {
   if (magnitude <= format.largest) {
     const int exponent = std::max(1, static_cast<int>(magnitude >> format.mantissa));
     const Bits significand = magnitude - (static_cast<Bits>(exponent - 1) << format.mantissa);
-    value = static_cast<double>(significand) *
-            std::bit_cast<double>(static_cast<Bits>(1023 + exponent - format.bias - format.mantissa)
-                                  << 52);
+    value = static_cast<double>(significand) * powerOfTwo(exponent - format.bias - format.mantissa);
   } else if (magnitude == format.largest + 1 && type != DType::E4M3) {
     value = infinity;
   }
@@ -56,11 +59,13 @@ Bits encode(double value, DType type) {
   const Bits sign = Bits{1} << (widthOf(type) - 1);
   if (std::isnan(value))
     return sign - 1;
+  const int found = static_cast<int>(std::bit_cast<Bits>(std::abs(value)) >> 52) - 1023;
+  const int exponent = std::max(found, 1 - format.bias);
   Bits magnitude = isFp8(type) ? format.largest : format.largest + 1;
-  if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), 1 - format.bias);
+  if (exponent <= format.bias + 1) {
+    // Adding 2^52 rounds to a whole number. A carry out of the significand raises the exponent.
     const double significand =
-        std::nearbyint(std::ldexp(std::abs(value), format.mantissa - exponent));
+        (std::abs(value) * powerOfTwo(format.mantissa - exponent) + 0x1p52) - 0x1p52;
     magnitude =
         std::min(magnitude, (static_cast<Bits>(exponent + format.bias - 1) << format.mantissa) +
                                 static_cast<Bits>(significand));
@@ -72,7 +77,7 @@ Bits saturate(double value, DType type) {
   if (std::isnan(value))
     return 0;
   const int bits = widthOf(type) - (isSigned(type) ? 1 : 0);
-  const double limit = std::ldexp(1.0, bits);
+  const double limit = powerOfTwo(bits);
   if (value >= limit)
     return ~Bits{0} >> (64 - bits);
   if (isUnsigned(type))
@@ -91,6 +96,8 @@ double roundedToOdd(Bits bits, DType type) {
 }
 
 Bits cast(Bits bits, DType from, DType to) {
+  if (from == to)
+    return bits;
   if (isFloat(from) || to == DType::F64)
     return fromDouble(toDouble(bits, from), to);
   if (isFloat(to))
@@ -125,7 +132,7 @@ Wide floorDivide(Wide a, Wide b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-Bits evaluateInteger(Opcode op, DType type, Bits x, Bits y) {
+[[gnu::always_inline]] inline Bits evaluateInteger(Opcode op, DType type, Bits x, Bits y) {
   const Wide a = isSigned(type) ? Wide{toInteger(x, type)} : Wide{x};
   const Wide b = isSigned(type) ? Wide{toInteger(y, type)} : Wide{y};
   const bool oversized = y >= static_cast<Bits>(widthOf(type));
@@ -174,13 +181,33 @@ double modulo(double a, double b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+/// As in Python, the quotient that goes with `modulo`, which `floor(a / b)` can miss by one.
+double floorDivide(double a, double b) {
+  if (b == 0)
+    return a / b;
+  const double rest = std::fmod(a, b);
+  const double quotient = std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+  return quotient == 0 ? std::copysign(0.0, a / b) : quotient;
+}
+
+/// `a * b + c` as a double that rounds to any narrower float as the exact value would. The product
+/// of two such floats is exact, and the error of the sum is folded into its lowest bit.
+double fmaRoundedToOdd(double a, double b, double c) {
+  const double product = a * b, sum = product + c, part = sum - product;
+  const double error = (product - (sum - part)) + (c - part);
+  if (!std::isfinite(sum) || error == 0 || (std::bit_cast<Bits>(sum) & 1))
+    return sum;
+  return std::nextafter(sum, error > 0 ? infinity : -infinity);
+}
+
 /// The greater operand, where NaN is the greatest and -0 is below +0.
 double maximum(double a, double b) {
   return std::isnan(a) || a > b || (a == b && !std::signbit(a)) ? a : b;
 }
 
 /// Rounding a double result again is exact for the basic operations on every narrower format.
-double evaluateFloat(Opcode op, DType type, double a, double b, double c) {
+[[gnu::always_inline]] inline double evaluateFloat(Opcode op, DType type, double a, double b,
+                                                   double c) {
   switch (op) {
   case Opcode::Add:
     return a + b;
@@ -190,6 +217,8 @@ double evaluateFloat(Opcode op, DType type, double a, double b, double c) {
     return a * b;
   case Opcode::Div:
     return a / b;
+  case Opcode::FloorDiv:
+    return floorDivide(a, b);
   case Opcode::Mod:
     return modulo(a, b);
   case Opcode::Pow:
@@ -227,11 +256,23 @@ double evaluateFloat(Opcode op, DType type, double a, double b, double c) {
   case Opcode::Cos:
     return std::cos(a);
   default:
-    return type == DType::F32
-               ? std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c))
-               : std::fma(a, b, c);
+    return type == DType::F64 ? std::fma(a, b, c) : fmaRoundedToOdd(a, b, c);
   }
 }
+
+/// `evaluateEach` for one operation on one type. With `evaluate` inlined, only the arithmetic is
+/// left of it.
+template <Opcode Op, DType Type>
+void loop(DType result, const Bits *a, const Bits *b, const Bits *c, std::span<Bits> results) {
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = evaluate({Op, Type, result}, a[i], b[i], c[i]);
+}
+
+/// A `loop` for each opcode.
+template <DType Type>
+constexpr auto loops = []<size_t... Op>(std::index_sequence<Op...>) {
+  return std::array{&loop<static_cast<Opcode>(Op), Type>...};
+}(std::make_index_sequence<static_cast<size_t>(Opcode::Select) + 1>());
 
 } // namespace
 
@@ -260,7 +301,7 @@ Bits fromDouble(double value, DType type) {
   return isFloat(type) ? encode(value, type) : saturate(value, type);
 }
 
-Bits evaluate(Arithmetic op, Bits a, Bits b, Bits c) {
+[[gnu::always_inline]] Bits evaluate(Arithmetic op, Bits a, Bits b, Bits c) {
   if (op.op == Opcode::Select)
     return a ? b : c;
   if (op.op == Opcode::Bitcast)
@@ -270,9 +311,21 @@ Bits evaluate(Arithmetic op, Bits a, Bits b, Bits c) {
   if (!isFloat(op.type))
     return wrap(evaluateInteger(op.op, op.type, a, b), op.result);
   const double x = toDouble(a, op.type), y = toDouble(b, op.type);
-  if (op.result == DType::Bool)
+  if (op.op >= Opcode::Eq && op.op <= Opcode::Ge)
     return compare(op.op, x, y);
   return fromDouble(evaluateFloat(op.op, op.type, x, y, toDouble(c, op.type)), op.type);
+}
+
+void evaluateEach(Arithmetic op, const Bits *a, const Bits *b, const Bits *c,
+                  std::span<Bits> results) {
+  const auto index = static_cast<size_t>(op.op);
+  if (op.type == DType::F32)
+    loops<DType::F32>[index](op.result, a, b, c, results);
+  else if (op.type == DType::I64)
+    loops<DType::I64>[index](op.result, a, b, c, results);
+  else
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = evaluate(op, a[i], b[i], c[i]);
 }
 
 } // namespace kiln

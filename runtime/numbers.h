@@ -5,6 +5,7 @@
 #include "runtime/dtype.h"
 
 #include <cstdint>
+#include <span>
 
 namespace kiln {
 
@@ -36,7 +37,8 @@ enum class Opcode : uint8_t {
   Le,
   Gt,
   Ge,
-  // One operand. `NextPow2` takes an integer and gives 1 for anything below 2.
+  // One operand. `NextPow2` takes an integer and gives 1 for anything below 2. Those after it
+  // take floats.
   Neg,
   Abs,
   NextPow2,
@@ -55,7 +57,7 @@ enum class Opcode : uint8_t {
   // One operand, giving another type.
   Cast,
   Bitcast,
-  // Three operands: `a * b + c` rounded once, and `a ? b : c`.
+  // Three operands: `a * b + c` on floats, rounded once, and `a ? b : c`.
   Fma,
   Select,
 };
@@ -68,6 +70,9 @@ struct Arithmetic {
 };
 
 Bits evaluate(Arithmetic op, Bits a, Bits b = 0, Bits c = 0);
+/// `results[i] = evaluate(op, a[i], b[i], c[i])`, but much quicker than that loop.
+void evaluateEach(Arithmetic op, const Bits *a, const Bits *b, const Bits *c,
+                  std::span<Bits> results);
 
 /// The value of a scalar of any type; exact except for large 64-bit integers.
 double toDouble(Bits bits, DType type);

@@ -23,3 +23,4 @@ function(kiln_unit_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+kiln_unit_test(numbers-test runtime/numbers_test.cpp LINK kiln-numbers)
