@@ -16,6 +16,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(cmake/Cuda.cmake)
 include(cmake/Mlir.cmake)
 

@@ -17,6 +17,26 @@ const T &argumentNamed(const Call &call, std::string_view name) {
 
 } // namespace
 
+Argument argumentOf(const Literal &literal) {
+  return std::visit([](const auto &value) { return Argument(value); }, literal);
+}
+
+std::string describe(const Argument &argument) {
+  struct {
+    std::string operator()(std::monostate) { return "None"; }
+    std::string operator()(const Tensor &tensor) { return describe(tensor.type, tensor.shape); }
+    std::string operator()(bool value) { return value ? "True" : "False"; }
+    std::string operator()(int64_t value) { return std::to_string(value); }
+    std::string operator()(uint64_t value) { return std::to_string(value); }
+    std::string operator()(double value) {
+      return formatScalar(fromDouble(value, DType::F64), DType::F64);
+    }
+    std::string operator()(DType type) { return std::string(nameOf(type)); }
+    std::string operator()(std::string_view text) { return fmt::format("\"{}\"", text); }
+  } describer;
+  return std::visit(describer, argument);
+}
+
 std::optional<size_t> positionOf(const Signature &signature, std::string_view name) {
   for (size_t i = 0; i < signature.parameters.size() + signature.sizes.size(); ++i)
     if (nameAt(signature, i) == name)

@@ -3,6 +3,7 @@
 
 #include "runtime/device.h"
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -17,6 +18,18 @@ using Argument =
 /// The most parameters and sizes, together, that a kernel may have.
 inline constexpr size_t maxArguments = 128;
 
+using Arguments = InlineVector<Argument, maxArguments>;
+
+/// Makes the tensor at a position that the caller left out, in the device's memory. The caller
+/// owns it. Any strides will do.
+using AllocateOutput = std::function<Tensor(size_t position, DType type, const Dims &shape)>;
+
+/// A string literal is viewed, not copied.
+Argument argumentOf(const Literal &literal);
+
+/// For messages, as in `True`, `1.5` or `f32[4, 8]`.
+std::string describe(const Argument &argument);
+
 /// Arguments stand in the order of the signature's parameters, followed by its sizes.
 std::optional<size_t> positionOf(const Signature &signature, std::string_view name);
 const std::string &nameAt(const Signature &signature, size_t position);
@@ -28,7 +41,7 @@ struct Call {
   Stream stream = nullptr;
   /// A `Tensor`, or nothing if it is absent; the `Bits` of a size or run-time scalar; the literal
   /// of a constant; the `DType` of a type parameter.
-  InlineVector<Argument, maxArguments> arguments;
+  Arguments arguments;
 
   const Tensor &tensorAt(size_t position) const { return std::get<Tensor>(arguments[position]); }
   Bits bitsAt(size_t position) const { return std::get<Bits>(arguments[position]); }

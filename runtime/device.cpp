@@ -26,9 +26,18 @@ void Device::copy(std::byte *to, const std::byte *from, size_t bytes, Stream str
   std::copy_n(from, bytes, to);
 }
 
+void Device::gather(std::byte *to, const Tensor &from, Stream stream) {
+  const int bytes = bytesOf(from.type);
+  for (int64_t i = 0, count = from.elements(); i < count; ++i) {
+    int64_t offset = 0, rest = i;
+    for (size_t axis = from.rank(); axis-- > 0; rest /= from.shape[axis])
+      offset += rest % from.shape[axis] * from.strides[axis];
+    std::memcpy(to + i * bytes, from.data + offset * bytes, bytes);
+  }
+}
+
 void Device::synchronize() {
-  waitForAll();
-  reported.drainPrints();
+  reported.showPrintsAfter([this] { waitForAll(); });
   reported.raiseFailure();
 }
 

@@ -28,8 +28,10 @@ public:
   virtual std::byte *allocate(size_t bytes, Stream stream);
   virtual void release(std::byte *memory, Stream stream) noexcept;
   virtual void zero(std::byte *memory, size_t bytes, Stream stream);
-  /// Either side may be ordinary host memory. It is then finished with on return.
+  /// Either side may be ordinary host memory.
   virtual void copy(std::byte *to, const std::byte *from, size_t bytes, Stream stream);
+  /// Copies the elements of a tensor that is not empty into row-major order.
+  virtual void gather(std::byte *to, const Tensor &from, Stream stream);
 
   /// Whether the stream records its work into a graph instead of running it.
   virtual bool isCapturing(Stream stream) { return false; }

@@ -34,6 +34,8 @@ public:
     std::construct_at(items + count++, value);
   }
 
+  void truncate(const T *newEnd) { count = newEnd - items; }
+
   size_t size() const { return count; }
   bool empty() const { return count == 0; }
   T *data() { return items; }

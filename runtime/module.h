@@ -8,10 +8,6 @@
 
 namespace kiln {
 
-/// Makes the `Out` tensor at a position that the caller left out, in the device's memory. The
-/// caller owns it. Any strides will do.
-using AllocateOutput = std::function<Tensor(size_t position, DType type, const Dims &shape)>;
-
 /// Compiles a kernel for exactly this guard and device.
 using Compile = std::function<std::unique_ptr<Executable>(const Guard &guard, Device &device)>;
 
@@ -27,8 +23,8 @@ public:
   const Signature &signature() const;
 
   /// The one launch point. `arguments` are placed as `positionOf` says, and those at the end may
-  /// be dropped. Returns once the work is in the stream. First raises any `assert` that an earlier
-  /// call on this device has failed.
+  /// be dropped. `allocate` makes the `Out` tensors that are left out. Returns once the work is in
+  /// the stream. First raises any `assert` that an earlier call on this device has failed.
   void call(std::span<const Argument> arguments, Device &device, Stream stream = nullptr,
             const AllocateOutput &allocate = {});
 

@@ -11,6 +11,9 @@
 
 namespace kiln::plan {
 
+/// Changes whenever a stored plan would be read or run differently.
+inline constexpr uint32_t formatVersion = 1;
+
 using Slot = uint32_t;
 
 /// A slot that is filled from the call before the first step.

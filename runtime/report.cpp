@@ -22,7 +22,27 @@ size_t elementsOf(const Message &message) {
   return count;
 }
 
-/// A float has the fewest digits that tell it from its neighbours in its own type.
+/// Nests the cells in brackets, one row a line, as NumPy does.
+void appendTile(std::string &line, std::span<const std::string> cells,
+                std::span<const int64_t> shape, size_t width, size_t indent) {
+  if (shape.empty()) {
+    line += fmt::format("{:>{}}", cells.front(), width);
+    return;
+  }
+  const auto inner = shape.subspan(1);
+  const std::string gap =
+      inner.empty() ? " " : std::string(inner.size(), '\n') + std::string(indent + 1, ' ');
+  line += '[';
+  for (int64_t i = 0; i < shape.front(); ++i) {
+    if (i > 0)
+      line += gap;
+    appendTile(line, cells.subspan(i * elementsOf(inner)), inner, width, indent + 1);
+  }
+  line += ']';
+}
+
+} // namespace
+
 std::string formatScalar(Bits bits, DType type) {
   if (type == DType::Bool)
     return bits ? "True" : "False";
@@ -46,27 +66,6 @@ std::string formatScalar(Bits bits, DType type) {
   return text.find_first_of(".ei") == std::string::npos ? text + ".0" : text;
 }
 
-/// Nests the cells in brackets, one row a line, as NumPy does.
-void appendTile(std::string &line, std::span<const std::string> cells,
-                std::span<const int64_t> shape, size_t width, size_t indent) {
-  if (shape.empty()) {
-    line += fmt::format("{:>{}}", cells.front(), width);
-    return;
-  }
-  const auto inner = shape.subspan(1);
-  const std::string gap =
-      inner.empty() ? " " : std::string(inner.size(), '\n') + std::string(indent + 1, ' ');
-  line += '[';
-  for (int64_t i = 0; i < shape.front(); ++i) {
-    if (i > 0)
-      line += gap;
-    appendTile(line, cells.subspan(i * elementsOf(inner)), inner, width, indent + 1);
-  }
-  line += ']';
-}
-
-} // namespace
-
 std::string formatMessage(const Message &message, std::span<const Bits> elements) {
   std::string line = message.text.front();
   for (size_t i = 0; i < message.values.size(); ++i) {
@@ -82,9 +81,21 @@ std::string formatMessage(const Message &message, std::span<const Bits> elements
   return line;
 }
 
-void printMessage(const Message &message, std::span<const Bits> elements) {
-  fmt::print("{}\n", formatMessage(message, elements));
+void Reports::show(const std::string &line) {
+  if (sink)
+    return sink(line);
+  fmt::print("{}\n", line);
   std::fflush(stdout);
+}
+
+void Reports::print(const Message &message, std::span<const Bits> elements) {
+  const std::scoped_lock lock(mutex);
+  show(formatMessage(message, elements));
+}
+
+void Reports::redirectPrints(std::function<void(const std::string &)> newSink) {
+  const std::scoped_lock lock(mutex);
+  sink = std::move(newSink);
 }
 
 uint64_t Reports::enroll(std::span<const Message> added) {
@@ -118,6 +129,12 @@ void Reports::raiseFailure() {
   }
 }
 
+void Reports::showPrintsAfter(const std::function<void()> &run) {
+  const std::scoped_lock turn(printingTurn);
+  run();
+  drainPrints();
+}
+
 void Reports::drainPrints() {
   const std::scoped_lock lock(mutex);
   uint64_t *const report = words;
@@ -132,7 +149,7 @@ void Reports::drainPrints() {
     const size_t count = elementsOf(message);
     if (count >= rest.size())
       break;
-    printMessage(message, rest.subspan(1, count));
+    show(formatMessage(message, rest.subspan(1, count)));
     rest = rest.subspan(1 + count);
   }
   std::ranges::fill(records, 0);

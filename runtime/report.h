@@ -11,11 +11,11 @@
 
 namespace kiln {
 
+/// As Python shows it. A float has the fewest digits that tell it from its neighbours in its type.
+std::string formatScalar(Bits bits, DType type);
+
 /// The line that a `print` shows, given the bits of each element of each of its values.
 std::string formatMessage(const Message &message, std::span<const Bits> elements);
-
-/// Writes that line to standard output.
-void printMessage(const Message &message, std::span<const Bits> elements);
 
 /// One device's report buffer, and the messages that its codes stand for.
 class Reports {
@@ -28,17 +28,28 @@ public:
   uint64_t enroll(std::span<const Message> added);
   uint64_t *buffer();
 
-  /// Does what a failed `assert` does, for a device that runs no PTX.
+  // These do what a failed `assert` and a `print` do, for a device that runs no PTX.
   void recordFailure(const Message &message);
+  void print(const Message &message, std::span<const Bits> elements);
+
+  /// Sends each printed line, without its newline, to `sink`. An empty one means standard output.
+  void redirectPrints(std::function<void(const std::string &)> sink);
 
   /// Throws if an `assert` has failed since the last time it threw.
   void raiseFailure();
-  /// Shows and clears what programs have printed. None of them may be running.
-  void drainPrints();
+  /// Calls `run`, which leaves no program that prints running, then shows what has been printed.
+  /// Threads take turns, as the buffer is shared.
+  void showPrintsAfter(const std::function<void()> &run);
 
 private:
+  void drainPrints();
+  void show(const std::string &line);
+
   std::function<uint64_t *()> allocate;
+  std::function<void(const std::string &)> sink;
+  /// Guards `sink`, `messages` and the allocation.
   std::mutex mutex;
+  std::mutex printingTurn;
   std::atomic<uint64_t *> words = nullptr;
   /// Message `i` has the code `i + 1`.
   std::deque<Message> messages;

@@ -22,6 +22,9 @@ struct ByteRange {
   std::byte *end = nullptr;
 
   size_t size() const { return end - begin; }
+  bool intersects(ByteRange other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
 };
 
 /// A view that owns nothing.

@@ -68,6 +68,8 @@ struct Variant {
   plan::Plan plan;
   std::string ptx;
   std::vector<Message> messages;
+  /// Some message is a `print`, so a call waits for its launches and shows the output.
+  bool prints = false;
   /// Pairs of an input and a written tensor that may be the very same view without a copy.
   std::vector<std::pair<std::string, std::string>> inPlace;
 };

@@ -190,11 +190,11 @@ private:
       message.text.push_back(piece.str());
     for (auto [value, isUnsigned] : llvm::zip(op.getValues(), op.getIsUnsigned()))
       message.values.push_back({dtypeOf(value.getType(), isUnsigned), shapeOf(value).vec()});
-    return [message, values = tilesOf(op.getValues())] {
+    return [this, message, values = tilesOf(op.getValues())] {
       std::vector<Bits> elements;
       for (const Tile *value : values)
         llvm::append_range(elements, value->elements);
-      printMessage(message, elements);
+      call.device.reports().print(message, elements);
     };
   }
 

@@ -23,6 +23,7 @@ namespace kiln::cuda {
   X(cuEventElapsedTime)                                                                            \
   X(cuEventRecord)                                                                                 \
   X(cuEventSynchronize)                                                                            \
+  X(cuFuncGetAttribute)                                                                            \
   X(cuFuncSetAttribute)                                                                            \
   X(cuGetErrorName)                                                                                \
   X(cuGetErrorString)                                                                              \
@@ -41,7 +42,6 @@ namespace kiln::cuda {
   X(cuMemsetD8Async)                                                                               \
   X(cuModuleGetFunction)                                                                           \
   X(cuModuleLoadDataEx)                                                                            \
-  X(cuModuleUnload)                                                                                \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
   X(cuOccupancyMaxActiveClusters)                                                                  \
   X(cuStreamBeginCapture)                                                                          \

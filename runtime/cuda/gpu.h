@@ -7,8 +7,8 @@
 
 namespace kiln::cuda {
 
-/// The GPU with this ordinal, in its primary context, which becomes current in a thread that has
-/// none. The target defaults to the best that the card runs.
+/// The GPU with this ordinal, in its primary context. That of GPU 0 becomes current in a thread
+/// that has none. The target defaults to the best that the card runs.
 std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target = {});
 
 } // namespace kiln::cuda

@@ -1,0 +1,210 @@
+#include "runtime/cuda/gpu.h"
+
+#include "runtime/cuda/gather.h"
+#include "runtime/cuda/program.h"
+#include "runtime/error.h"
+
+#include <bit>
+#include <unordered_map>
+
+namespace kiln::cuda {
+namespace {
+
+CUstream handleOf(Stream stream) { return static_cast<CUstream>(stream); }
+CUdeviceptr addressOf(const std::byte *memory) { return std::bit_cast<CUdeviceptr>(memory); }
+
+/// Copies need only the width, but TMA's reductions need the type.
+CUtensorMapDataType mapTypeOf(DType type) {
+  switch (type) {
+  case DType::I16:
+  case DType::U16:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  case DType::I32:
+    return CU_TENSOR_MAP_DATA_TYPE_INT32;
+  case DType::U32:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  case DType::I64:
+    return CU_TENSOR_MAP_DATA_TYPE_INT64;
+  case DType::U64:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  case DType::F16:
+    return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  case DType::BF16:
+    return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  case DType::F32:
+    return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  case DType::F64:
+    return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
+  default:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  }
+}
+
+CUtensorMapSwizzle swizzleOf(uint32_t bytes) {
+  return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+         : bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+         : bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                       : CU_TENSOR_MAP_SWIZZLE_NONE;
+}
+
+class Gpu final : public PtxDevice {
+public:
+  Gpu(int ordinal, std::optional<Target> wanted) {
+    int count = 0;
+    check(api().cuDeviceGetCount(&count), "count the GPUs");
+    if (ordinal < 0 || ordinal >= count)
+      fail("there is no GPU {}: the driver sees {}", ordinal, count);
+    check(api().cuDeviceGet(&device, ordinal), "open the GPU");
+    check(api().cuDeviceGetName(model.data(), model.size() - 1, device), "name the GPU");
+    chosen = chooseTarget(wanted);
+    card = {{nullptr, ordinal},
+            attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    check(api().cuDevicePrimaryCtxRetain(&card.context.handle, device), "open the GPU");
+    const ContextScope scope(card.context);
+  }
+
+  std::string name() const override { return fmt::format("gpu ({})", model.data()); }
+  int smCount() const override { return card.smCount; }
+  Target target() const override { return chosen; }
+
+  std::byte *allocate(size_t bytes, Stream stream) override {
+    const SetupScope scope(card.context);
+    CUdeviceptr memory = 0;
+    const CUresult result = api().cuMemAllocFromPoolAsync(&memory, std::max<size_t>(bytes, 1),
+                                                          pool(), handleOf(stream));
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+      fail("out of GPU memory for {} bytes", bytes);
+    check(result, "allocate GPU memory");
+    return std::bit_cast<std::byte *>(memory);
+  }
+
+  void release(std::byte *memory, Stream stream) noexcept override {
+    const SetupScope scope(card.context);
+    api().cuMemFreeAsync(addressOf(memory), handleOf(stream));
+  }
+
+  void zero(std::byte *memory, size_t bytes, Stream stream) override {
+    const ContextScope scope(card.context);
+    if (bytes > 0)
+      check(api().cuMemsetD8Async(addressOf(memory), 0, bytes, handleOf(stream)),
+            "clear GPU memory");
+  }
+
+  void copy(std::byte *to, const std::byte *from, size_t bytes, Stream stream) override {
+    const ContextScope scope(card.context);
+    if (bytes > 0)
+      check(api().cuMemcpyAsync(addressOf(to), addressOf(from), bytes, handleOf(stream)),
+            "copy GPU memory");
+  }
+
+  void gather(std::byte *to, const Tensor &from, Stream stream) override {
+    launchGather(*this, to, from, stream);
+  }
+
+  bool isCapturing(Stream stream) override {
+    const ContextScope scope(card.context);
+    CUstreamCaptureStatus status{};
+    check(api().cuStreamIsCapturing(handleOf(stream), &status), "inspect the stream");
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  void waitFor(Stream stream) override {
+    const SetupScope scope(card.context);
+    check(api().cuStreamSynchronize(handleOf(stream)), "finish the stream's work");
+  }
+
+  std::unique_ptr<Program> load(const std::string &ptx) override {
+    std::unique_lock lock(mutex);
+    Loaded &loaded = modules[ptx];
+    lock.unlock();
+    const std::scoped_lock turn(loaded.assembling);
+    if (!loaded.module)
+      loaded.module = assemble(card, ptx);
+    return programOf(card, loaded.module);
+  }
+
+  void encode(const MapLayout &layout, TensorMap &map) override {
+    static constexpr std::array<cuuint32_t, 5> everyElement = {1, 1, 1, 1, 1};
+    // `CUtensorMap` may be declared with more alignment than a `TensorMap` has.
+    CUtensorMap encoded;
+    const ContextScope scope(card.context);
+    check(api().cuTensorMapEncodeTiled(
+              &encoded, mapTypeOf(layout.type), layout.extents.size(), layout.address,
+              layout.extents.data(), layout.strides.data(), layout.box.data(), everyElement.data(),
+              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleOf(layout.swizzle),
+              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+          "encode a tensor map");
+    map = std::bit_cast<TensorMap>(encoded);
+  }
+
+private:
+  struct Loaded {
+    std::mutex assembling;
+    CUmodule module = nullptr;
+  };
+
+  void waitForAll() override {
+    const ContextScope scope(card.context);
+    check(api().cuCtxSynchronize(), "finish the GPU's work");
+  }
+
+  /// Pinned host memory, so that a call sees a failed `assert` without waiting for anything.
+  uint64_t *allocateReports() override {
+    const SetupScope scope(card.context);
+    void *memory = nullptr;
+    constexpr size_t bytes = reportWords * sizeof(uint64_t);
+    check(api().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
+          "allocate the report buffer");
+    return static_cast<uint64_t *>(std::memset(memory, 0, bytes));
+  }
+
+  int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    check(api().cuDeviceGetAttribute(&value, which, device), "inspect the GPU");
+    return value;
+  }
+
+  Target chooseTarget(std::optional<Target> wanted) const {
+    const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    const bool isHopper = major == 9 && minor == 0;
+    if (major < 8 || (wanted == Target::Sm90a && !isHopper))
+      fail("{} has compute capability {}.{}, but {}", model.data(), major, minor,
+           major < 8 ? "Kiln needs 8.0 or later" : "sm_90a code runs on 9.0 alone");
+    return wanted.value_or(isHopper ? Target::Sm90a : Target::Sm80);
+  }
+
+  /// A pool of our own, as it keeps its memory between calls and the default one is not ours to
+  /// set.
+  CUmemoryPool pool() {
+    const std::scoped_lock lock(mutex);
+    if (!memoryPool) {
+      const CUmemPoolProps properties = {
+          .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+          .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = card.context.ordinal}};
+      check(api().cuMemPoolCreate(&memoryPool, &properties), "create a memory pool");
+      cuuint64_t keep = UINT64_MAX;
+      check(api().cuMemPoolSetAttribute(memoryPool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
+            "configure the memory pool");
+    }
+    return memoryPool;
+  }
+
+  CUdevice device = 0;
+  std::array<char, 256> model{};
+  Target chosen{};
+  Card card;
+  std::mutex mutex;
+  CUmemoryPool memoryPool = nullptr;
+  /// By their PTX. None is ever unloaded, since a graph may replay its kernels at any time.
+  std::unordered_map<std::string, Loaded> modules;
+};
+
+} // namespace
+
+std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target) {
+  return std::make_unique<Gpu>(ordinal, target);
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,127 @@
+#include "runtime/cuda/program.h"
+
+#include "runtime/error.h"
+
+#include <bit>
+
+namespace kiln::cuda {
+namespace {
+
+class GpuEntry final : public Entry {
+public:
+  GpuEntry(const Card &card, CUfunction function, uint32_t threads, uint32_t sharedBytes)
+      : card(card), function(function), threads(threads), sharedBytes(sharedBytes) {}
+
+  uint32_t residentBlocks(uint32_t cluster) override {
+    if (cluster >= resident.size())
+      fail("no GPU runs clusters of {} blocks", cluster);
+    if (resident[cluster] == 0)
+      resident[cluster] = queryResidentBlocks(cluster);
+    return resident[cluster];
+  }
+
+  void launch(const LaunchRequest &request) override {
+    const ContextScope scope(card.context);
+    CUlaunchAttribute attribute;
+    const CUlaunchConfig config = configure(request, attribute);
+    check(api().cuLaunchKernelEx(&config, function, request.arguments.data(), nullptr),
+          "launch a kernel");
+  }
+
+private:
+  /// The result points to `attribute`.
+  CUlaunchConfig configure(const LaunchRequest &request, CUlaunchAttribute &attribute) const {
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim = {request.cluster, 1, 1};
+    return {.gridDimX = request.blocks,
+            .gridDimY = 1,
+            .gridDimZ = 1,
+            .blockDimX = threads,
+            .blockDimY = 1,
+            .blockDimZ = 1,
+            .sharedMemBytes = sharedBytes,
+            .hStream = static_cast<CUstream>(request.stream),
+            .attrs = &attribute,
+            // Cards before Hopper refuse the attribute, even for a cluster of one.
+            .numAttrs = request.cluster > 1 ? 1U : 0U};
+  }
+
+  uint32_t queryResidentBlocks(uint32_t cluster) const {
+    const SetupScope scope(card.context);
+    int count = 0;
+    if (cluster == 1) {
+      check(api().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &count, function, static_cast<int>(threads), sharedBytes),
+            "find a kernel's occupancy");
+    } else {
+      CUlaunchAttribute attribute;
+      const CUlaunchConfig config = configure({cluster * card.smCount, cluster}, attribute);
+      check(api().cuOccupancyMaxActiveClusters(&count, function, &config),
+            "find a kernel's occupancy");
+    }
+    if (count == 0)
+      fail("this GPU has no room for a cluster of {} blocks, each with {} threads and {} bytes of "
+           "shared memory",
+           cluster, threads, sharedBytes);
+    return count * (cluster == 1 ? card.smCount : cluster);
+  }
+
+  Card card;
+  CUfunction function;
+  uint32_t threads;
+  uint32_t sharedBytes;
+  /// By cluster size; zero until asked for.
+  std::array<std::atomic<uint32_t>, 17> resident{};
+};
+
+class GpuProgram final : public Program {
+public:
+  GpuProgram(const Card &card, CUmodule module) : card(card), module(module) {}
+
+  std::unique_ptr<Entry> entry(const std::string &name, uint32_t threads,
+                               uint32_t sharedBytes) override {
+    if (std::cmp_greater(sharedBytes, card.sharedBytes))
+      fail("{} needs {} bytes of shared memory, but this GPU gives a block {}; use smaller tiles "
+           "or fewer stages",
+           name, sharedBytes, card.sharedBytes);
+    const SetupScope scope(card.context);
+    CUfunction function = nullptr;
+    check(api().cuModuleGetFunction(&function, module, name.c_str()), "find a kernel's entry");
+    // Entries with the same PTX share a function, so its limit is only ever raised.
+    int limit = 0;
+    constexpr auto attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    check(api().cuFuncGetAttribute(&limit, attribute, function), "inspect a kernel");
+    if (std::cmp_greater(sharedBytes, limit))
+      check(api().cuFuncSetAttribute(function, attribute, static_cast<int>(sharedBytes)),
+            "reserve a kernel's shared memory");
+    return std::make_unique<GpuEntry>(card, function, threads, sharedBytes);
+  }
+
+private:
+  Card card;
+  CUmodule module;
+};
+
+} // namespace
+
+CUmodule assemble(const Card &card, const std::string &ptx) {
+  const SetupScope scope(card.context);
+  std::array<char, 8192> log{};
+  std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<void *, 2> values = {log.data(), std::bit_cast<void *>(log.size() - 1)};
+  CUmodule module = nullptr;
+  try {
+    check(api().cuModuleLoadDataEx(&module, ptx.c_str(), options.size(), options.data(),
+                                   values.data()),
+          "load a kernel's PTX");
+  } catch (const Error &error) {
+    fail("{}{}{}", error.what(), log.front() ? "\n" : "", log.data());
+  }
+  return module;
+}
+
+std::unique_ptr<Program> programOf(const Card &card, CUmodule module) {
+  return std::make_unique<GpuProgram>(card, module);
+}
+
+} // namespace kiln::cuda

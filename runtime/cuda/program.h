@@ -1,0 +1,22 @@
+// Loading PTX on a GPU, and launching it.
+#pragma once
+
+#include "runtime/cuda/scopes.h"
+#include "runtime/device.h"
+
+namespace kiln::cuda {
+
+/// What launches need to know of a GPU.
+struct Card {
+  Context context;
+  int smCount = 0;
+  /// The most that one block may ask for.
+  int sharedBytes = 0;
+};
+
+/// Has the driver assemble PTX. A failure carries the assembler's log.
+CUmodule assemble(const Card &card, const std::string &ptx);
+
+std::unique_ptr<Program> programOf(const Card &card, CUmodule module);
+
+} // namespace kiln::cuda

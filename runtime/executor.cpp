@@ -1,0 +1,227 @@
+#include "runtime/executor.h"
+
+#include "runtime/error.h"
+
+#include <memory_resource>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+using plan::Slot;
+
+class PlanExecutable final : public Executable {
+public:
+  PlanExecutable(const Signature &signature, const Variant &variant, PtxDevice &device);
+
+  void run(const Call &call) override;
+  bool allowsInPlace(size_t input, size_t written) const override {
+    return std::ranges::count(inPlace, std::pair(input, written)) != 0;
+  }
+
+private:
+  /// An input that differs from call to call.
+  struct CallInput {
+    Slot slot;
+    plan::Input::Kind kind;
+    size_t position;
+    int axis;
+  };
+  class Execution;
+
+  void prepareInputs(const Signature &signature, const Variant &variant);
+
+  PtxDevice &device;
+  plan::Plan plan;
+  bool prints;
+  std::unique_ptr<Program> program;
+  /// By step; null for all but launches.
+  std::vector<std::unique_ptr<Entry>> entries;
+  /// The slots as every call finds them.
+  std::vector<Bits> initialSlots;
+  std::vector<CallInput> callInputs;
+  std::vector<std::pair<size_t, size_t>> inPlace;
+  uint64_t *reportBuffer = nullptr;
+};
+
+/// One run of a plan. Its storage is on the stack, unless the plan is very large.
+class PlanExecutable::Execution {
+public:
+  Execution(const PlanExecutable &loaded, const Call &call)
+      : loaded(loaded), device(loaded.device), call(call), watch(device.watchCall()) {
+    slots.assign(loaded.initialSlots.begin(), loaded.initialSlots.end());
+    maps.resize(loaded.plan.maps);
+    for (const CallInput &input : loaded.callInputs)
+      slots[input.slot] = valueOf(input);
+    if (watch)
+      watchArguments();
+  }
+
+  void run() {
+    const auto &steps = loaded.plan.steps;
+    while (next < steps.size())
+      std::visit([this](const auto &step) { perform(step); }, steps[next++]);
+  }
+
+private:
+  Bits valueOf(const CallInput &input) const {
+    if (input.kind == plan::Input::Kind::Scalar)
+      return call.bitsAt(input.position);
+    const Tensor &tensor = call.tensorAt(input.position);
+    return input.kind == plan::Input::Kind::Address ? std::bit_cast<Bits>(tensor.data)
+                                                    : tensor.strides[input.axis];
+  }
+
+  void watchArguments() {
+    const auto &parameters = call.signature.parameters;
+    for (size_t i = 0; i < parameters.size(); ++i)
+      if (const auto *tensor = std::get_if<Tensor>(&call.arguments[i]))
+        watch->add(parameters[i].name, *tensor, parameters[i].kind != Parameter::Kind::In);
+    if (loaded.reportBuffer)
+      watch->add("report buffer", Tensor::rowMajor(loaded.reportBuffer, DType::U64, {reportWords}),
+                 true);
+  }
+
+  void perform(const plan::Compute &step) {
+    const auto [a, b, c] = step.operands;
+    slots[step.result] = evaluate(step.op, slots[a], slots[b], slots[c]);
+  }
+
+  void perform(const plan::Check &step) {
+    if (!slots[step.condition])
+      throw Error(step.message);
+  }
+
+  void perform(const plan::Branch &step) {
+    if (!slots[step.condition])
+      next = step.target;
+  }
+
+  void perform(const plan::Allocate &step) {
+    std::pmr::vector<int64_t> shape(&arena);
+    shape.reserve(step.extents.size());
+    for (const Slot extent : step.extents)
+      shape.push_back(static_cast<int64_t>(slots[extent]));
+    try {
+      if (shape.size() > maxRank)
+        fail("it has {} axes, but the limit is {}", shape.size(), maxRank);
+      const size_t bytes = bytesOf(step.type, shape);
+      scratch.push_back(allocateOn(device, bytes, call.stream));
+      if (step.zeroed)
+        device.zero(scratch.back().get(), bytes, call.stream);
+    } catch (const Error &error) {
+      fail("{}: error: cannot make this scratch tensor: {}", step.where, error.what());
+    }
+    slots[step.address] = std::bit_cast<Bits>(scratch.back().get());
+    if (watch) {
+      Tensor tensor = Tensor::rowMajor(scratch.back().get(), step.type, Dims(shape));
+      tensor.fresh = !step.zeroed;
+      watch->add("scratch at " + step.where, tensor, true);
+    }
+  }
+
+  void perform(const plan::EncodeMap &step) {
+    MapLayout layout;
+    layout.type = step.type;
+    layout.address = std::bit_cast<std::byte *>(slots[step.address]);
+    layout.swizzle = step.swizzle;
+    for (const Slot extent : step.extents)
+      layout.extents.push_back(slots[extent]);
+    for (const Slot stride : step.strides)
+      layout.strides.push_back(slots[stride]);
+    for (const uint32_t extent : step.box)
+      layout.box.push_back(extent);
+    device.encode(layout, maps[step.map]);
+  }
+
+  void perform(const plan::Launch &step) {
+    Entry &entry = *loaded.entries[next - 1];
+    const auto cluster = static_cast<uint32_t>(slots[step.cluster]);
+    Bits blocks = slots[step.blocks];
+    if (blocks == 0)
+      return;
+    if (step.persistent)
+      blocks = std::min<Bits>(blocks, entry.residentBlocks(cluster));
+    if (!std::in_range<int32_t>(blocks))
+      fail("{}: a grid of {} blocks is too large to launch", call.signature.name, blocks);
+
+    addresses.resize(step.arguments.size());
+    std::ranges::transform(step.arguments, addresses.begin(), [this](plan::Argument argument) {
+      return argument.kind == plan::Argument::Kind::Map ? static_cast<void *>(&maps[argument.index])
+                                                        : &slots[argument.index];
+    });
+    entry.launch({static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get()});
+  }
+
+  const PlanExecutable &loaded;
+  PtxDevice &device;
+  const Call &call;
+  size_t next = 0;
+  std::array<std::byte, 16384> storage;
+  std::pmr::monotonic_buffer_resource arena{storage.data(), storage.size()};
+  std::pmr::vector<Bits> slots{&arena};
+  std::pmr::vector<TensorMap> maps{&arena};
+  std::pmr::vector<void *> addresses{&arena};
+  std::pmr::vector<DeviceMemory> scratch{&arena};
+  std::unique_ptr<MemoryWatch> watch;
+};
+
+size_t requirePosition(const Signature &signature, const std::string &name) {
+  const auto position = positionOf(signature, name);
+  if (!position)
+    fail("{}: its launch plan reads '{}', which is no size or parameter", signature.name, name);
+  return *position;
+}
+
+PlanExecutable::PlanExecutable(const Signature &signature, const Variant &variant,
+                               PtxDevice &device)
+    : device(device), plan(variant.plan), prints(variant.prints), entries(plan.steps.size()),
+      initialSlots(plan.slots) {
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    if (const auto *launch = std::get_if<plan::Launch>(&plan.steps[i])) {
+      if (!program)
+        program = device.load(variant.ptx);
+      entries[i] = program->entry(launch->entry, launch->threads, launch->sharedBytes);
+    }
+  }
+  for (const auto &[input, written] : variant.inPlace)
+    inPlace.emplace_back(requirePosition(signature, input), requirePosition(signature, written));
+  prepareInputs(signature, variant);
+}
+
+void PlanExecutable::prepareInputs(const Signature &signature, const Variant &variant) {
+  using Kind = plan::Input::Kind;
+  for (const auto [slot, bits] : plan.constants)
+    initialSlots[slot] = bits;
+  const uint64_t firstMessage = device.reports().enroll(variant.messages);
+  for (const auto &[slot, kind, name, axis] : plan.inputs) {
+    if (kind == Kind::SmCount) {
+      initialSlots[slot] = device.smCount();
+    } else if (kind == Kind::FirstMessage) {
+      initialSlots[slot] = firstMessage;
+    } else if (kind == Kind::Report) {
+      reportBuffer = device.reports().buffer();
+      initialSlots[slot] = std::bit_cast<Bits>(reportBuffer);
+    } else {
+      callInputs.push_back({slot, kind, requirePosition(signature, name), axis});
+    }
+  }
+}
+
+void PlanExecutable::run(const Call &call) {
+  if (!prints || device.isCapturing(call.stream))
+    return Execution(*this, call).run();
+  device.reports().showPrintsAfter([&] {
+    Execution(*this, call).run();
+    device.waitFor(call.stream);
+  });
+}
+
+} // namespace
+
+std::unique_ptr<Executable> loadVariant(const Signature &signature, const Variant &variant,
+                                        PtxDevice &device) {
+  return std::make_unique<PlanExecutable>(signature, variant, device);
+}
+
+} // namespace kiln

@@ -1,0 +1,19 @@
+// Reading and replacing whole files.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <span>
+#include <string_view>
+
+namespace kiln {
+
+/// Opens a regular file for binary reading, or fails saying why not.
+std::ifstream openFile(const std::filesystem::path &path);
+
+/// Makes the pieces, end to end, the file's contents. Readers see the old contents or the new, and
+/// a failure leaves the old. Permissions and symbolic links are kept; a device or pipe is simply
+/// written to.
+void replaceFile(const std::filesystem::path &path, std::span<const std::string_view> pieces);
+
+} // namespace kiln

@@ -1,0 +1,155 @@
+#include "runtime/module.h"
+
+#include "runtime/aliasing.h"
+#include "runtime/binder.h"
+#include "runtime/error.h"
+#include "runtime/executor.h"
+#include "runtime/facts.h"
+
+#include <atomic>
+#include <bit>
+#include <mutex>
+
+namespace kiln {
+namespace {
+
+/// For each tensor parameter in turn; nothing for one that is absent.
+using CallFacts = InlineVector<std::optional<TensorFacts>, maxArguments>;
+
+CallFacts establishFacts(Call &call) {
+  CallFacts facts;
+  for (size_t i = 0; i < call.signature.parameters.size(); ++i) {
+    if (auto *tensor = std::get_if<Tensor>(&call.arguments[i]))
+      facts.push_back(establishFacts(*tensor));
+    else if (call.signature.parameters[i].isTensor())
+      facts.push_back(std::nullopt);
+  }
+  return facts;
+}
+
+/// Floats compare by their bits, so that NaN finds its variant and -0.0 is not 0.0.
+bool isSameConstant(const Argument &a, const Argument &b) {
+  const auto *x = std::get_if<double>(&a), *y = std::get_if<double>(&b);
+  return x && y ? std::bit_cast<Bits>(*x) == std::bit_cast<Bits>(*y) : a == b;
+}
+
+/// The code for one exact guard on one device.
+class Specialisation {
+public:
+  Specialisation(const Call &call, const CallFacts &facts)
+      : device(call.device), guard(guardOf(call.signature, call.arguments)),
+        facts(facts.begin(), facts.end()) {
+    for (const auto &[name, literal] : guard.instance.constants)
+      constants.emplace_back(positionOf(call.signature, name).value(), argumentOf(literal));
+  }
+
+  bool matches(const Call &call, const CallFacts &actual) const {
+    return &call.device == &device && std::ranges::equal(facts, actual) &&
+           std::ranges::all_of(constants, [&](const auto &constant) {
+             return isSameConstant(call.arguments[constant.first], constant.second);
+           });
+  }
+
+  /// Compiles once, while other threads compile other guards. A failure is tried again next time.
+  Executable &executable(const Compile &compile) {
+    if (!ready.load(std::memory_order_acquire)) {
+      const std::scoped_lock lock(compiling);
+      if (!code)
+        code = compile(guard, device);
+      ready.store(true, std::memory_order_release);
+    }
+    return *code;
+  }
+
+  std::atomic<Specialisation *> next = nullptr;
+
+private:
+  Device &device;
+  Guard guard;
+  std::vector<std::optional<TensorFacts>> facts;
+  /// By position. Strings view those of `guard`.
+  std::vector<std::pair<size_t, Argument>> constants;
+  std::mutex compiling;
+  std::atomic<bool> ready = false;
+  std::unique_ptr<Executable> code;
+};
+
+std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
+                                               const std::vector<Variant> &variants,
+                                               const Guard &guard, Device &device) {
+  auto *ptxDevice = dynamic_cast<PtxDevice *>(&device);
+  if (!ptxDevice)
+    fail("{}: it was compiled to PTX, which {} does not run", signature.name, device.name());
+  for (const Variant &variant : variants)
+    if (satisfies(guard, variant.guard))
+      return loadVariant(signature, variant, *ptxDevice);
+  fail("{}: none of its {} compiled variants takes these constants, strides and alignments",
+       signature.name, variants.size());
+}
+
+} // namespace
+
+struct Module::State {
+  explicit State(Signature declared) : signature(std::move(declared)), binder(signature) {}
+
+  /// Takes no lock once the call's guard has been seen.
+  Executable &choose(Call &call) {
+    const CallFacts facts = establishFacts(call);
+    for (std::atomic<Specialisation *> *link = &first;;) {
+      Specialisation *candidate = link->load(std::memory_order_acquire);
+      if (!candidate)
+        append(*link, call, facts);
+      else if (candidate->matches(call, facts))
+        return candidate->executable(compile);
+      else
+        link = &candidate->next;
+    }
+  }
+
+  void append(std::atomic<Specialisation *> &end, const Call &call, const CallFacts &facts) {
+    const std::scoped_lock lock(appending);
+    if (!end.load())
+      end.store(&specialisations.emplace_back(call, facts));
+  }
+
+  Signature signature;
+  Binder binder;
+  Compile compile;
+  /// A list through `specialisations`, which only ever grows.
+  std::atomic<Specialisation *> first = nullptr;
+  std::mutex appending;
+  std::deque<Specialisation> specialisations;
+};
+
+Module::Module(Signature signature, Compile compile)
+    : state(std::make_unique<State>(std::move(signature))) {
+  state->compile = std::move(compile);
+}
+
+Module::Module(Signature signature, std::vector<Variant> variants)
+    : state(std::make_unique<State>(std::move(signature))) {
+  state->compile = [this, variants = std::move(variants)](const Guard &guard, Device &device) {
+    return loadFirstThatHolds(state->signature, variants, guard, device);
+  };
+}
+
+Module::~Module() = default;
+
+const Signature &Module::signature() const { return state->signature; }
+
+void Module::call(std::span<const Argument> arguments, Device &device, Stream stream,
+                  const AllocateOutput &allocate) {
+  device.reports().raiseFailure();
+  Call call{state->signature, device, stream};
+  state->binder.requireInputs(arguments);
+  state->binder.bind(arguments, allocate, call.arguments);
+
+  Aliasing aliasing(call);
+  Executable *executable = &state->choose(call);
+  // A copy may have other facts than its original.
+  while (aliasing.separateFor(*executable))
+    executable = &state->choose(call);
+  executable->run(call);
+}
+
+} // namespace kiln
