@@ -14,10 +14,14 @@ namespace kiln::driver {
 
 enum class DeviceKind : uint8_t { Gpu, Sim, Interp };
 
-/// From `gpu`, `sim` or `interp`.
+/// A form of a kernel on its way to the GPU.
+enum class Stage : uint8_t { Tile, Sched, Llvm, Ptx, Cubin };
+
+// From and to the names that users type: `sim`, `sm_90a`, `ptx`.
 DeviceKind parseDeviceKind(std::string_view name);
-/// From `sm_90a` or `sm_80`.
 Target parseTarget(std::string_view name);
+Stage parseStage(std::string_view name);
+std::string_view nameOf(Target target);
 
 /// `Gpu` where there is one, else `Sim`.
 DeviceKind defaultDeviceKind();
@@ -29,15 +33,12 @@ Device &openDevice(DeviceKind kind, int ordinal = 0, std::optional<Target> targe
 /// `Device::synchronize` on every device that has been opened.
 void synchronize();
 
-/// A form of a kernel on its way to the GPU.
-enum class Stage : uint8_t { Tile, Sched, Llvm, Ptx };
-
 /// The kernels of one source file. Copies share them, and threads may share a library.
 class Library {
 public:
   /// Reads a `.tile` file, or a `.mlir` file in the `tile` or `sched` dialect.
   static Library load(const std::filesystem::path &path);
-  /// Takes `text` as the contents of the file `path`, which need not exist.
+  /// The same, from text. `path` names it in messages; it imports from the standard library alone.
   static Library compile(std::string text, const std::filesystem::path &path = "<source>");
 
   /// In source order.
@@ -46,7 +47,7 @@ public:
   /// Compiles as its calls need, through the disk cache. It lasts as long as the library.
   Module &kernel(std::string_view name) const;
 
-  /// The text of one variant of a kernel.
+  /// One variant of a kernel at one stage: text, or the bytes of a cubin.
   std::string emit(std::string_view kernel, const Guard &guard, Target target, Stage stage) const;
 
 private:

@@ -58,6 +58,17 @@ std::ifstream openFile(const fs::path &path) {
   return file;
 }
 
+std::string readFile(const fs::path &path, size_t maxBytes) {
+  std::ifstream file = openFile(path);
+  const size_t bytes = file.seekg(0, std::ios::end).tellg();
+  if (file && bytes > maxBytes)
+    fail("cannot read {}: it has {} bytes, but the limit is {}", path.string(), bytes, maxBytes);
+  std::string text(file ? bytes : 0, '\0');
+  if (!file.seekg(0).read(text.data(), std::ssize(text)))
+    fail("cannot read {} to its end", path.string());
+  return text;
+}
+
 void replaceFile(const fs::path &path, std::span<const std::string_view> pieces) {
   try {
     const fs::file_status old = fs::status(path);

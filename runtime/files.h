@@ -11,6 +11,8 @@ namespace kiln {
 /// Opens a regular file for binary reading, or fails saying why not.
 std::ifstream openFile(const std::filesystem::path &path);
 
+std::string readFile(const std::filesystem::path &path, size_t maxBytes = SIZE_MAX);
+
 /// Makes the pieces, end to end, the file's contents. Readers see the old contents or the new, and
 /// a failure leaves the old. Permissions and symbolic links are kept; a device or pipe is simply
 /// written to.

@@ -1,0 +1,31 @@
+kiln_mlir_library(kiln-pending pending.cpp LINK kiln-tile kiln-device)
+foreach(part codegen simulator syntax)
+  if(NOT TARGET kiln-${part})
+    add_library(kiln-${part} ALIAS kiln-pending)
+    set_property(SOURCE pending.cpp APPEND PROPERTY COMPILE_DEFINITIONS NO_${part})
+  endif()
+endforeach()
+
+kiln_mlir_library(kiln-driver
+  cache.cpp compilation.cpp cubin.cpp devices.cpp library.cpp mlir_signature.cpp names.cpp
+  source.cpp
+  LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-syntax)
+
+# libkiln.so exports these parts. The rest of the compiler, and LLVM, are hidden inside it.
+set(exported kiln-numbers kiln-device kiln-runtime kiln-driver)
+list(TRANSFORM exported REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(kiln SHARED ${objects})
+target_link_libraries(kiln PRIVATE ${exported} INTERFACE fmt::fmt-header-only)
+# The disk cache tells compilers apart by their build id.
+target_link_options(kiln PRIVATE
+  LINKER:--exclude-libs=ALL,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:-Bsymbolic-functions,--no-undefined,--as-needed,--build-id)
+set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+find_package(CLI11 REQUIRED)
+add_executable(kiln-command command/build.cpp command/check.cpp command/main.cpp
+  command/random.cpp command/run.cpp command/selection.cpp)
+target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
+set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
+set_source_files_properties(command/main.cpp PROPERTIES
+  COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)

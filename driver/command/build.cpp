@@ -1,0 +1,19 @@
+#include "driver/command/selection.h"
+#include "runtime/binder.h"
+#include "runtime/error.h"
+#include "runtime/files.h"
+
+namespace kiln::command {
+
+void build(const BuildOptions &options) {
+  const Selection selection(options);
+  const Guard guard = Binder(selection.signature).assume(selection.arguments);
+  const std::string text = selection.library.emit(
+      selection.signature.name, guard, options.target.value_or(Target::Sm90a), options.stage);
+  if (options.output.empty() || options.output == "-")
+    fmt::print("{}", text);
+  else
+    replaceFile(options.output, {{std::string_view(text)}});
+}
+
+} // namespace kiln::command

@@ -1,0 +1,106 @@
+// The command line of `kiln`. Exit status: 0 fine, 1 an error or a failed check, 2 wrong usage.
+#include "driver/command/commands.h"
+#include "runtime/error.h"
+
+#include <CLI/CLI.hpp>
+
+namespace kiln::command {
+namespace {
+
+/// An option whose word `parse` turns into `value`; an `Error` from it is wrong usage.
+template <class T, class Parse>
+CLI::Option *addChoice(CLI::App &app, const std::string &name, T &value, Parse parse,
+                       const std::string &help) {
+  const auto assign = [name, &value, parse](const std::string &word) {
+    try {
+      value = parse(word);
+    } catch (const Error &error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return app.add_option_function<std::string>(name, assign, help);
+}
+
+std::string checkDefinition(const std::string &text) {
+  const size_t equals = text.find('=');
+  return equals == 0 || equals == std::string::npos ? "expected NAME=VALUE, but got " + text : "";
+}
+
+void addKernelOptions(CLI::App &app, KernelOptions &options) {
+  app.add_option("FILE", options.file, "A .tile or .mlir file")->required()->type_name("");
+  app.add_option("--kernel", options.kernel, "Which kernel, if the file has several")
+      ->type_name("NAME");
+  app.add_option("-D", options.definitions, "Set a constant, a size, a scalar or an element type")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->check(checkDefinition);
+  addChoice(app, "--target", options.target, driver::parseTarget,
+            "The default is that of the GPU that runs, else sm_90a")
+      ->type_name("sm_90a|sm_80");
+}
+
+void addBuild(CLI::App &kiln, BuildOptions &options) {
+  CLI::App &app = *kiln.add_subcommand("build", "Compile a kernel");
+  addKernelOptions(app, options);
+  addChoice(app, "--emit", options.stage, driver::parseStage, "What to write; the default is ptx")
+      ->type_name("tile|sched|llvm|ptx|cubin");
+  app.add_option("-o", options.output, "Where to write it; the default is standard output")
+      ->type_name("OUT");
+  app.callback([&options] { build(options); });
+}
+
+void addRun(CLI::App &kiln, RunOptions &options) {
+  CLI::App &app = *kiln.add_subcommand("run", "Run a kernel once");
+  addKernelOptions(app, options);
+  addChoice(app, "--device", options.device, driver::parseDeviceKind,
+            "The default is gpu where there is one, else sim")
+      ->type_name("gpu|sim|interp");
+  app.add_option("--in", options.input, "Tensors by parameter name; other inputs are random")
+      ->type_name("IN.safetensors");
+  app.add_option("--out", options.output, "Where to save every Out and InOut tensor")
+      ->type_name("OUT.safetensors");
+  app.add_flag("--check", options.check, "Compare the results with the interpreter's");
+  app.callback([&options] { run(options); });
+}
+
+/// A message about source code already says where and "error:".
+void report(std::string_view message) {
+  const bool isDiagnostic =
+      message.substr(0, message.find('\n')).find("error: ") != std::string::npos;
+  fmt::print(stderr, "{}{}{}", isDiagnostic ? "" : "kiln: error: ", message,
+             message.ends_with('\n') ? "" : "\n");
+}
+
+int execute(int argc, char **argv) {
+  CLI::App kiln("Compiles tile programs for NVIDIA GPUs, and runs them.", "kiln");
+  kiln.set_version_flag("--version", "kiln " KILN_VERSION);
+  kiln.require_subcommand(0, 1);
+  BuildOptions buildOptions;
+  RunOptions runOptions;
+  addBuild(kiln, buildOptions);
+  addRun(kiln, runOptions);
+  try {
+    kiln.parse(argc, argv);
+    if (kiln.get_subcommands().empty())
+      throw CLI::RequiredError("A subcommand");
+  } catch (const CLI::ParseError &error) {
+    return kiln.exit(error) == 0 ? 0 : 2;
+  }
+  if (std::fflush(stdout) != 0)
+    fail("cannot write to standard output: {}", std::generic_category().message(errno));
+  return 0;
+}
+
+} // namespace
+} // namespace kiln::command
+
+int main(int argc, char **argv) {
+  try {
+    return kiln::command::execute(argc, argv);
+  } catch (const std::bad_alloc &) {
+    kiln::command::report("out of host memory");
+  } catch (const std::exception &error) {
+    kiln::command::report(error.what());
+  }
+  return 1;
+}

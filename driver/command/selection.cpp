@@ -1,0 +1,84 @@
+#include "driver/command/selection.h"
+
+#include "runtime/error.h"
+
+#include <charconv>
+
+namespace kiln::command {
+namespace {
+
+std::string chooseKernel(const driver::Library &library, const KernelOptions &options) {
+  if (!options.kernel.empty())
+    return options.kernel;
+  const auto names = library.kernelNames();
+  if (names.empty())
+    fail("{} has no kernel", options.file);
+  if (names.size() > 1)
+    fail("{} has several kernels; choose from {} with --kernel", options.file,
+         fmt::join(names, ", "));
+  return names.front();
+}
+
+template <class T, class... Base>
+std::optional<T> parseNumber(std::string_view text, Base... base) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+/// Whatever is no bool, number or type is a string; quotes make anything one.
+Argument parseValue(std::string_view text) {
+  if (text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\''))
+    return text.substr(1, text.size() - 2);
+  if (text == "True" || text == "true" || text == "False" || text == "false")
+    return text == "True" || text == "true";
+  if (const auto type = parseDType(text))
+    return *type;
+  if (const auto integer = parseNumber<int64_t>(text))
+    return *integer;
+  if (const auto large = text.starts_with("0x") ? parseNumber<uint64_t>(text.substr(2), 16)
+                                                : parseNumber<uint64_t>(text))
+    return *large;
+  if (const auto real = parseNumber<double>(text))
+    return *real;
+  return text;
+}
+
+std::vector<std::string_view> definableNames(const Signature &signature) {
+  std::vector<std::string_view> names(signature.sizes.begin(), signature.sizes.end());
+  for (const Parameter &parameter : signature.parameters)
+    if (!parameter.isTensor() || parameter.optional)
+      names.push_back(parameter.name);
+  return names;
+}
+
+} // namespace
+
+Selection::Selection(const KernelOptions &options)
+    : library(driver::Library::load(options.file)),
+      kernel(library.kernel(chooseKernel(library, options))), signature(kernel.signature()),
+      arguments(signature.parameters.size() + signature.sizes.size()) {
+  for (const std::string_view definition : options.definitions) {
+    const size_t equals = definition.find('=');
+    define(definition.substr(0, equals), definition.substr(equals + 1));
+  }
+}
+
+void Selection::define(std::string_view name, std::string_view text) {
+  if (const auto names = definableNames(kernel.signature()); !std::ranges::count(names, name))
+    fail("{}: -D cannot set '{}'; it can set {}", signature.name, name,
+         names.empty() ? "nothing" : fmt::to_string(fmt::join(names, ", ")));
+  const size_t position = positionOf(signature, name).value();
+  const Argument value = parseValue(text);
+  if (position >= signature.parameters.size() || !signature.parameters[position].isTensor()) {
+    arguments[position] = value;
+    return;
+  }
+  const auto *present = std::get_if<bool>(&value);
+  if (!present)
+    fail("{}: '{}' is an optional tensor, so -D takes True or False, but got {}", signature.name,
+         name, describe(value));
+  signature.parameters[position].optional = !*present;
+}
+
+} // namespace kiln::command

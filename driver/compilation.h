@@ -1,0 +1,33 @@
+// One kernel instance on its way through the compiler.
+#pragma once
+
+#include "dialect/tile/tile.h"
+#include "driver/library.h"
+#include "driver/source.h"
+
+namespace kiln::driver {
+
+/// Builds the IR at once. `emit` and `variant` then transform it, so only one may be called.
+class Compilation {
+public:
+  Compilation(const Source &source, std::string_view kernel, Guard guard);
+
+  tile::KernelOp kernel() const;
+  /// Whether the IR is already in the `sched` dialect.
+  bool isScheduled() const;
+
+  std::string emit(Target target, Stage stage);
+  /// From the disk cache if it is there. The guard of hand-scheduled IR is what the IR declares.
+  Variant variant(Target target);
+
+private:
+  std::string print(bool withLocations) const;
+  void schedule(Target target);
+
+  Guard guard;
+  std::unique_ptr<mlir::MLIRContext> context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  syntax::Diagnostics diagnostics;
+};
+
+} // namespace kiln::driver
