@@ -5,6 +5,8 @@ target_link_libraries(kiln-numbers PUBLIC fmt::fmt-header-only)
 add_library(kiln-device STATIC call.cpp device.cpp report.cpp tensor.cpp)
 target_link_libraries(kiln-device PUBLIC kiln-numbers)
 
+add_subdirectory(simulator)
+
 add_library(kiln-runtime STATIC
   aliasing.cpp binder.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp overlap.cpp
   safetensors.cpp cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/program.cpp)

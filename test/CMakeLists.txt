@@ -24,3 +24,4 @@ function(kiln_unit_test name)
 endfunction()
 
 kiln_unit_test(numbers-test runtime/numbers_test.cpp LINK kiln-numbers)
+kiln_unit_test(simulator-test runtime/simulator/hopper_test.cpp LINK kiln-simulator)

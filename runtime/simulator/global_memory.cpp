@@ -1,0 +1,82 @@
+#include "runtime/simulator/global_memory.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kiln::sim {
+
+Region::Region(std::string name, const Tensor &tensor, bool writable)
+    : name(std::move(name)), tensor(tensor), writable(writable),
+      begin(reinterpret_cast<uint64_t>(tensor.range().begin)), span(tensor.range().size()),
+      run(bytesOf(tensor.type)) {
+  std::vector<Axis> sorted;
+  for (size_t axis = 0; axis < tensor.rank(); ++axis)
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != 0)
+      sorted.push_back({uint64_t(tensor.shape[axis]), std::abs(tensor.strides[axis]) * run});
+  std::ranges::sort(sorted, {}, &Axis::stride);
+  uint64_t reach = run;
+  for (const Axis &axis : sorted) {
+    const bool leavesNoGap = axes.empty() && axis.stride <= run;
+    if (!leavesNoGap)
+      axes.insert(axes.begin(), {axis.extent, axis.stride, reach});
+    reach += (axis.extent - 1) * axis.stride;
+    run = leavesNoGap ? reach : run;
+  }
+}
+
+bool Region::containsOffset(size_t axis, uint64_t offset, unsigned size) const {
+  if (axis == axes.size())
+    return offset + size <= run;
+  // More than one step can reach the offset only where steps interleave.
+  const auto [extent, stride, reach] = axes[axis];
+  for (uint64_t step = std::min(offset / stride + 1, extent);
+       step-- > 0 && offset - step * stride < reach;)
+    if (containsOffset(axis + 1, offset - step * stride, size))
+      return true;
+  return false;
+}
+
+std::string Region::describe(uint64_t address) const {
+  const auto offset = static_cast<int64_t>(address - reinterpret_cast<uint64_t>(tensor.data));
+  return fmt::format("element {} of `{}`",
+                     offset >> std::countr_zero<unsigned>(bytesOf(tensor.type)), name);
+}
+
+void GlobalMemory::add(const std::string &name, const Tensor &tensor, bool writable) {
+  regions.emplace(writable ? regions.begin() : regions.end(), name, tensor, writable);
+}
+
+const Region *GlobalMemory::find(uint64_t address, unsigned size) const {
+  for (const Region &region : regions)
+    if (region.contains(address, size))
+      return &region;
+  return nullptr;
+}
+
+std::string GlobalMemory::describeStray(uint64_t address) const {
+  const auto distance = [&](const Region &region) {
+    return std::max(address, region.begin) - std::min(address, region.begin + region.span);
+  };
+  const auto nearest = std::ranges::min_element(regions, {}, distance);
+  if (nearest == regions.end() || distance(*nearest) > uint64_t{1} << 36)
+    return fmt::format("address {:#x}, which is near no tensor", address);
+  return fmt::format("what would be {}, which is {}", nearest->describe(address),
+                     describe(nearest->tensor.type, nearest->tensor.shape));
+}
+
+GlobalMemory::Granule &GlobalMemory::granuleAt(uint64_t address) {
+  if (!lastPage || address / pageBytes != lastPageNumber) {
+    lastPageNumber = address / pageBytes;
+    lastPage = &pages[lastPageNumber];
+  }
+  return (*lastPage)[address % pageBytes / granuleBytes];
+}
+
+void GlobalMemory::forgetAccesses() {
+  for (auto &[number, page] : pages)
+    for (Granule &granule : page)
+      granule.history.clear();
+}
+
+} // namespace kiln::sim

@@ -1,0 +1,269 @@
+// Loads, stores, atomics and fences.
+#include "runtime/simulator/memory.h"
+
+#include <algorithm>
+
+namespace kiln::sim {
+namespace {
+
+/// The memory semantics of an access.
+struct Semantics {
+  bool strong = false;
+  bool acquires = false;
+  bool releases = false;
+
+  /// Brackets an access with the fences that it implies.
+  template <class Body>
+  void around(Warp &warp, LaneMask lanes, Body access) const {
+    if (releases)
+      fenceDevice(warp, lanes);
+    access();
+    if (strong)
+      noteAtomic(warp, lanes);
+    if (acquires)
+      fenceDevice(warp, lanes);
+  }
+};
+
+/// Whether a scope takes in other clusters. Narrower ones order nothing here; barriers do that.
+bool takeWideScope(Decoder &d) {
+  return d.takeOne({"gpu", "sys", "gl", "cta", "cluster"}).value_or(0) < 3;
+}
+
+Semantics takeSemantics(Decoder &d) {
+  const bool both = d.take("acq_rel");
+  const bool acquires = both || d.take("acquire"), releases = both || d.take("release");
+  const bool strong = acquires || releases || d.takeOne({"relaxed", "volatile"});
+  const bool wide = takeWideScope(d);
+  d.ignore({"weak"});
+  d.ignoreCacheHints();
+  return {strong, acquires && wide, releases && wide};
+}
+
+/// The elements that one lane moves.
+struct Transfer {
+  Type type;
+  Address address;
+  unsigned count;
+  Semantics semantics;
+
+  Transfer(Decoder &d, size_t addressOperand, size_t count)
+      : type(d.takeType()), address(d.address(addressOperand, d.takeSpace())), count(count),
+        semantics(takeSemantics(d)) {
+    d.require((count == 1 || d.take(count == 2   ? "v2"
+                                    : count == 4 ? "v4"
+                                                 : "v8")) &&
+              std::has_single_bit(count) && bytes() <= granuleBytes);
+  }
+
+  unsigned bytes() const { return count * type.bytes(); }
+  Place element(const Place &place, size_t index) const {
+    return place.part(index * type.bytes(), type.bytes());
+  }
+};
+
+void requireDefined(Warp &warp, unsigned lane, const Place &place, Taint taint) {
+  if (place.region && (taint & lowBits(place.size)))
+    warp.fault(Fault::Uninitialised, laneBit(lane),
+               "writes {} with a value from memory or a register never written",
+               place.region->describe(place.address));
+}
+
+void decodeLoad(Decoder &d) {
+  const std::vector<Reg> results = d.results(d.operand(0));
+  const Transfer load(d, 1, results.size());
+  d.emit([=](Warp &warp, LaneMask active) {
+    const auto read = [&](const Place &place, LaneMask lanes) {
+      touch(place, {warp, lanes, {.strong = load.semantics.strong}});
+      for (size_t i = 0; i < results.size(); ++i) {
+        const Place element = load.element(place, i);
+        uint64_t value = element.value();
+        Taint taint = element.taint();
+        if (load.type.isSigned) {
+          value = signExtend(value, load.type.bits);
+          taint = signExtend(taint, element.size);
+        }
+        Register &result = warp[results[i]];
+        result.fill(lanes, value);
+        for (unsigned lane : EachLane{taint ? lanes : 0})
+          result.setTaint(lane, taint);
+      }
+    };
+    load.semantics.around(warp, active,
+                          [&] { forEachPlace(warp, active, load.address, load.bytes(), read); });
+  });
+}
+
+/// Stores one lane's values, and says whether that changed any that were defined before or after.
+bool storeLane(Warp &warp, unsigned lane, const Transfer &store, const Place &place,
+               const std::vector<Reg> &values) {
+  bool changed = false;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Place element = store.element(place, i);
+    const uint64_t value = warp[values[i]].values[lane] & lowBits(8 * element.size);
+    const Taint taint = warp[values[i]].taintOf(lane) & lowBits(element.size);
+    requireDefined(warp, lane, element, taint);
+    changed |= element.taint() != taint || (!taint && element.value() != value);
+    element.store(value, taint);
+  }
+  return changed;
+}
+
+void decodeStore(Decoder &d) {
+  const Transfer store(d, 0, std::max<size_t>(d.operand(1).parts.size(), 1));
+  d.require(store.address.space != Space::Param);
+  d.emit([store, values = d.sources(d.operand(1))](Warp &warp, LaneMask active) {
+    const AccessKind kind{.writes = true, .strong = store.semantics.strong};
+    const auto write = [&](const Place &place, LaneMask lanes) {
+      // An input may not be writable at all, so global memory is checked first.
+      if (place.region)
+        touch(place, {warp, lanes, kind});
+      const bool changed = storeLane(warp, firstLane(lanes), store, place, values);
+      for (unsigned lane : EachLane{lanes & (lanes - 1)})
+        if (storeLane(warp, lane, store, place, values) && place.block && !kind.strong)
+          warp.fault(Fault::SharedRace, laneBit(lane),
+                     "writes {}, as does another lane with another value",
+                     describeShared(place.address));
+      if (place.block)
+        touch(place, {warp, lanes, kind}, !changed);
+    };
+    store.semantics.around(
+        warp, active, [&] { forEachPlace(warp, active, store.address, store.bytes(), write); });
+  });
+}
+
+enum class Update : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Inc, Dec };
+
+uint64_t updatedFloat(Update update, Type type, uint64_t old, uint64_t operand, bool isGlobal) {
+  if (std::exchange(type.isPair, false))
+    return updatedFloat(update, type, old >> 16, operand >> 16, isGlobal) << 16 |
+           updatedFloat(update, type, old, operand, isGlobal);
+  const auto flush = [&](double value) {
+    return isGlobal && type.format == Format::F32 ? flushed(value, type.format) : value;
+  };
+  const double a = flush(valueOf(old, type.format)), b = flush(valueOf(operand, type.format));
+  if (update == Update::Add)
+    return encode(flush(a + b), type.format);
+  return encode(update == Update::Min ? std::fmin(a, b) : std::fmax(a, b), type.format);
+}
+
+uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint64_t replacement) {
+  operand &= lowBits(type.bits);
+  const bool less =
+      type.isSigned ? signExtend(old, type.bits) < signExtend(operand, type.bits) : old < operand;
+  switch (update) {
+  case Update::Add:
+    return old + operand;
+  case Update::Min:
+    return less ? old : operand;
+  case Update::Max:
+    return less ? operand : old;
+  case Update::And:
+    return old & operand;
+  case Update::Or:
+    return old | operand;
+  case Update::Xor:
+    return old ^ operand;
+  case Update::Exchange:
+    return operand;
+  case Update::Cas:
+    return old == operand ? replacement : old;
+  case Update::Inc:
+    return less ? old + 1 : 0;
+  case Update::Dec:
+    return old == 0 || old > operand ? operand : old - 1;
+  }
+  return old;
+}
+
+struct Atomic {
+  Transfer transfer;
+  Update update;
+  std::vector<Reg> results;
+  std::vector<Reg> operands;
+  Reg replacement;
+
+  void operator()(Warp &warp, LaneMask active) const {
+    const auto apply = [&](const Place &place, LaneMask lanes) {
+      touch(place, {warp, lanes, {.strong = true}});
+      touch(place, {warp, lanes, {.writes = true, .strong = true}});
+      for (unsigned lane : EachLane{lanes})
+        for (size_t i = 0; i < operands.size(); ++i)
+          applyTo(warp, lane, transfer.element(place, i), i);
+    };
+    transfer.semantics.around(warp, active, [&] {
+      forEachPlace(warp, active, transfer.address, transfer.bytes(), apply);
+    });
+  }
+
+  void applyTo(Warp &warp, unsigned lane, const Place &place, size_t index) const {
+    const Register &operand = warp[operands[index]], &other = warp[replacement];
+    const Taint given = operand.taintOf(lane) | other.taintOf(lane), oldTaint = place.taint();
+    requireDefined(warp, lane, place, given);
+    const uint64_t old = place.value(), value = operand.values[lane];
+    place.store(transfer.type.isFloat() && update <= Update::Max
+                    ? updatedFloat(update, transfer.type, old, value, place.region)
+                    : updated(update, transfer.type, old, value, other.values[lane]),
+                given || (oldTaint && update != Update::Exchange) ? wholeTaint : 0);
+    if (!results.empty())
+      warp[results[index]].set(lane, old, oldTaint);
+  }
+};
+
+void decodeAtomic(Decoder &d) {
+  const size_t address = d.name() == "atom";
+  const auto update =
+      d.takeOne({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"});
+  d.require(update.has_value());
+  d.ignore({"noftz"});
+  Atomic atomic{{d, address, std::max<size_t>(d.operand(address + 1).parts.size(), 1)},
+                Update(*update),
+                address ? d.results(d.operand(0)) : std::vector<Reg>(),
+                d.sources(d.operand(address + 1)),
+                Update(*update) == Update::Cas ? d.source(address + 2) : d.constant(0)};
+  d.require(!address || atomic.results.size() == atomic.operands.size());
+  // An atomic on shared memory hands nothing to other blocks.
+  atomic.transfer.semantics.strong = atomic.transfer.address.space != Space::Shared;
+  d.emit(std::move(atomic));
+}
+
+void decodeFence(Decoder &d) {
+  if (d.take("proxy")) {
+    d.require(d.take("async"));
+    const Space space = d.takeSpace();
+    d.emit([space](Warp &warp, LaneMask active) {
+      if (space != Space::Global)
+        warp.order.fence(active, &Knowledge::sharedProxy);
+      if (space == Space::Global || space == Space::Generic)
+        warp.order.fence(active, &Knowledge::globalProxy);
+    });
+    return;
+  }
+  d.ignore({"sc", "acq_rel", "acquire", "release", "mbarrier_init"});
+  if (takeWideScope(d))
+    d.emit(fenceDevice);
+}
+
+void decodePrefetch(Decoder &d) {
+  d.takeSpace();
+  d.ignore({"tensormap", "L1", "L2"});
+  d.ignoreCacheHints();
+}
+
+void decodeCreatePolicy(Decoder &d) {
+  d.ignore({"fractional", "b64"});
+  d.ignoreCacheHints();
+  d.emit([policy = d.result(0)](Warp &warp, LaneMask active) { warp[policy].fill(active, 0); });
+}
+
+} // namespace
+
+bool decodeMemory(Decoder &d) {
+  static const Opcodes opcodes = {
+      {"ld", decodeLoad},      {"ldu", decodeLoad},          {"st", decodeStore},
+      {"atom", decodeAtomic},  {"red", decodeAtomic},        {"fence", decodeFence},
+      {"membar", decodeFence}, {"prefetch", decodePrefetch}, {"createpolicy", decodeCreatePolicy}};
+  return dispatch(d, opcodes);
+}
+
+} // namespace kiln::sim
