@@ -1,5 +1,5 @@
 kiln_mlir_library(kiln-pending pending.cpp LINK kiln-tile kiln-device)
-foreach(part codegen simulator syntax)
+foreach(part codegen syntax)
   if(NOT TARGET kiln-${part})
     add_library(kiln-${part} ALIAS kiln-pending)
     set_property(SOURCE pending.cpp APPEND PROPERTY COMPILE_DEFINITIONS NO_${part})

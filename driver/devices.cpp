@@ -2,13 +2,7 @@
 #include "driver/library.h"
 #include "runtime/cuda/api.h"
 #include "runtime/cuda/gpu.h"
-#if __has_include("runtime/simulator/simulator.h")
 #include "runtime/simulator/simulator.h"
-#else
-namespace kiln::simulator {
-std::unique_ptr<PtxDevice> openSimulator(Target);
-}
-#endif
 
 namespace kiln::driver {
 namespace {
@@ -21,7 +15,7 @@ public:
   int smCount() const override { return count; }
 
 private:
-  int count = simulator::openSimulator(Target::Sm90a)->smCount();
+  int count = sim::makeSimulator(Target::Sm90a)->smCount();
 };
 
 struct Registry {
@@ -39,7 +33,7 @@ std::unique_ptr<Device> makeDevice(DeviceKind kind, int ordinal, std::optional<T
   if (kind == DeviceKind::Gpu)
     return cuda::openGpu(ordinal, target);
   if (kind == DeviceKind::Sim)
-    return simulator::openSimulator(target.value_or(Target::Sm90a));
+    return sim::makeSimulator(target.value_or(Target::Sm90a));
   return std::make_unique<Interpreter>();
 }
 

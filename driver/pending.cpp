@@ -21,18 +21,6 @@ mlir::FailureOr<Variant> codegen::emitVariant(mlir::ModuleOp, Target) {
   fail("no code generator yet");
 }
 #endif
-#ifdef NO_simulator
-namespace simulator {
-struct Pending : PtxDevice {
-  std::string name() const override { return "sim"; }
-  int smCount() const override { return 4; }
-  Target target() const override { return Target::Sm90a; }
-  std::unique_ptr<Program> load(const std::string &) override { fail("no simulator yet"); }
-  void encode(const MapLayout &, TensorMap &) override { fail("no simulator yet"); }
-};
-std::unique_ptr<PtxDevice> openSimulator(Target) { return std::make_unique<Pending>(); }
-} // namespace simulator
-#endif
 #ifdef NO_syntax
 namespace syntax {
 Program Program::parseFile(const std::filesystem::path &) { fail("no parser yet"); }
