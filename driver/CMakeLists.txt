@@ -11,8 +11,10 @@ kiln_mlir_library(kiln-driver
   source.cpp
   LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-syntax)
 
+add_subdirectory(bench)
+
 # libkiln.so exports these parts. The rest of the compiler, and LLVM, are hidden inside it.
-set(exported kiln-numbers kiln-device kiln-runtime kiln-driver)
+set(exported kiln-numbers kiln-device kiln-runtime kiln-bench kiln-driver)
 list(TRANSFORM exported REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(kiln SHARED ${objects})
 target_link_libraries(kiln PRIVATE ${exported} INTERFACE fmt::fmt-header-only)

@@ -25,3 +25,4 @@ endfunction()
 
 kiln_unit_test(numbers-test runtime/numbers_test.cpp LINK kiln-numbers)
 kiln_unit_test(simulator-test runtime/simulator/hopper_test.cpp LINK kiln-simulator)
+kiln_unit_test(bench-test driver/bench_test.cpp LINK kiln-bench)
