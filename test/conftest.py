@@ -1,11 +1,16 @@
 """Fixtures that run a test on every device."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import torch
 
 import kiln
+
+# For the drivers that tests start as processes.
+os.environ["PYTHONPATH"] = str(Path(kiln.__file__).parents[1])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,50 @@
+"""Kiln's kernels as Python functions on PyTorch tensors, or on any arrays that speak DLPack.
+
+ops = kiln.load("matmul.tile")
+c = ops.matmul(a, b)            # on the current stream
+ops.matmul(a, b, c, BN=128)     # a supplied output, and a constant
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+from . import _native
+from ._native import Error, synchronize
+
+__all__ = ["Device", "Error", "Kernel", "Library", "Target", "compile", "load", "synchronize"]
+
+Device = Literal["gpu", "sim", "interp"]
+Target = Literal["sm_90a", "sm_80"]
+
+Kernel = Callable[..., Any]
+"""Takes its parameters by position or keyword, and returns its `Out` tensors: one, or a tuple."""
+
+
+class Library:
+    """The kernels of one source file, as attributes. Each compiles when it is first called."""
+
+    def __init__(self, kernels: dict[str, Kernel]) -> None:
+        vars(self).update(kernels)
+
+    def __getattr__(self, name: str) -> Kernel:
+        raise AttributeError(f"{self!r} has no kernel named {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<kiln.Library of {', '.join(vars(self))}>"
+
+
+def load(
+    path: str | os.PathLike[str], *, device: Device | None = None, target: Target | None = None
+) -> Library:
+    """Reads a `.tile` file.
+
+    With no `device`, a call runs on the GPU that holds its tensors, or on `sim` if they are on the
+    CPU. `target` defaults to the card's, and to `sm_90a` on `sim`.
+    """
+    return Library(_native.kernels(os.fsencode(path), None, device, target))
+
+
+def compile(source: str, *, device: Device | None = None, target: Target | None = None) -> Library:
+    """As `load`, from the text of a `.tile` file."""
+    return Library(_native.kernels(b"<source>", source, device, target))

@@ -1,0 +1,71 @@
+"""The extension's slow paths: arguments that take more than a C call to understand.
+
+The extension reports any exception from here as a `kiln.Error` that names the argument.
+"""
+
+import numbers
+import sys
+from typing import Any
+
+# Kiln's element types, as the array API standard, NumPy and PyTorch all name them.
+_STANDARD_NAMES = {
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+}
+_KILN_NAMES = {standard: name for name, standard in _STANDARD_NAMES.items()}
+
+
+def simplify(value: Any) -> bool | int | float | str:
+    """Another library's number as Python's own, or its element type as Kiln's name for it."""
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
+    spelling = value.__name__ if isinstance(value, type) else str(value).removeprefix("torch.")
+    if spelling in _KILN_NAMES:
+        return _KILN_NAMES[spelling]
+    raise TypeError(
+        f"expected a DLPack array, a number or an element type, but got a {type(value).__name__}"
+    )
+
+
+def export(array: Any, stream: int) -> object:
+    """A DLPack capsule of the array, ready for work in `stream`. Zero is the default stream."""
+    try:
+        return array.__dlpack__(stream=stream or None, max_version=(1, 3))
+    except TypeError:  # The producer is older than DLPack 1.0.
+        return array.__dlpack__(stream=stream or None)
+
+
+def empty_like(model: Any, element: str, shape: tuple[int, ...]) -> object:
+    if not hasattr(model, "__array_namespace__"):
+        raise TypeError(f"Kiln cannot make a {type(model).__name__}, so the call must supply it")
+    arrays = model.__array_namespace__()
+    dtype = getattr(arrays, _STANDARD_NAMES[element], None)
+    if dtype is None:
+        raise TypeError(f"{arrays.__name__} has no element type for {element}")
+    return arrays.empty(shape, dtype=dtype, device=model.device)
+
+
+def default_model(on_gpu: bool) -> object:
+    """Stands in for the tensors of a call that has none."""
+    import torch
+
+    return torch.empty(0, device="cuda" if on_gpu else "cpu")
+
+
+def vet_torch_tensor(tensor: Any) -> None:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
+            "it needs a gradient, which a kernel does not give; "
+            "use .detach() or torch.no_grad(), or call from a custom op"
+        )
+    if tensor.is_neg():
+        raise ValueError("its memory holds its negative; use .resolve_neg()")

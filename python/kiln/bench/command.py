@@ -1,0 +1,85 @@
+"""The command line that every benchmark driver shares."""
+
+import argparse
+import ast
+import fnmatch
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import _native
+from .case import Case
+from .runner import Runner
+
+
+def main(family: str, cases: Iterable[Case]) -> NoReturn:
+    """Runs the cases that the command line selects. Exits with 1 if any candidate fails."""
+    parser = _make_parser(family)
+    options = parser.parse_args()
+    if options.quick:
+        options.warm_up_ms /= 5
+        options.measure_ms /= 5
+    if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
+        parser.error(f"cannot write a file at {options.json}")
+    selected = [
+        case
+        for case in cases
+        if any(fnmatch.fnmatchcase(case.name, glob) for glob in options.filter or ["*"])
+    ]
+    if not selected:
+        parser.error("no case matches the filter; --list shows their names")
+    if options.list:
+        print(*(case.name for case in selected), sep="\n")
+        sys.exit(0)
+
+    runner = Runner(family, options)
+    runnable = [case for case in selected if runner.on_gpu or case.small]
+    if not runnable:
+        sys.exit("error: the selected cases need a GPU")
+    print(runner.heading, flush=True)
+    for case in runnable:
+        print(runner.run(case), flush=True)
+    text, failures = _native.end_report(runner.report)
+    if options.json:
+        options.json.write_text(text, encoding="utf-8")
+    sys.exit(1 if failures else 0)
+
+
+def _make_parser(family: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=f"Checks and times Kiln's {family} kernels.")
+    add = parser.add_argument
+    add("--list", action="store_true", help="show the names of the cases")
+    add("--filter", action="append", metavar="GLOB", help="run the cases whose names match")
+    add("--all-peers", action="store_true", help="include peers that are slow to compile")
+    add("--quick", action="store_true", help="spend a fifth of the time")
+    add("--json", type=Path, metavar="FILE", help="write the results and their samples")
+    add(
+        "-D",
+        dest="constants",
+        action="append",
+        default=[],
+        type=constant,
+        metavar="NAME=VALUE",
+        help="set a constant of the kernels",
+    )
+    add("--seed", type=count, default=0, help="of the random inputs")
+    add("--warm-up-ms", type=count, default=100, metavar="MS", help="per case (default: 100)")
+    add("--measure-ms", type=count, default=500, metavar="MS", help="per case (default: 500)")
+    add("--calls-per-graph", type=count, default=0, metavar="N", help="(default: 3 ms of calls)")
+    add("--warm-l2", action="store_true", help="give every call the same tensors")
+    return parser
+
+
+def constant(text: str) -> tuple[str, Any]:
+    name, value = text.split("=", 1)
+    try:
+        return name, ast.literal_eval(value)
+    except (SyntaxError, ValueError):  # A bare word, such as an element type.
+        return name, value
+
+
+def count(text: str) -> int:
+    if not 0 <= int(text) <= 10**6:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1000000")
+    return int(text)

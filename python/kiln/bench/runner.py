@@ -1,0 +1,118 @@
+"""Runs cases: checks each candidate, and hands those that pass to the C++ timer."""
+
+import functools
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from .. import _native, synchronize
+from .case import Candidate, Case, relative_error
+
+Replay = Callable[[], None]
+
+
+class Row(NamedTuple):
+    name: str
+    error: float | None = None
+    failure: str = ""
+    record: Callable[[int], Replay] | None = None
+
+
+def record(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> Replay:
+    """Captures through PyTorch, so that what a peer allocates belongs to the graph."""
+    graph = torch.cuda.CUDAGraph()
+    # Holding on to results makes a peer that allocates them rotate its buffers like the others.
+    results = {}
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for index in range(calls):
+            results[index % len(sets)] = call(*sets[index % len(sets)])
+    return graph.replay
+
+
+def describe(error: Exception) -> str:
+    message = str(error).strip()
+    return message if isinstance(error, _native.Error) else f"{type(error).__name__}: {message}"
+
+
+def count_bytes(arguments: Sequence[Any]) -> int:
+    return sum(value.nbytes for value in arguments if isinstance(value, torch.Tensor))
+
+
+class Runner:
+    def __init__(self, family: str, options: Namespace) -> None:
+        self.options = options
+        self.on_gpu = torch.cuda.is_available()
+        self.device = "cuda" if self.on_gpu else "cpu"
+        # The default stream cannot be captured. Checks run in this one too, which lets cuBLAS make
+        # its workspace before any capture.
+        self.stream = torch.cuda.Stream() if self.on_gpu else None
+        self.report, self.heading = _native.begin_report(
+            family,
+            " ".join(f"{name}={value}" for name, value in options.constants),
+            options.seed,
+            self.on_gpu,
+            options.warm_up_ms,
+            options.measure_ms,
+            options.calls_per_graph,
+            not options.warm_l2,
+        )
+
+    def run(self, case: Case) -> str:
+        """Adds the case to the report, and gives its rows of the table."""
+        with torch.cuda.stream(self.stream):
+            try:
+                moved, sets, rows = self._prepare(case)
+            except Exception as error:
+                moved, sets, rows = 0, 1, [Row("kiln", failure=describe(error))]
+            stream = self.stream.cuda_stream if self.stream else 0
+            return _native.add_case(self.report, case.name, case.flops, moved, sets, stream, rows)
+
+    def _prepare(self, case: Case) -> tuple[float, int, list[Row]]:
+        inputs, outputs = case.arguments(self.options.seed, self.device)
+        moved = count_bytes(inputs + outputs) if case.bytes is None else case.bytes
+        expected = case.reference(*inputs)
+        candidates = self._candidates(case)
+        rows = [self._check(case, name, call, expected) for name, call in candidates.items()]
+        if case.small:
+            return moved, 1, rows
+
+        seeds = range(self.options.seed, self.options.seed + _native.sets_for(self.report, moved))
+        sets = [[*ins, *outs] for ins, outs in (case.arguments(s, self.device) for s in seeds)]
+        rows = [
+            row if row.failure else row._replace(record=functools.partial(record, call, sets))
+            for row, call in zip(rows, candidates.values(), strict=True)
+        ]
+        if case.beside_copy:
+            rows.append(self._copy_row(moved, len(sets)))
+        return moved, len(sets), rows
+
+    def _candidates(self, case: Case) -> dict[str, Candidate]:
+        kiln = {"kiln": functools.partial(case.kernel, **dict(self.options.constants))}
+        if case.small:
+            return {**kiln}
+        if not self.options.all_peers:
+            return {**kiln, **case.peers}
+        # `torch.compile` allows one function only a few shapes.
+        torch.compiler.reset()
+        return {**kiln, **case.peers, **case.slow_peers}
+
+    def _check(self, case: Case, name: str, call: Candidate, expected: Any) -> Row:
+        try:
+            inputs, outputs = case.arguments(self.options.seed, self.device)
+            results = call(*inputs, *outputs)
+            synchronize()
+            error = relative_error(results, expected)
+        except Exception as failure:
+            return Row(name, failure=describe(failure))
+        if error > case.tolerance:
+            return Row(name, error, f"wrong results: the error may be {case.tolerance:g} at most")
+        return Row(name, error)
+
+    def _copy_row(self, moved: float, count: int) -> Row:
+        def buffer() -> torch.Tensor:
+            return torch.randint(256, [int(moved) // 2], dtype=torch.uint8, device=self.device)
+
+        sets = [[buffer(), buffer()] for _ in range(count)]
+        return Row("copy", record=functools.partial(record, torch.Tensor.copy_, sets))

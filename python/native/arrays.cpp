@@ -1,0 +1,164 @@
+#include "python/native/arrays.h"
+
+#include "runtime/error.h"
+
+#include <vector>
+
+namespace kiln::python {
+namespace {
+
+constexpr DLDataType dlpackType(DType type) {
+  DLDataTypeCode code = type == DType::Bool   ? kDLBool
+                        : type == DType::BF16 ? kDLBfloat
+                        : type == DType::E4M3 ? kDLFloat8_e4m3fn
+                        : type == DType::E5M2 ? kDLFloat8_e5m2
+                        : isFloat(type)       ? kDLFloat
+                        : isSigned(type)      ? kDLInt
+                                              : kDLUInt;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytesOf(type)), 1};
+}
+
+DType typeOf(DLDataType given) {
+  for (size_t i = 0; i < dtypeNames.size(); ++i) {
+    DLDataType known = dlpackType(static_cast<DType>(i));
+    if (known.code == given.code && known.bits == given.bits && given.lanes == 1)
+      return static_cast<DType>(i);
+  }
+  fail("Kiln has no element type for it (DLPack type code {}, {} bits)", given.code, given.bits);
+}
+
+Place placeOf(DLDevice device) {
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)
+    return device.device_id;
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost)
+    return onHost;
+  fail("it is neither on the CPU nor on a CUDA device");
+}
+
+DLDevice dlpackDevice(Place place) {
+  return place == onHost ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, place};
+}
+
+Array viewOf(const DLTensor &given) {
+  size_t rank = given.ndim;
+  if (rank > maxRank)
+    fail("it has {} axes, and the most is {}", rank, maxRank);
+  Array array;
+  array.place = placeOf(given.device);
+  Tensor &tensor = array.tensor;
+  tensor.data = static_cast<std::byte *>(given.data) + given.byte_offset;
+  tensor.type = typeOf(given.dtype);
+  tensor.shape = std::span<const int64_t>(given.shape, rank);
+  // Before version 1.2, DLPack let a row-major tensor leave its strides out.
+  tensor.strides = given.strides ? Dims(std::span<const int64_t>(given.strides, rank))
+                                 : Tensor::rowMajor(nullptr, tensor.type, tensor.shape).strides;
+  if (!given.data && tensor.elements() != 0)
+    fail("it has no memory");
+  return array;
+}
+
+Array viewOfCapsule(Object capsule) {
+  Array array;
+  if (PyCapsule_IsValid(capsule.get(), "dltensor_versioned")) {
+    auto *managed = static_cast<DLManagedTensorVersioned *>(
+        PyCapsule_GetPointer(capsule.get(), "dltensor_versioned"));
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+      fail("it uses version {} of DLPack, and Kiln version 1", managed->version.major);
+    array = viewOf(managed->dl_tensor);
+    // What is written to a copy would be lost.
+    array.readOnly =
+        managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED);
+  } else if (void *legacy = PyCapsule_GetPointer(capsule.get(), "dltensor")) {
+    array = viewOf(static_cast<DLManagedTensor *>(legacy)->dl_tensor);
+  } else {
+    throwPending();
+  }
+  array.capsule = std::move(capsule);
+  return array;
+}
+
+/// The exchange functions pass over two things that a PyTorch tensor may carry: the need for a
+/// gradient, and a sign still to be applied. Only the imaginary part of a complex tensor has the
+/// second, and it has no unit stride, so ordinary tensors are spared that slower question.
+bool needsVetting(PyObject *object, const Tensor &tensor) {
+  static PyObject *name = PyUnicode_InternFromString("requires_grad");
+  Object needsGradient(PyObject_GetAttr(object, name));
+  if (!needsGradient) {
+    PyErr_Clear();
+    return false;
+  }
+  return needsGradient.get() == Py_True ||
+         std::ranges::find(tensor.strides, 1) == tensor.strides.end();
+}
+
+} // namespace
+
+std::string describePlace(Place place) {
+  return place == onHost ? "cpu" : fmt::format("cuda:{}", place);
+}
+
+const DLPackExchangeAPI *exchangeOf(PyObject *object) {
+  static std::vector<std::pair<PyObject *, const DLPackExchangeAPI *>> known;
+  auto *type = reinterpret_cast<PyObject *>(Py_TYPE(object));
+  for (auto [knownType, exchange] : known)
+    if (knownType == type)
+      return exchange;
+
+  Object capsule(PyObject_GetAttrString(type, "__dlpack_c_exchange_api__"));
+  auto *exchange = static_cast<const DLPackExchangeAPI *>(
+      capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api") : nullptr);
+  PyErr_Clear();
+  if (!exchange || exchange->header.version.major != DLPACK_MAJOR_VERSION ||
+      !exchange->dltensor_from_py_object_no_sync)
+    return nullptr;
+  // The reference keeps another type from taking this one's address.
+  known.emplace_back(Py_NewRef(type), exchange);
+  return exchange;
+}
+
+Array importExchanged(PyObject *object, const DLPackExchangeAPI &exchange) {
+  DLTensor given;
+  if (exchange.dltensor_from_py_object_no_sync(object, &given) != 0)
+    throwPending();
+  Array array = viewOf(given);
+  if (needsVetting(object, array.tensor))
+    callHelper("vet_torch_tensor", "(O)", object);
+  return array;
+}
+
+Array importExported(PyObject *object, Stream stream) {
+  return viewOfCapsule(callHelper("export", "(ON)", object, PyLong_FromVoidPtr(stream)));
+}
+
+Stream currentStream(const DLPackExchangeAPI &exchange, Place place) {
+  Stream stream = nullptr;
+  if (place != onHost && exchange.current_work_stream(kDLCUDA, place, &stream) != 0)
+    throwPending();
+  return stream;
+}
+
+Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape) {
+  const DLPackExchangeAPI *exchange = exchangeOf(model);
+  if (!exchange) {
+    Object extents = own(PyTuple_New(shape.size()));
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      PyTuple_SetItem(extents.get(), axis, PyLong_FromLongLong(shape[axis]));
+    return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(), extents.get());
+  }
+
+  DLTensor prototype{.device = dlpackDevice(place),
+                     .ndim = static_cast<int32_t>(shape.size()),
+                     .dtype = dlpackType(type),
+                     .shape = const_cast<int64_t *>(shape.data())};
+  auto setError = [](void *, const char *, const char *message) {
+    PyErr_SetString(PyExc_MemoryError, message);
+  };
+  DLManagedTensorVersioned *managed = nullptr;
+  void *object = nullptr;
+  if (exchange->managed_tensor_allocator(&prototype, &managed, nullptr, setError) != 0 ||
+      exchange->managed_tensor_to_py_object_no_sync(managed, &object) != 0)
+    throwPending();
+  return Object(static_cast<PyObject *>(object));
+}
+
+} // namespace kiln::python

@@ -1,0 +1,236 @@
+// From Python's arguments to `Module::call`, and from the `Out` tensors back. A call on PyTorch
+// tensors with its outputs supplied allocates nothing and runs no Python code.
+#include "python/native/kernel.h"
+
+#include "python/native/arrays.h"
+#include "runtime/error.h"
+
+namespace kiln::python {
+namespace {
+
+using driver::DeviceKind;
+
+struct Kernel {
+  /// Keeps `module` alive.
+  driver::Library library;
+  Module &module;
+  Placement placement;
+  PyMethodDef definition{};
+  /// The device of the last call, since opening one takes a lock.
+  std::pair<Place, Device *> recent{};
+
+  Device &deviceFor(Place place) {
+    if (recent.second && recent.first == place)
+      return *recent.second;
+    DeviceKind kind =
+        placement.device.value_or(place == onHost ? DeviceKind::Sim : DeviceKind::Gpu);
+    if ((kind == DeviceKind::Gpu) == (place == onHost))
+      fail(
+          "{}: the tensors are on {}, but the kernel was loaded for a device that needs {} tensors",
+          module.signature().name, describePlace(place), place == onHost ? "CUDA" : "CPU");
+    recent = {place, &driver::openDevice(kind, std::max(place, 0), placement.target)};
+    return *recent.second;
+  }
+};
+
+Argument integerOf(PyObject *value) {
+  int overflow = 0;
+  int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (overflow == 0)
+    return number;
+  uint64_t large = PyLong_AsUnsignedLongLong(value);
+  if (!PyErr_Occurred())
+    return large;
+  PyErr_Clear();
+  fail("it does not fit in 64 bits");
+}
+
+/// The argument for `None`, a `bool`, an `int`, a `float` or a `str`.
+std::optional<Argument> builtinOf(PyObject *value) {
+  if (value == Py_None)
+    return Argument();
+  if (PyBool_Check(value))
+    return value == Py_True;
+  if (PyLong_Check(value))
+    return integerOf(value);
+  if (PyUnicode_Check(value))
+    return textOf(value);
+  if (PyFloat_CheckExact(value))
+    return PyFloat_AsDouble(value);
+  return std::nullopt;
+}
+
+/// One call of a kernel.
+class Invocation {
+public:
+  Invocation(Kernel &kernel, std::span<PyObject *const> positional, PyObject *keywords)
+      : kernel(kernel), signature(kernel.module.signature()),
+        values(signature.parameters.size() + signature.sizes.size(), Py_None),
+        arguments(values.size()) {
+    if (positional.size() > signature.parameters.size())
+      fail("{} takes {} arguments, but got {}", signature.name, signature.parameters.size(),
+           positional.size());
+    std::ranges::copy(positional, values.begin());
+    for (Py_ssize_t i = 0, count = keywords ? PyTuple_Size(keywords) : 0; i < count; ++i)
+      placeKeyword(textOf(PyTuple_GetItem(keywords, i)), positional.data()[positional.size() + i],
+                   positional.size());
+  }
+
+  Object run() {
+    convertArguments();
+    if (!model)
+      chooseModel();
+    Device &device = kernel.deviceFor(place);
+    {
+      WithoutGil released;
+      kernel.module.call(arguments, device, stream,
+                         [this](size_t position, DType type, const Dims &shape) {
+                           WithGil held;
+                           return about(position, [&] { return allocate(position, type, shape); });
+                         });
+    }
+    return outputs();
+  }
+
+private:
+  void placeKeyword(std::string_view name, PyObject *value, size_t positionalCount) {
+    std::optional<size_t> position = positionOf(signature, name);
+    if (!position)
+      fail("{} has no parameter or size named '{}'", signature.name, name);
+    if (*position < positionalCount)
+      fail("{} got two values for '{}'", signature.name, name);
+    values[*position] = value;
+  }
+
+  /// Runs `step`, and names the argument in any error.
+  template <class Step>
+  std::invoke_result_t<Step> about(size_t position, Step step) {
+    try {
+      return step();
+    } catch (const Error &error) {
+      fail("{}: argument '{}': {}", signature.name, nameAt(signature, position), error.what());
+    }
+  }
+
+  /// Arrays that need `__dlpack__` come last, since it must be told the stream of the others.
+  void convertArguments() {
+    InlineVector<size_t, maxArguments> slow;
+    for (size_t position = 0; position < values.size(); ++position)
+      if (values[position] != Py_None && !about(position, [&] { return convertFast(position); }))
+        slow.push_back(position);
+    for (size_t position : slow)
+      about(position, [&] { convertSlow(position); });
+  }
+
+  bool convertFast(size_t position) {
+    PyObject *value = values[position];
+    if (std::optional<Argument> builtin = builtinOf(value)) {
+      arguments[position] = *builtin;
+      return true;
+    }
+    const DLPackExchangeAPI *exchange = exchangeOf(value);
+    if (!exchange)
+      return false;
+    arguments[position] = accept(position, importExchanged(value, *exchange));
+    if (model == value)
+      stream = currentStream(*exchange, place);
+    return true;
+  }
+
+  void convertSlow(size_t position) {
+    PyObject *value = values[position];
+    if (PyObject_HasAttrString(value, "__dlpack__")) {
+      arguments[position] = accept(position, importExported(value, stream));
+      return;
+    }
+    // A number from another library, or an element type, which comes back as its name.
+    Object plain = callHelper("simplify", "(O)", value);
+    arguments[position] =
+        PyUnicode_Check(plain.get()) ? *parseDType(textOf(plain.get())) : *builtinOf(plain.get());
+  }
+
+  Tensor accept(size_t position, Array array) {
+    if (!model) {
+      model = values[position];
+      place = array.place;
+    }
+    if (array.place != place)
+      fail("it is on {}, but other tensors are on {}", describePlace(array.place),
+           describePlace(place));
+    if (array.readOnly &&
+        (isKind(position, Parameter::Kind::Out) || isKind(position, Parameter::Kind::InOut)))
+      fail("the kernel writes it, but it is read-only");
+    if (array.capsule)
+      owned.push_back(std::move(array.capsule));
+    return array.tensor;
+  }
+
+  /// A call with no tensor in it gets PyTorch tensors, on the default device if none was chosen.
+  void chooseModel() {
+    bool onGpu = kernel.placement.device.value_or(driver::defaultDeviceKind()) == DeviceKind::Gpu;
+    model = owned.emplace_back(callHelper("default_model", "(i)", int{onGpu})).get();
+    place = import(model).place;
+    if (const DLPackExchangeAPI *exchange = exchangeOf(model))
+      stream = currentStream(*exchange, place);
+  }
+
+  Array import(PyObject *array) const {
+    const DLPackExchangeAPI *exchange = exchangeOf(array);
+    return exchange ? importExchanged(array, *exchange) : importExported(array, stream);
+  }
+
+  Tensor allocate(size_t position, DType type, const Dims &shape) {
+    values[position] = owned.emplace_back(allocateLike(model, place, type, shape)).get();
+    return accept(position, import(values[position]));
+  }
+
+  bool isKind(size_t position, Parameter::Kind kind) const {
+    return position < signature.parameters.size() && signature.parameters[position].kind == kind;
+  }
+
+  Object outputs() const {
+    InlineVector<PyObject *, maxArguments> found;
+    for (size_t position = 0; position < values.size(); ++position)
+      if (isKind(position, Parameter::Kind::Out))
+        found.push_back(values[position]);
+    if (found.size() <= 1)
+      return share(found.empty() ? Py_None : found[0]);
+    Object tuple = own(PyTuple_New(found.size()));
+    for (size_t i = 0; i < found.size(); ++i)
+      PyTuple_SetItem(tuple.get(), i, Py_NewRef(found[i]));
+    return tuple;
+  }
+
+  Kernel &kernel;
+  const Signature &signature;
+  /// By position, and borrowed from the caller or from `owned`.
+  InlineVector<PyObject *, maxArguments> values;
+  InlineVector<Argument, maxArguments> arguments;
+  std::vector<Object> owned;
+  /// The array that gives its kind to allocated outputs, and its place and stream to the call.
+  PyObject *model = nullptr;
+  Place place = onHost;
+  Stream stream = nullptr;
+};
+
+PyObject *callKernel(PyObject *self, PyObject *const *values, Py_ssize_t count,
+                     PyObject *keywords) {
+  return guarded([&] {
+    return Invocation(contentsOf<Kernel>(self), {values, static_cast<size_t>(count)}, keywords)
+        .run();
+  });
+}
+
+} // namespace
+
+Object makeKernel(const driver::Library &library, const std::string &name, Placement placement) {
+  auto kernel = std::make_unique<Kernel>(library, library.kernel(name), placement);
+  // A built-in function is the one callable that the stable ABI lets skip the argument tuple.
+  kernel->definition = {kernel->module.signature().name.c_str(),
+                        reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callKernel)),
+                        METH_FASTCALL | METH_KEYWORDS};
+  PyMethodDef *definition = &kernel->definition;
+  return own(PyCFunction_New(definition, makeCapsule(std::move(kernel)).get()));
+}
+
+} // namespace kiln::python

@@ -1,0 +1,17 @@
+// A kernel as a Python function.
+#pragma once
+
+#include "driver/library.h"
+#include "python/native/object.h"
+
+namespace kiln::python {
+
+/// What `kiln.load` was asked for. With no device, a kernel runs where its tensors are.
+struct Placement {
+  std::optional<driver::DeviceKind> device;
+  std::optional<Target> target;
+};
+
+Object makeKernel(const driver::Library &library, const std::string &name, Placement placement);
+
+} // namespace kiln::python

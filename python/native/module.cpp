@@ -1,0 +1,78 @@
+// The module `kiln._native`. Its functions are declared in kiln/_native.pyi.
+#include "python/native/bench.h"
+#include "python/native/kernel.h"
+#include "runtime/cuda/api.h"
+
+namespace kiln::python {
+namespace {
+
+Placement parsePlacement(const char *device, const char *target) {
+  Placement placement;
+  if (device)
+    placement.device = driver::parseDeviceKind(device);
+  if (target)
+    placement.target = driver::parseTarget(target);
+  // Says now, and not at the first call, that there is no driver.
+  if (placement.device == driver::DeviceKind::Gpu)
+    cuda::api();
+  return placement;
+}
+
+driver::Library openLibrary(const char *path, PyObject *source) {
+  std::optional<std::string> text;
+  if (source != Py_None)
+    text = textOf(source);
+  WithoutGil released;
+  return text ? driver::Library::compile(std::move(*text), path) : driver::Library::load(path);
+}
+
+PyObject *kernels(PyObject *, PyObject *arguments) {
+  return guarded([&] {
+    const char *path = nullptr, *device = nullptr, *target = nullptr;
+    PyObject *source = nullptr;
+    if (!PyArg_ParseTuple(arguments, "yOzz", &path, &source, &device, &target))
+      throwPending();
+    Placement placement = parsePlacement(device, target);
+    driver::Library library = openLibrary(path, source);
+    Object result = own(PyDict_New());
+    for (const std::string &name : library.kernelNames())
+      if (PyDict_SetItemString(result.get(), name.c_str(),
+                               makeKernel(library, name, placement).get()) != 0)
+        throwPending();
+    return result;
+  });
+}
+
+PyObject *synchronize(PyObject *, PyObject *) {
+  return guarded([] {
+    {
+      WithoutGil released;
+      driver::synchronize();
+    }
+    return share(Py_None);
+  });
+}
+
+PyMethodDef functions[] = {
+    {"kernels", kernels, METH_VARARGS},
+    {"synchronize", synchronize, METH_NOARGS,
+     "Waits for every device, shows what kernels have printed, and raises a failed `assert`."},
+    {"begin_report", beginReport, METH_VARARGS},
+    {"sets_for", setsFor, METH_VARARGS},
+    {"add_case", addCase, METH_VARARGS},
+    {"end_report", endReport, METH_O},
+    {},
+};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kiln._native", nullptr, -1, functions};
+
+} // namespace
+} // namespace kiln::python
+
+PyMODINIT_FUNC PyInit__native() {
+  using namespace kiln::python;
+  Object module(PyModule_Create(&definition));
+  if (!module || PyModule_AddObjectRef(module.get(), "Error", makeErrorClass()) != 0)
+    return nullptr;
+  return module.release();
+}

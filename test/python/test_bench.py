@@ -1,0 +1,116 @@
+"""kiln.bench as a driver uses it."""
+
+import dataclasses
+import json
+import math
+import sys
+
+import pytest
+import torch
+
+import kiln
+from kiln import bench
+from kiln.bench.case import relative_error
+
+SOURCE = """
+@kernel
+def double(x: f32[N], y: Out[f32[N]], SKIPPED: const = 0):
+    for n in grid(tiles(SKIPPED, N, 1024)):
+        y[n] = x[n] * 2
+"""
+
+
+def case(name, size=100, **changes):
+    plain = bench.Case(
+        name,
+        kiln.compile(SOURCE).double,
+        inputs=lambda: [torch.randn(size)],
+        outputs=lambda: [torch.empty(size)],
+        reference=lambda x: 2 * x.double(),
+        tolerance=0,
+        small=True,
+    )
+    return dataclasses.replace(plain, **changes)
+
+
+def refuse(*arguments):
+    raise RuntimeError("refused")
+
+
+@pytest.fixture
+def drive(monkeypatch, capsys, tmp_path):
+    """Runs a driver. Gives its exit status, its output, and its rows by case and candidate."""
+
+    def drive(cases, *options):
+        path = tmp_path / "results.json"
+        monkeypatch.setattr(sys, "argv", ["bench.py", "--json", str(path), *options])
+        with pytest.raises(SystemExit) as end:
+            bench.main("family", cases)
+        results = json.loads(path.read_text())["cases"] if path.exists() else []
+        rows = {(case["name"], row["name"]): row for case in results for row in case["candidates"]}
+        return end.value.code, capsys.readouterr().out, rows
+
+    return drive
+
+
+def test_small_case_is_checked_and_not_timed(drive):
+    status, output, rows = drive([case("tiny", peers={"peer": refuse})])
+    assert status == 0
+    assert rows == {("tiny", "kiln"): {"name": "kiln", "passed": True, "relative_error": 0}}
+    assert output.splitlines()[-1].split() == ["tiny", "kiln", "0.0e+00", "ok"]
+
+
+def test_failures_stay_as_rows_and_the_rest_go_on(drive):
+    cases = [
+        case("wrong", reference=lambda x: 3 * x),
+        case("no-inputs", inputs=refuse),
+        case("no-kernel", kernel=refuse),
+        case("right"),
+    ]
+    status, output, rows = drive(cases)
+    assert status == 1
+    assert [row["passed"] for row in rows.values()] == [False, False, False, True]
+    assert rows["wrong", "kiln"]["relative_error"] == pytest.approx(1 / 3)
+    assert output.count("FAILED: RuntimeError: refused") == 2
+
+
+def test_one_unwritten_element_fails(drive):
+    status, output, _ = drive([case("tiny", tolerance=0.5)], "-D", "SKIPPED=1")
+    assert status == 1
+    assert "with SKIPPED=1" in output
+    assert "FAILED: wrong results" in output
+
+
+def test_filter_and_list(drive):
+    cases = [case("a-1"), case("a-2"), case("b-1"), case("c-1")]
+    assert drive(cases, "--list", "--filter", "a-*", "--filter", "c*")[:2] == (0, "a-1\na-2\nc-1\n")
+    assert list(drive(cases, "--filter", "b*")[2]) == [("b-1", "kiln")]
+
+
+@pytest.mark.parametrize(
+    "options", ["--filter=none", "-DSKIPPED", "--measure-ms=-1", "--json=no/such/folder.json"]
+)
+def test_wrong_usage(drive, options):
+    assert drive([case("tiny")], options) == (2, "", {})
+
+
+def test_relative_error_of_special_values():
+    def error(result, reference):
+        return relative_error(torch.tensor(result), torch.tensor(reference))
+
+    assert error([0.0, 0.0], [0.0, 0.0]) == 0
+    assert error([1.0, -math.inf, math.nan], [2.0, -math.inf, math.nan]) == 0.5
+    assert error([1.0, math.nan], [1.0, 1.0]) == math.inf
+    assert error([1.0, 1.0], [1.0, -math.inf]) == math.inf
+
+
+@pytest.mark.gpu
+def test_kiln_and_its_peers_are_timed(drive):
+    peers = {"torch": lambda x, y: torch.mul(x, 2, out=y), "allocating": lambda x, y: 2 * x}
+    large = case("large", 1 << 22, small=False, beside_copy=True, peers={**peers, "bad": refuse})
+    status, output, rows = drive([large], "--quick")
+    assert status == 1
+    assert not rows["large", "bad"]["passed"]
+    for name in ("kiln", *peers, "copy"):
+        assert len(rows["large", name]["samples_seconds"]) >= 5
+    assert torch.cuda.get_device_name() in output
