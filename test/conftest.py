@@ -9,8 +9,10 @@ import torch
 
 import kiln
 
+ROOT = Path(__file__).parents[1]
+os.environ["KILN_CACHE_DIR"] = str(ROOT / "build/cache")
 # For the drivers that tests start as processes.
-os.environ["PYTHONPATH"] = str(Path(kiln.__file__).parents[1])
+os.environ["PYTHONPATH"] = str(ROOT / "python")
 
 
 @dataclass(frozen=True)

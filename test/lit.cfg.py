@@ -18,6 +18,7 @@ config.test_exec_root = str(build / "lit")
 folders = [build / "bin", build / "tools", root / ".venv/bin", os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, folders))
 config.environment["PYTHONPATH"] = str(root / "python")
+config.environment["KILN_CACHE_DIR"] = str(build / "cache")
 config.substitutions.append(("%examples", str(root / "examples")))
 
 if Path("/dev/nvidiactl").exists():
