@@ -72,12 +72,15 @@ public:
     std::set<size_t> missing;
     for (size_t i = 0; i < symbols.size(); ++i)
       if (isMissing(bound[i]) && !symbols[i].isTensor() && isNeeded(symbols[i]))
-        addCauses(i, missing);
+        addWithCauses(i, missing);
     if (missing.empty())
       return;
     std::vector<std::string_view> names;
     for (const size_t position : missing)
-      names.push_back(name(position));
+      if (!symbols[position].computedDefault)
+        names.push_back(name(position));
+    if (names.empty())
+      refuse("the default of '{}' depends on itself", name(*missing.begin()));
     refuse("nothing determines {}; give {} as in {}=VALUE", fmt::join(names, ", "),
            names.size() == 1 ? "it" : "each", names.front());
   }
@@ -270,17 +273,12 @@ private:
     return !isMissing(bound[position]);
   }
 
-  /// Adds what the caller must give for a position to get its value.
-  void addCauses(size_t position, std::set<size_t> &missing) const {
-    bool blocked = false;
-    if (const auto &formula = symbols[position].computedDefault)
+  /// Adds a position that has no value, and those for which its default waits.
+  void addWithCauses(size_t position, std::set<size_t> &missing) const {
+    const auto &formula = symbols[position].computedDefault;
+    if (isMissing(bound[position]) && missing.insert(position).second && formula)
       for (const size_t operand : formula->positions())
-        if (isMissing(bound[operand]) && !symbols[operand].computedDefault) {
-          missing.insert(operand);
-          blocked = true;
-        }
-    if (!blocked)
-      missing.insert(position);
+        addWithCauses(operand, missing);
   }
 
   /// As in "K is 64 from axis 1 of 'a'".
