@@ -1,0 +1,3 @@
+kiln_unit_test(simulator-test
+  copies_test.cpp hopper_test.cpp instructions_test.cpp matrix_test.cpp memory_test.cpp
+  LINK kiln-simulator)
