@@ -25,6 +25,7 @@ target_link_options(kiln PRIVATE
 set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 find_package(CLI11 REQUIRED)
+add_subdirectory(fuzz)
 add_executable(kiln-command command/build.cpp command/check.cpp command/main.cpp
   command/random.cpp command/run.cpp command/selection.cpp)
 target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)

@@ -1,0 +1,14 @@
+// Statements that compute a new value from those at hand.
+#pragma once
+
+#include "driver/fuzz/draft.h"
+
+namespace kiln::fuzz {
+
+/// Each writes one random statement of its kind, or nothing if the operands it picks will not do.
+void writeElementwise(Draft &draft);
+void writeAlongAxis(Draft &draft);
+void writeReshaping(Draft &draft);
+void writeDot(Draft &draft);
+
+} // namespace kiln::fuzz

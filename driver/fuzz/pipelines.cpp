@@ -1,0 +1,362 @@
+#include "driver/fuzz/pipelines.h"
+
+#include "driver/fuzz/accesses.h"
+#include "driver/fuzz/control.h"
+#include "driver/fuzz/expressions.h"
+
+namespace kiln::fuzz {
+namespace {
+
+using Role = Buffer::Role;
+using enum DType;
+
+/// Operands are whole numbers up to this, so that even the short fp8 accumulator is exact.
+constexpr int64_t operandBound = 2;
+/// Multiply-adds in one grid, which decide how long it takes to simulate.
+constexpr int64_t workLimit = 3'000'000;
+/// Elements in all accumulators, which have to fit in registers.
+constexpr int64_t accumulatorLimit = 128 * 256;
+/// What a stage hint may ask for on every target.
+constexpr int64_t sharedLimit = 96 << 10;
+
+Buffer &input(Draft &draft, DType type, const std::vector<Size> &extents,
+              int64_t bound = operandBound) {
+  return newTensor(draft, Role::Readable, type, extents, bound, /*plainChance=*/90);
+}
+
+/// Lowers the counts until they stay within the limit on work, or are all 1.
+void limitWork(Draft &draft, int64_t workPerStep, std::vector<int64_t *> counts) {
+  auto total = [&] {
+    int64_t steps = 1;
+    for (const int64_t *count : counts)
+      steps *= std::max<int64_t>(*count, 1);
+    return steps;
+  };
+  while (total() > 1 && total() * workPerStep > workLimit)
+    if (int64_t &count = *draft.random.elementOf(counts); count > 1)
+      --count;
+}
+
+int64_t anyTrips(Draft &draft) { return draft.random.oneOf({0, 1, 2, 2, 3, 3, 4, 5, 7, 10}); }
+
+Axis spans(Draft &draft, std::string_view prefix, int64_t width, int64_t steps, bool ofGrid) {
+  return {draft.newName(prefix), width, draft.size(extentFor(draft, width, steps)), ofGrid};
+}
+
+/// A loaded tile whose rows and columns are these spans, from a tensor that may be transposed.
+std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, Axis rows,
+                   Axis columns, bool transposed) {
+  Random &random = draft.random;
+  if (transposed)
+    std::swap(rows, columns);
+  if (rows.name != ":" && random.percent(8)) {
+    rows.name = fmt::format("{} + {}", count(draft, 9), rows.name);
+    rows.extent = draft.size(rows.extent.value + 16);
+  } else if (rows.name != ":" && random.percent(5)) {
+    rows.name = fmt::format("{}[{}]", input(draft, I32, {rows.extent}, rows.extent.value).name(),
+                            rows.name);
+  }
+  std::vector<Size> extents{rows.extent, columns.extent};
+  std::vector<std::string> subscripts{rows.name, columns.name};
+  if (batch && random.percent(85)) {
+    const int at = random.percent(75) ? 0 : 1;
+    extents.insert(extents.begin() + at, batch->extent);
+    subscripts.insert(subscripts.begin() + at, batch->name);
+  }
+  const DType stored =
+      bytesOf(type) == 2 && random.percent(6) ? random.oneOf({I8, E4M3, F32}) : type;
+  std::string text =
+      fmt::format("{}[{}]", input(draft, stored, extents).name(), fmt::join(subscripts, ", "));
+  if (random.percent(4))
+    text = fmt::format("load({}, fill=1)", text);
+  if (stored != type)
+    text = fmt::format("{}({})", nameOf(type), text);
+  else if (bytesOf(type) == 2 && random.percent(5))
+    text = fmt::format("abs({})", text);
+  return transposed ? text + ".T" : text;
+}
+
+/// A whole axis of constant extent.
+Axis whole(Draft &draft, int64_t width) { return {":", width, draft.constant(width)}; }
+
+/// The body of a loop, of which a flag in memory may skip some trips.
+void writeGuarded(Draft &draft, const Axis &inner, const std::function<void()> &body) {
+  if (draft.random.percent(75))
+    return body();
+  std::string flag = fmt::format("{}.start // {}", inner.name, inner.width);
+  std::vector<Size> extents{draft.size(inner.steps())};
+  // Programs that skip different trips cannot share their loads.
+  if (const Axis &outer = draft.random.elementOf(draft.context.axes); outer.ofGrid) {
+    flag +=
+        ", " + (outer.width ? fmt::format("{}.start // {}", outer.name, outer.width) : outer.name);
+    extents.push_back(draft.size(outer.steps()));
+  }
+  flag = fmt::format("{}[{}]", input(draft, I32, extents, 1).name(), flag);
+  if (draft.random.percent(40))
+    return draft.block(fmt::format("if {} != 0", flag), body);
+  draft.block(fmt::format("if {} == 0", flag),
+              [&] { draft.line("{}", draft.random.percent(85) ? "continue" : "break"); });
+  body();
+}
+
+/// A loop over the spans of `inner`, or over some of them.
+void writeInnerLoop(Draft &draft, const Axis &inner, int64_t bytesPerTrip,
+                    const std::function<void()> &body) {
+  Random &random = draft.random;
+  const std::string start =
+      random.percent(85)
+          ? "0"
+          : fmt::format("{} * {}", count(draft, 2), random.oneOf<int64_t>({inner.width, 8, 3}));
+  const std::string stop =
+      random.percent(75) ? inner.extent.text
+                         : fmt::format("{} - {} * {}", inner.extent.text, count(draft, 3),
+                                       random.oneOf<int64_t>({inner.width, inner.width / 2 + 1}));
+  const int64_t stages = random.between(1, 5);
+  const bool hinted = stages * bytesPerTrip <= sharedLimit && random.percent(30);
+  const std::string tiles =
+      fmt::format("tiles({}{}, {}{})", start == "0" ? "" : start + ", ", stop, inner.width,
+                  hinted ? fmt::format(", stages={}", stages) : "");
+  const std::string counter = draft.newName("j");
+  const std::string span =
+      fmt::format("{} = span({}, {}, {})", inner.name, counter, inner.width, stop);
+  auto loop = [&](const std::string &header, const std::vector<std::string> &opening) {
+    writeBlock(draft, header, [&] {
+      for (const std::string &line : opening)
+        draft.line("{}", line);
+      enter(draft, inner);
+      draft.context.repeats *= inner.steps();
+      writeGuarded(draft, inner, body);
+    });
+  };
+  if (random.percent(70)) {
+    loop(fmt::format("for {} in {}", inner.name,
+                     random.percent(15) ? "reversed(" + tiles + ")" : tiles),
+         {});
+  } else if (random.percent(75)) {
+    loop(fmt::format("for {} in range({}, {}, {})", counter, start, stop, inner.width), {span});
+  } else {
+    draft.line("{} = {}", counter, start);
+    loop(fmt::format("while {} < {}", counter, stop),
+         {span, fmt::format("{} += {}", counter, inner.width)});
+  }
+}
+
+/// Stores a product after a few more operations. `rows` and `columns` are its axes.
+void writeEpilogue(Draft &draft, Value value, const std::optional<Axis> &batch, const Axis &rows,
+                   const Axis &columns) {
+  Random &random = draft.random;
+  if (elementsOf(value.shape) <= 4096 && random.percent(35)) {
+    draft.define(value);
+    writeStatements(draft, random.between(1, 4));
+    return;
+  }
+  if (value.range.isExact() && random.percent(35)) {
+    const std::string term =
+        random.percent(50)
+            ? fmt::format("{}[{}][None, :]", input(draft, value.type, {columns.extent}).name(),
+                          columns.name)
+            : fmt::format("{}({})", nameOf(value.type),
+                          matrix(draft, F16, batch, rows, columns, random.percent(15)));
+    value.text =
+        fmt::format(fmt::runtime(random.oneOf({"({} + {})", "maximum({} - {}, 0)"})), value, term);
+    value.range = value.range + Range{operandBound};
+  }
+  if (value.range.isExact() && random.percent(12)) {
+    const size_t axis = random.below(2);
+    storeNew(draft,
+             {fmt::format("sum(i32({}), axis={})", value, axis), I64, {value.shape[1 - axis]}});
+  }
+
+  DType type = isFloat(value.type) ? random.oneOf({F32, F16, BF16, BF16})
+                                   : random.oneOf({I32, I32, I8, F32});
+  if (!tryCast(value, type))
+    type = value.type;
+  const bool transposed = random.percent(10);
+  const bool atomic = type == value.type && value.range.isExact() && random.percent(20);
+  std::vector<Axis> axes = transposed ? std::vector{columns, rows} : std::vector{rows, columns};
+  // Atomics add up the batch, as a split product does.
+  if (batch && !atomic)
+    axes.insert(axes.begin(), *batch);
+  std::vector<Size> extents;
+  std::vector<std::string> subscripts;
+  for (const Axis &axis : axes) {
+    extents.push_back(axis.extent);
+    subscripts.push_back(axis.name);
+  }
+  Buffer &output = newTensor(draft, Role::Shared, type, extents, smallBound, /*plainChance=*/85);
+  const Range stored = tryCast(value, type)->range;
+  output.range = atomic ? output.range + sumOf(stored, batch ? batch->steps() : 1)
+                        : either(output.range, stored);
+  output.inOut = output.inOut || atomic;
+  draft.line(fmt::runtime(atomic ? "atomic_add({}[{}], {}{})" : "{}[{}] = {}{}"), output.name(),
+             fmt::join(subscripts, ", "), value, transposed ? ".T" : "");
+}
+
+/// A grid over a batch, if there is one, and some spans, with enough warps for its accumulators.
+void writeProductGrid(Draft &draft, const std::optional<Axis> &batch, std::vector<Axis> axes,
+                      int64_t accumulated, const std::function<void()> &program) {
+  if (draft.random.percent(20))
+    std::ranges::reverse(axes);
+  if (batch)
+    axes.insert(axes.begin(), *batch);
+  constexpr int64_t perWarp = 32 * 128;
+  writeGrid(draft, axes, program, std::max<int64_t>(4, (accumulated + perWarp - 1) / perWarp));
+}
+
+std::optional<Axis> batchOf(Draft &draft, int64_t count) {
+  if (count == 0)
+    return std::nullopt;
+  return Axis{draft.newName("b"), 0, draft.size(count), /*ofGrid=*/true};
+}
+
+/// Writes `accumulator += product`, or something near it. Gives how much that may scale a product.
+double writeAccumulation(Draft &draft, const Value &accumulator, const std::string &product,
+                         const Axis &rows, const Axis &inner) {
+  if (draft.random.percent(82)) {
+    draft.line(fmt::runtime(draft.random.percent(80) ? "{0} += {1}" : "{0} = {1} + {0}"),
+               accumulator, product);
+  } else if (draft.random.percent(50)) {
+    draft.line(fmt::runtime(draft.random.oneOf(
+                   {"{0} = maximum({0}, {1})", "{0} = {1} - {0}", "{0} -= {1}"})),
+               accumulator, product);
+  } else {
+    const Buffer &scales = input(draft, accumulator.type, {rows.extent, draft.size(inner.steps())});
+    draft.line("{} += {} * {}[{}, {}.start // {}][:, None]", accumulator, product, scales.name(),
+               rows.name, inner.name, inner.width);
+    return operandBound;
+  }
+  return 1;
+}
+
+/// One step of an online softmax, from the scores `s` to the accumulator `acc`.
+void writeSoftmaxStep(Draft &draft, const std::string &values, DType type) {
+  draft.line("new_top = maximum(top, max(s, axis=1) * 0.125)");
+  draft.line("base = where(new_top == -inf, 0.0, new_top)");
+  draft.line("p = exp2(s * 0.125 - base[:, None])");
+  draft.line("decay = exp2(top - base)");
+  draft.line("total = total * decay + sum(p, axis=1)");
+  draft.line("acc = acc * decay[:, None] + dot({}(p), {})", nameOf(type), values);
+  draft.line("top = new_top");
+}
+
+} // namespace
+
+void writeMatmul(Draft &draft) {
+  Random &random = draft.random;
+  const DType type =
+      random.percent(75) ? random.oneOf({BF16, F16}) : random.oneOf({E4M3, E5M2, I8, U8, F32});
+  const auto height = random.weighted<int64_t>({{10, 64}, {6, 128}, {2, 192}, {1, 16}, {1, 32}});
+  const int64_t products = random.percent(15) ? 2 : 1;
+  const int64_t width =
+      std::min(accumulatorLimit / products / height / 8 * 8,
+               random.percent(60) ? random.oneOf<int64_t>({8, 16, 32, 64, 64, 128, 256})
+                                  : 8 * random.between(1, random.oneOf({12, 32})));
+  const int64_t depth =
+      type == F32 ? random.oneOf({8, 16, 32}) : random.oneOf({16, 32, 32, 48, 64, 64, 64, 96, 128});
+  int64_t down = random.between(1, 5), across = random.between(1, 3), trips = anyTrips(draft);
+  int64_t batches = random.oneOf({0, 0, 0, 1, 2, 3}), rounds = random.percent(10) ? 2 : 1;
+  limitWork(draft, products * height * width * depth * (type == F32 ? 4 : 1),
+            {&down, &down, &across, &across, &batches, &batches, &trips, &rounds});
+
+  const std::optional<Axis> batch = batchOf(draft, batches);
+  const Axis rows = spans(draft, "m", height, down, true),
+             columns = spans(draft, "n", width, across, true);
+  const Axis inner = spans(draft, "k", depth, trips, false);
+  const char *precision = type == F32 && random.percent(70)   ? ", precision=\"tf32\""
+                          : isFp8(type) && random.percent(40) ? ", precision=\"fast\""
+                                                              : "";
+  const DType sumType = isFloat(type) ? F32 : I32;
+  writeProductGrid(draft, batch, {rows, columns}, products * height * width, [&] {
+    std::vector<Value> sums;
+    for (int64_t i = 0; i < products; ++i) {
+      sums.push_back(
+          {draft.newName("acc"), sumType, {height, width}, {operandBound}, /*bare=*/true});
+      draft.line("{} = {}", sums.back(),
+                 random.percent(85)
+                     ? fmt::format("zeros({}, {}, {})", nameOf(sumType), height, width)
+                     : matrix(draft, sumType, batch, rows, columns, false));
+    }
+    auto trip = [&] {
+      const std::string left = draft.newName("a");
+      draft.line("{} = {}", left, matrix(draft, type, batch, rows, inner, random.percent(25)));
+      for (Value &sum : sums) {
+        const std::string right = matrix(draft, type, batch, inner, columns, random.percent(60));
+        const double scale = writeAccumulation(
+            draft, sum, fmt::format("dot({}, {}{})", left, right, precision), rows, inner);
+        sum.range.bound += scale * operandBound * operandBound * depth * trips * rounds;
+      }
+      if (height * width <= 4096 && random.percent(12))
+        storeNew(draft, Value{fmt::format("i32({})", sums[0]), I32, sums[0].shape});
+    };
+    auto loop = [&] {
+      writeInnerLoop(draft, inner, (height + products * width) * depth * bytesOf(type), trip);
+    };
+    if (rounds > 1)
+      writeBlock(draft,
+                 fmt::format("for {} in range({})", draft.newName("i"), draft.size(rounds).text),
+                 loop);
+    else
+      loop();
+    for (const Value &sum : sums)
+      writeEpilogue(draft, sum, batch, rows, columns);
+  });
+}
+
+void writeAttention(Draft &draft) {
+  Random &random = draft.random;
+  const DType type = random.oneOf({BF16, F16});
+  const auto height = random.weighted<int64_t>({{10, 64}, {6, 128}, {1, 192}, {1, 16}});
+  const int64_t keyCount = random.oneOf({16, 32, 48, 64, 64, 80, 128, height == 192 ? 96 : 176});
+  const int64_t depth = random.oneOf({16, 32, 64, 64, 128});
+  const int64_t width = random.percent(70) ? depth : random.oneOf({8, 24, 32, 64, 96});
+  int64_t down = random.between(1, 4), batches = random.between(0, 3), trips = anyTrips(draft);
+  limitWork(draft, height * keyCount * (depth + width + 32),
+            {&down, &down, &batches, &batches, &trips});
+
+  const std::optional<Axis> batch = batchOf(draft, batches);
+  const Axis rows = spans(draft, "m", height, down, true),
+             keys = spans(draft, "n", keyCount, trips, false);
+  const Axis features = whole(draft, depth), columns = whole(draft, width);
+  const bool softmax = random.percent(55);
+  writeProductGrid(draft, batch, {rows}, height * (keyCount + width), [&] {
+    draft.line("query = {}", matrix(draft, type, batch, rows, features, random.percent(10)));
+    draft.line("acc = zeros(f32, {}, {})", height, width);
+    if (softmax) {
+      draft.line("top = full(f32, -inf, {})", height);
+      draft.line("total = zeros(f32, {})", height);
+    }
+    writeInnerLoop(draft, keys, keyCount * (depth + width) * bytesOf(type) + height * depth, [&] {
+      std::string seen = fmt::format("{}.valid[None, :]", keys.name);
+      if (random.percent(40))
+        seen += fmt::format(" & ({}[None, :] <= {}[:, None] + {})", keys.name, rows.name,
+                            random.between(-8, 64));
+      const std::string product = fmt::format(
+          "dot(query, {})", matrix(draft, type, batch, features, keys, random.percent(80)));
+      if (softmax || random.percent(50))
+        draft.line("s = where({}, {}, {})", seen, product, softmax ? "-inf" : "0.0");
+      else
+        draft.line("s = {}", product);
+      const std::string values = matrix(draft, type, batch, keys, columns, random.percent(20));
+      if (softmax)
+        writeSoftmaxStep(draft, values, type);
+      else
+        draft.line("acc += dot({}({}), {})", nameOf(type), random.oneOf({"s", "maximum(s, 0.0)"}),
+                   values);
+    });
+    // A weight is within an ulp of its type. Without a softmax, everything is whole and exact.
+    const double scores = operandBound * operandBound * depth;
+    const Value result = softmax ? Value{"(acc * where(total == 0, 0.0, 1.0 / total)[:, None])",
+                                         F32,
+                                         {height, width},
+                                         {operandBound, 1, operandBound / exactUpTo(type) + 1e-3},
+                                         /*bare=*/true}
+                                 : Value{"acc",
+                                         F32,
+                                         {height, width},
+                                         {scores * operandBound * keyCount * trips + 1},
+                                         /*bare=*/true};
+    writeEpilogue(draft, result, batch, rows, columns);
+  });
+}
+
+} // namespace kiln::fuzz
