@@ -242,11 +242,7 @@ void startStore(Warp &warp, unsigned lane, const Box &box) {
     // The hardware clips a store only to whole chunks.
     const Place to = locate(warp, self, Space::Global, chunk.global, 16);
     touch(to, writer);
-    if (const uint8_t *taint = std::find(from.taints, from.taints + 16, 1);
-        taint < from.taints + 16)
-      warp.fault(Fault::Uninitialised, self,
-                 "writes {} with a value from memory or a register never written",
-                 to.region->describe(to.address + (taint - from.taints)));
+    requireDefined(warp, lane, to, from.granuleTaint());
     moves.emplace_back(from.data, to.data);
   }
   queue.push([moves = std::move(moves)] {

@@ -44,7 +44,7 @@ public:
   /// The rest of a modifier that starts so.
   std::optional<std::string_view> takePrefixed(std::string_view prefix);
   /// Takes modifiers that mean nothing here.
-  void ignore(Words modifiers);
+  void ignore(Words ignored);
   void ignoreCacheHints();
   /// Whether the last modifier, which is the type of the sources, is a float.
   bool hasFloatType() const;

@@ -30,8 +30,8 @@ bool Region::containsOffset(size_t axis, uint64_t offset, unsigned size) const {
     return offset + size <= run;
   // More than one step can reach the offset only where steps interleave.
   const auto [extent, stride, reach] = axes[axis];
-  for (uint64_t step = std::min(offset / stride + 1, extent);
-       step-- > 0 && offset - step * stride < reach;)
+  for (auto step = static_cast<int64_t>(std::min(offset / stride, extent - 1));
+       step >= 0 && offset - step * stride < reach; --step)
     if (containsOffset(axis + 1, offset - step * stride, size))
       return true;
   return false;

@@ -113,7 +113,7 @@ const Simple *findSimple(std::string_view name) {
       {"clz", {1, {rows([](In x) { return x.bits() - std::bit_width(x.unsignedOf(x.a)); })}}},
       {"div", {2, {rows([](In x) { return divide(x, false); })}}},
       {"rem", {2, {rows([](In x) { return divide(x, true); })}}},
-      {"neg", {1, {rows([](In x) { return -x.a; })}}},
+      {"neg", {1, {rows([](In x) { return -x.a; }), bytes}}},
       {"abs", {1, {rows([](In x) { return x.less(x.a, 0) ? -x.a : x.a; })}}}};
   const auto found = table.find(name);
   return found == table.end() ? nullptr : &found->second;

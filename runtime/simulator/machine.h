@@ -135,6 +135,7 @@ struct Warp {
   const Row &defined(Reg reg, LaneMask active, std::string_view use);
   /// The same, for a value that is the same in all lanes.
   uint64_t uniform(Reg reg, LaneMask active, std::string_view use);
+  void requireAllLanes(LaneMask active) const;
 
   // What an instruction can do to the lanes that run it, other than let them go on.
   void jump(LaneMask active, uint32_t target);

@@ -14,8 +14,7 @@ struct MatrixMove {
   bool stores;
 
   void operator()(Warp &warp, LaneMask active) const {
-    if (active != allLanes)
-      warp.fault(Fault::Misuse, active, "needs all the lanes of its warp");
+    warp.requireAllLanes(active);
     std::array<Place, warpSize> rows;
     forEachPlace(warp, lowBits(8 * matrices.size()), address, 16,
                  [&](const Place &place, LaneMask lanes) {
@@ -64,8 +63,7 @@ void decodeMma(Decoder &d) {
   d.require(results.size() == 4 && addends.size() == 4 && left.size() == 2 * right.size() &&
             right.size() == shape.k * shape.b.bits / 128);
   d.emitAligned([=](Warp &warp, LaneMask active) {
-    if (active != allLanes)
-      warp.fault(Fault::Misuse, active, "needs all the lanes of its warp");
+    warp.requireAllLanes(active);
     Factor a(shape.a, 16), b(shape.b, 8);
     a.setFragment(warp, left);
     b.setFragment(warp, right);

@@ -96,6 +96,13 @@ void touch(const Place &place, const Actor &actor, bool harmless) {
       place.block->visitors[actor.access.agent + lane] = actor.access;
 }
 
+void requireDefined(Warp &warp, unsigned lane, const Place &place, ByteMask taint) {
+  if (place.region && (taint & lowBits(place.size)))
+    warp.fault(Fault::Uninitialised, laneBit(lane),
+               "writes {} with a value from memory or a register never written",
+               place.region->describe(place.address + std::countr_zero(taint)));
+}
+
 void fenceDevice(Warp &warp, LaneMask lanes) {
   const auto &released = warp.cluster.launch.released;
   const auto ours = released.find(warp.cluster.id);

@@ -45,6 +45,9 @@ struct Place {
     return flags * 0x0102040810204080 >> 56;
   }
 
+  /// The taint of a whole granule.
+  ByteMask granuleTaint() const { return part(0, 8).taint() | part(8, 8).taint() << 8; }
+
   void store(uint64_t bits, Taint taint) const {
     copyBytes(data, &bits);
     for (unsigned i = 0; taints && i < size; ++i)
@@ -65,6 +68,9 @@ Place locate(Warp &warp, LaneMask lanes, Space space, uint64_t address, unsigned
 
 /// Checks an access against earlier ones, and remembers it.
 void touch(const Place &place, const Actor &actor, bool harmless = false);
+
+/// Fails if tainted bytes are about to be written to global memory.
+void requireDefined(Warp &warp, unsigned lane, const Place &place, ByteMask taint);
 
 /// Calls `visit(place, lanes)` for each naturally aligned place that some lanes name.
 template <class Visit>

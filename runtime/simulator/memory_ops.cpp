@@ -62,13 +62,6 @@ struct Transfer {
   }
 };
 
-void requireDefined(Warp &warp, unsigned lane, const Place &place, Taint taint) {
-  if (place.region && (taint & lowBits(place.size)))
-    warp.fault(Fault::Uninitialised, laneBit(lane),
-               "writes {} with a value from memory or a register never written",
-               place.region->describe(place.address));
-}
-
 void decodeLoad(Decoder &d) {
   const std::vector<Reg> results = d.results(d.operand(0));
   const Transfer load(d, 1, results.size());

@@ -60,6 +60,7 @@ public:
       fail("cannot launch `{}` as {} blocks in clusters of {}", kernel.syntax.name, request.blocks,
            cluster);
     GlobalMemory nothing;
+    std::seed_seq seed{options.seed};
     Launch launch{kernel,
                   request.blocks,
                   cluster,
@@ -67,9 +68,8 @@ public:
                   sharedBytes,
                   pack(request.arguments),
                   request.watch ? static_cast<GlobalMemory &>(*request.watch) : nothing,
-                  constants};
-    std::seed_seq seed{options.seed};
-    launch.random.seed(seed);
+                  constants,
+                  std::minstd_rand(seed)};
     run(launch);
   }
 

@@ -180,6 +180,11 @@ uint64_t Warp::uniform(Reg reg, LaneMask active, std::string_view use) {
   return values[firstLane(active)];
 }
 
+void Warp::requireAllLanes(LaneMask active) const {
+  if (active != allLanes)
+    fault(Fault::Misuse, active, "needs all the lanes of its warp");
+}
+
 void Warp::raise(Fault kind, LaneMask culprits, fmt::string_view format,
                  fmt::format_args args) const {
   const Statement &statement = *instruction().statement;

@@ -70,8 +70,7 @@ struct SharedOperand {
       factor.setAcrossLines(line, k, chunk.data, 16);
     else
       factor.setAlongK(line, k, chunk.data, 16);
-    for (unsigned byte :
-         EachLane{LaneMask(chunk.part(0, 8).taint() | chunk.part(8, 8).taint() << 8)})
+    for (unsigned byte : EachLane{chunk.granuleTaint()})
       factor.tainted.set(transposed ? line + byte / 2 : line);
   }
 };
@@ -93,8 +92,7 @@ struct Wgmma {
   float scale = 1;
 
   void operator()(Warp &warp, LaneMask active) const {
-    if (active != allLanes)
-      warp.fault(Fault::Misuse, active, "needs all the lanes of its warp");
+    warp.requireAllLanes(active);
     claimRegisters(warp);
     Factor a(shape.a, 16), b(shape.b, shape.n);
     if (fragment.empty())

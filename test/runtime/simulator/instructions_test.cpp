@@ -119,7 +119,7 @@ TEST(Instructions, NarrowingAgreesWithTheLanguage) {
         {DType::BF16, "cvt.rn.bf16.f32 %h0, %r1;"},
         {DType::E4M3, "cvt.rn.satfinite.e4m3x2.f32 %h0, 0.0, %r1;"},
         {DType::E5M2, "cvt.rn.satfinite.e5m2x2.f32 %h0, 0.0, %r1;"}}) {
-    std::mt19937 random(1);
+    std::mt19937 random(static_cast<unsigned>(type));
     Harness harness;
     // Clearing low bits makes ties common.
     const HostTensor &in = harness.input("in", DType::F32, {count}, [&](int64_t) {
