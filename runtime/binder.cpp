@@ -55,7 +55,10 @@ public:
     if (given.size() > symbols.size())
       refuse("takes at most {} arguments, but got {}", symbols.size(), given.size());
     for (size_t i = 0; i < symbols.size(); ++i) {
-      bound.push_back(i < given.size() ? given[i] : Argument());
+      if (i < given.size() && !isMissing(given[i]))
+        bound.push_back(given[i]);
+      else
+        bound.push_back(std::monostate());
       if (!symbols[i].isTensor())
         takeValue(i);
     }

@@ -161,7 +161,7 @@ private:
   std::pmr::monotonic_buffer_resource arena{storage.data(), storage.size()};
   std::pmr::vector<Bits> slots{&arena};
   std::pmr::vector<TensorMap> maps{&arena};
-  std::pmr::vector<void *> addresses{&arena};
+  std::pmr::vector<void *> addresses{std::pmr::polymorphic_allocator<void *>(&arena)};
   std::pmr::vector<DeviceMemory> scratch{&arena};
   std::unique_ptr<MemoryWatch> watch;
 };

@@ -29,7 +29,8 @@ public:
   }
   InlineVector(std::initializer_list<T> values) : InlineVector(std::span<const T>(values)) {}
 
-  void push_back(const T &value) { // NOLINT(readability-identifier-naming)
+  template <class Value = T>
+  void push_back(const Value &value) { // NOLINT(readability-identifier-naming)
     assert(count < Capacity);
     std::construct_at(items + count++, value);
   }

@@ -87,6 +87,15 @@ std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
        signature.name, variants.size());
 }
 
+void raiseEarlierFailure(Device &device, Stream stream) {
+  if (!device.reports().hasFailure())
+    return;
+  // Programs that are still running would report the same failure again.
+  if (!device.isCapturing(stream))
+    device.waitFor(stream);
+  device.reports().raiseFailure();
+}
+
 } // namespace
 
 struct Module::State {
@@ -139,7 +148,7 @@ const Signature &Module::signature() const { return state->signature; }
 
 void Module::call(std::span<const Argument> arguments, Device &device, Stream stream,
                   const AllocateOutput &allocate) {
-  device.reports().raiseFailure();
+  raiseEarlierFailure(device, stream);
   Call call{state->signature, device, stream};
   state->binder.requireInputs(arguments);
   state->binder.bind(arguments, allocate, call.arguments);

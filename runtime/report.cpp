@@ -9,8 +9,6 @@
 namespace kiln {
 namespace {
 
-constexpr int failureWord = 0, claimedWord = 1, firstRecord = 2;
-
 size_t elementsOf(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>());
 }
@@ -118,11 +116,10 @@ void Reports::recordFailure(const Message &message) {
 }
 
 void Reports::raiseFailure() {
-  uint64_t *const report = words.load(std::memory_order_acquire);
-  if (!report || std::atomic_ref(report[failureWord]).load(std::memory_order_relaxed) == 0)
+  if (!hasFailure())
     return;
   const std::scoped_lock lock(mutex);
-  if (const uint64_t code = std::atomic_ref(report[failureWord]).exchange(0)) {
+  if (const uint64_t code = std::atomic_ref(words[failureWord]).exchange(0)) {
     const Message &message = messages.at(code - 1);
     const std::string &text = message.text.front();
     fail("{}: error: assertion failed{}{}", message.where, text.empty() ? "" : ": ", text);

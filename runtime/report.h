@@ -35,6 +35,10 @@ public:
   /// Sends each printed line, without its newline, to `sink`. An empty one means standard output.
   void redirectPrints(std::function<void(const std::string &)> sink);
 
+  bool hasFailure() const {
+    uint64_t *const report = words.load(std::memory_order_acquire);
+    return report && std::atomic_ref(report[failureWord]).load(std::memory_order_relaxed) != 0;
+  }
   /// Throws if an `assert` has failed since the last time it threw.
   void raiseFailure();
   /// Calls `run`, which leaves no program that prints running, then shows what has been printed.
@@ -42,6 +46,8 @@ public:
   void showPrintsAfter(const std::function<void()> &run);
 
 private:
+  static constexpr int failureWord = 0, claimedWord = 1, firstRecord = 2;
+
   void drainPrints();
   void show(const std::string &line);
 

@@ -2,6 +2,7 @@
 #include "runtime/executor.h"
 #include "test/runtime/helpers.h"
 
+#include <memory_resource>
 #include <numeric>
 #include <thread>
 
@@ -135,7 +136,9 @@ TEST_F(ModuleTest, ARepeatedCallAllocatesNothing) {
   const std::vector<Argument> arguments = {view(0, 8), view(0, 8)};
   inPlace.call(arguments, device);
   const size_t before = allocations;
-  inPlace.call(arguments, device);
+  auto *heap = std::pmr::set_default_resource(std::pmr::null_memory_resource());
+  EXPECT_NO_THROW(inPlace.call(arguments, device));
+  std::pmr::set_default_resource(heap);
   EXPECT_EQ(allocations, before);
 }
 
@@ -255,7 +258,7 @@ TEST_F(ReportTest, AFailedAssertIsRaisedOnceByWhatComesNext) {
   run(module, 2);
   EXPECT_EQ(errorOf([&] { device.synchronize(); }), expected);
   device.synchronize();
-  EXPECT_THAT(device.log, IsEmpty());
+  EXPECT_THAT(device.log, ElementsAre("wait"));
 }
 
 TEST_F(ReportTest, PrintsAppearAfterTheCallOrElseAtSynchronize) {
