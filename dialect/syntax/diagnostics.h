@@ -31,4 +31,8 @@ private:
   mlir::ScopedDiagnosticHandler handler;
 };
 
+/// A message at a location, followed by a note for each call that the location was inlined through.
+std::string render(const Diagnostics::Sources &sources, mlir::Location location,
+                   std::string_view message);
+
 } // namespace kiln::syntax
