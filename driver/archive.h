@@ -5,7 +5,6 @@
 
 #include "runtime/error.h"
 
-#include <cstring>
 #include <ranges>
 #include <string>
 #include <variant>
@@ -72,7 +71,7 @@ T read(std::string_view &bytes) {
   if constexpr (Number<T>) {
     if (bytes.size() < sizeof value)
       fail("the archive is truncated");
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char *>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
   } else if constexpr (Choice<T>) {
     value = readAlternative<T>(bytes, read<size_t>(bytes));

@@ -10,7 +10,7 @@ namespace kiln::driver {
 /// Builds the IR at once. `emit` and `variant` then transform it, so only one may be called.
 class Compilation {
 public:
-  Compilation(const Source &source, std::string_view kernel, Guard guard);
+  Compilation(const Source &source, std::string_view name, Guard wanted);
 
   tile::KernelOp kernel() const;
   /// Whether the IR is already in the `sched` dialect.

@@ -333,8 +333,8 @@ void Binder::resolve(size_t position) {
   Symbol &symbol = symbols[position];
   symbol.parameter = &parameter;
   if (const auto *type = std::get_if<std::string>(&parameter.element)) {
-    symbol.typeParameter = positionOf(signature, *type).value();
-    symbols[*symbol.typeParameter].users.push_back(position);
+    symbol.typeParameter = positionOf(signature, *type);
+    symbols[symbol.typeParameter.value()].users.push_back(position);
   }
   for (const SizeExpr &extent : parameter.shape) {
     for (const size_t named : symbol.shape.emplace_back(extent, signature).positions()) {

@@ -30,7 +30,7 @@ public:
   InlineVector(std::initializer_list<T> values) : InlineVector(std::span<const T>(values)) {}
 
   template <class Value = T>
-  void push_back(const Value &value) { // NOLINT(readability-identifier-naming)
+  void push_back(const Value &value) {
     assert(count < Capacity);
     std::construct_at(items + count++, value);
   }
