@@ -34,7 +34,7 @@ std::string Compilation::print(bool withLocations) const {
 }
 
 void Compilation::schedule(Target target) {
-  if (!isScheduled() && failed(codegen::schedule(*module, target, guard.facts)))
+  if (failed(codegen::schedule(*module, target, guard.facts)))
     diagnostics.raise();
 }
 

@@ -82,12 +82,12 @@ void checkResults(const Selection &selection, const NamedTensors &results) {
 
 void run(const RunOptions &options) {
   Selection selection(options);
+  Device &device = driver::openDevice(
+      options.device ? *options.device : driver::defaultDeviceKind(), 0, options.target);
   NamedTensors tensors =
       options.input.empty() ? NamedTensors() : readInputs(options.input, selection);
   completeTensors(selection, tensors);
 
-  Device &device = driver::openDevice(
-      options.device ? *options.device : driver::defaultDeviceKind(), 0, options.target);
   const NamedTensors results = execute(selection, device);
   fmt::print("{} ran on {}\n", selection.signature.name, device.name());
   for (const auto &[name, tensor] : results)
