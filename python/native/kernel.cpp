@@ -126,6 +126,9 @@ private:
     PyObject *value = values[position];
     if (std::optional<Argument> builtin = builtinOf(value)) {
       arguments[position] = *builtin;
+      if (PyUnicode_Check(value) && isKind(position, Parameter::Kind::Type))
+        if (std::optional<DType> type = parseDType(textOf(value)))
+          arguments[position] = *type;
       return true;
     }
     const DLPackExchangeAPI *exchange = exchangeOf(value);
