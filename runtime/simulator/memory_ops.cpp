@@ -169,6 +169,11 @@ uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint6
   return old;
 }
 
+void touchAtomically(Warp &warp, LaneMask lanes, const Place &place) {
+  touch(place, {warp, lanes, {.strong = true}});
+  touch(place, {warp, lanes, {.writes = true, .strong = true}});
+}
+
 struct Atomic {
   Transfer transfer;
   Update update;
@@ -178,15 +183,52 @@ struct Atomic {
 
   void operator()(Warp &warp, LaneMask active) const {
     const auto apply = [&](const Place &place, LaneMask lanes) {
-      touch(place, {warp, lanes, {.strong = true}});
-      touch(place, {warp, lanes, {.writes = true, .strong = true}});
+      touchAtomically(warp, lanes, place);
       for (unsigned lane : EachLane{lanes})
         for (size_t i = 0; i < operands.size(); ++i)
           applyTo(warp, lane, transfer.element(place, i), i);
     };
     transfer.semantics.around(warp, active, [&] {
-      forEachPlace(warp, active, transfer.address, transfer.bytes(), apply);
+      LaneMask whole = active;
+      for (unsigned lane : EachLane{update == Update::Cas ? active : 0})
+        if (swapsBytes(warp, lane)) {
+          swapBytes(warp, lane);
+          whole &= ~laneBit(lane);
+        }
+      forEachPlace(warp, whole, transfer.address, transfer.bytes(), apply);
     });
+  }
+
+  /// There are no atomics on bytes, so those swap the word around the element.
+  bool swapsBytes(Warp &warp, unsigned lane) const {
+    if (transfer.address.space != Space::Global || transfer.bytes() != 4 || results.empty())
+      return false;
+    const uint64_t address = addressIn(warp, lane, transfer.address);
+    for (unsigned byte = 0; byte < 4; ++byte)
+      if (const Region *region = warp.cluster.launch.memory.find(address + byte, 1))
+        return bytesOf(region->tensor.type) == 1;
+    return false;
+  }
+
+  /// Touches only the bytes that it would change: the others may lie outside the tensor, be
+  /// unwritten, or belong to another program.
+  void swapBytes(Warp &warp, unsigned lane) const {
+    const LaneMask self = laneBit(lane);
+    const uint64_t address = addressIn(warp, lane, transfer.address);
+    checkAlignment(warp, self, address, 4);
+    const uint32_t expected = warp.defined(operands[0], self, "operand")[lane];
+    const uint32_t desired = warp.defined(replacement, self, "operand")[lane];
+    uint32_t old = 0;
+    std::memcpy(&old, reinterpret_cast<const void *>(address), sizeof old);
+    for (unsigned byte = 0; byte < 4; ++byte) {
+      if (uint8_t((expected ^ desired) >> 8 * byte) == 0)
+        continue;
+      const Place place = locate(warp, self, Space::Global, address + byte, 1);
+      touchAtomically(warp, self, place);
+      if (old == expected)
+        place.store(desired >> 8 * byte, 0);
+    }
+    warp[results[0]].set(lane, old);
   }
 
   void applyTo(Warp &warp, unsigned lane, const Place &place, size_t index) const {

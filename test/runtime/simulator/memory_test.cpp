@@ -145,6 +145,24 @@ TEST(GlobalRaces, AtomicsRaceOnlyWithPlainAccesses) {
               reports("race on global memory"));
 }
 
+// The word holds the three bytes of a tensor, of which only the second is ever written.
+TEST(ByteAtomics, TouchOnlyWhatTheyChange) {
+  const auto swap = [](uint32_t desired) {
+    Harness harness;
+    const HostTensor &bytes = harness.output("bytes", DType::U8, {3});
+    harness.pass(bytes);
+    const std::string report =
+        harness.run(fmt::format("st.global.b8 [%a0+1], 5; atom.global.cas.b32 %r0, [%a0], 0, 0x700;"
+                                "atom.global.cas.b32 %r0, [%a0], %r0, {};",
+                                desired),
+                    {.threads = 1});
+    return report.empty() ? std::to_string(bytes.at(1)) : report;
+  };
+  EXPECT_EQ(swap(0x900), "9");
+  EXPECT_THAT(swap(0x501), reports("uninitialised value"));
+  EXPECT_THAT(swap(0x1000500), reports("out of bounds"));
+}
+
 /// Each of four blocks has its thread 1 write a word, and the last to arrive reads them all.
 std::string handOver(std::string_view arrive) {
   return fmt::format(
