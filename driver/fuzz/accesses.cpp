@@ -247,7 +247,7 @@ void makeScratch(Draft &draft, Buffer &buffer) {
   std::vector<std::string> extents, names;
   for (const Dimension &dimension : buffer.dimensions) {
     extents.push_back(dimension.extent.text);
-    names.push_back(draft.newName("i"));
+    names.push_back(draft.newName("j"));
   }
   const bool zeroed = elementsOf(buffer.argument.shape) > 1024 ||
                       elementsOf(buffer.argument.shape) > 16 * buffer.argument.shape.back() ||

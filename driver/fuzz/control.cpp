@@ -83,7 +83,7 @@ void writeLoop(Draft &draft, int64_t statements) {
   const int64_t trips = random.oneOf<int64_t>({0, 1, 2, 2, 3, 3, 3, mostTrips, mostTrips});
   const int64_t width =
       random.percent(45) ? anyWidth(draft, std::min<int64_t>(draft.tileLimit, 128)) : 0;
-  Axis axis{draft.newName(width ? "n" : "i"), width,
+  Axis axis{draft.newName(width ? "n" : "j"), width,
             draft.size(width ? extentFor(draft, width, trips) : trips)};
   const std::string stop = random.weighted<std::string>(
       {{3, axis.extent.text}, {1, std::to_string(axis.extent.value)}, {2, ""}});

@@ -293,7 +293,7 @@ void writeMatmul(Draft &draft) {
     };
     if (rounds > 1)
       writeBlock(draft,
-                 fmt::format("for {} in range({})", draft.newName("i"), draft.size(rounds).text),
+                 fmt::format("for {} in range({})", draft.newName("j"), draft.size(rounds).text),
                  loop);
     else
       loop();
