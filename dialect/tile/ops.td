@@ -1,3 +1,4 @@
+include "dialect/tile/enums.td"
 include "dialect/tile/tile.td"
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;

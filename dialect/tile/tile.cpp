@@ -102,9 +102,7 @@ Type tileType(ArrayRef<int64_t> shape, Type element) {
 OperandRange extentsOf(Value memory) { return memory.getDefiningOp()->getOperands(); }
 
 FactsAttr factsOf(Value memory) {
-  auto tensor = memory.getDefiningOp<TensorOp>();
-  FactsAttr facts =
-      tensor ? tensor.getFactsAttr() : memory.getDefiningOp<ScratchOp>().getFactsAttr();
+  auto facts = memory.getDefiningOp()->getAttrOfType<FactsAttr>("facts");
   return facts ? facts : FactsAttr::get(memory.getContext(), -1, false, false, false);
 }
 

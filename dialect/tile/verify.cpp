@@ -72,8 +72,9 @@ LogicalResult verifySubscripts(Access op) {
 
 LogicalResult verifyAccess(Access op, bool writes) {
   const MemoryType memory = op.getMemory().getType();
-  if (!isa_and_present<TensorOp, ScratchOp>(op.getMemory().getDefiningOp()))
-    return op.emitOpError("needs its tensor straight from a tile.tensor or tile.scratch");
+  Operation *definition = op.getMemory().getDefiningOp();
+  if (!definition || definition->getNumRegions() || isa<arith::SelectOp>(definition))
+    return op.emitOpError("needs a tensor that has not passed through control flow");
   const size_t count = op.getIndices().size();
   if (count != static_cast<size_t>(memory.getRank()) || op.getAxes().size() != count)
     return op.emitOpError() << "has " << count << " subscripts for rank " << memory.getRank();

@@ -1,0 +1,179 @@
+// TMA, the channels that it fills, and the tensor cores.
+
+def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
+  let summary = "Describes an aligned tensor to TMA";
+  let description = [{
+    Host code. One transfer moves a box of `rows` along tensor axis `row_axis` by `swizzle` bytes
+    along the unit axis.
+
+    ```mlir
+    %map = sched.tensor_map %a rows 128 on 0 swizzle 128 : <2, bf16>
+    ```
+  }];
+  let arguments = (ins Tile_Memory:$memory,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<256>]>:$rows,
+                       I64Attr:$row_axis, I64Attr:$swizzle);
+  let results = (outs Sched_Map:$result);
+  let assemblyFormat = "$memory `rows` $rows `on` $row_axis `swizzle` $swizzle attr-dict `:` type($memory)";
+  let hasVerifier = 1;
+}
+
+def Sched_FetchOp : Sched_Op<"fetch"> {
+  let summary = "A block of a tensor, brought to shared memory by TMA";
+  let description = [{
+    `corner` is its first element, and its rows run along tensor axis `row_axis`. Whatever lies
+    outside the tensor is zero. `shares` is the size of the clusters whose blocks all fetch this
+    same block. Becomes a copy through a channel before it is emitted.
+
+    ```mlir
+    %b = sched.fetch %a[%m, %k] rows on 0 : <2, bf16> to !buffer
+    ```
+  }];
+  let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory, Variadic<I64>:$corner,
+                       I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
+                       DefaultValuedAttr<I64Attr, "1">:$shares);
+  let results = (outs Sched_Buffer:$result);
+  let assemblyFormat = [{
+    $memory `` `[` $corner `]` `rows` `on` $row_axis attr-dict `:` type($memory) `to` qualified(type($result))
+  }];
+}
+
+def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
+  let summary = "A ring of slots that one role fills and another drains, in order";
+  let description = [{
+    A slot is free again once each reading warp has released it; with `by_warpgroup`, for slots
+    that only wgmma reads, once each warpgroup has. A `multicast` channel waits for the readers of
+    the whole cluster. Memory planning may lower `stages` if it is `flexible`, and sets `offset`.
+
+    ```mlir
+    %c = sched.channel stages 4 attributes {by_warpgroup, multicast} : !sched.channel<!buffer, !buffer1>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$stages, UnitAttr:$flexible,
+                       UnitAttr:$by_warpgroup, UnitAttr:$multicast, OptionalAttr<I64Attr>:$offset,
+                       OptionalAttr<I64Attr>:$barriers);
+  let results = (outs Sched_Channel:$result);
+  let assemblyFormat = "`stages` $stages attr-dict-with-keyword `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+class Sched_SlotOp<string mnemonic> : Sched_Op<mnemonic> {
+  let arguments = (ins Sched_Channel:$channel);
+  let results = (outs Variadic<Sched_Buffer>:$buffers);
+  let builders = [OpBuilder<(ins "::mlir::Value":$channel), [{
+    $_state.addOperands(channel);
+    for (BufferType type : ::llvm::cast<ChannelType>(channel.getType()).getBuffers())
+      $_state.addTypes(type);
+  }]>];
+  let assemblyFormat = "$channel attr-dict `:` custom<Slot>(type($channel), type($buffers))";
+  let hasVerifier = 1;
+}
+
+def Sched_AcquireOp : Sched_SlotOp<"acquire"> {
+  let summary = "Waits until the next slot is free, and gives its buffers";
+  let description = [{
+    For a `single` role. The slot is sent once a `sched.copy` has filled each buffer.
+
+    ```mlir
+    %a, %b = sched.acquire %c : !buffer, !buffer1
+    ```
+  }];
+}
+
+def Sched_CopyOp : Sched_Op<"copy"> {
+  let summary = "Starts filling an acquired buffer by TMA";
+  let description = [{
+    With `multicast`, the blocks of a cluster all ask for the same data, and each fetches a share
+    of it for all.
+
+    ```mlir
+    sched.copy multicast %map[%n, %k] to %b : !buffer1
+    ```
+  }];
+  let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, Sched_Buffer:$buffer,
+                       UnitAttr:$multicast);
+  let assemblyFormat = [{
+    (`multicast` $multicast^)? $map `` `[` $corner `]` `to` $buffer attr-dict `:` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_ReceiveOp : Sched_SlotOp<"receive"> {
+  let summary = "Waits until the next slot is full, and gives its buffers";
+  let description = "`%a, %b = sched.receive %c : !buffer, !buffer1`";
+}
+
+def Sched_ReleaseOp : Sched_Op<"release"> {
+  let summary = "Frees the oldest slot received, if more than `keep` are held";
+  let description = [{
+    `keep 1` in a loop frees the previous iteration's slot, and nothing the first time.
+
+    ```mlir
+    sched.release %c keep 1 : !sched.channel<!buffer>
+    ```
+  }];
+  let arguments = (ins Sched_Channel:$channel, ConfinedAttr<I64Attr, [IntNonNegative]>:$keep);
+  let assemblyFormat = "$channel `keep` $keep attr-dict `:` qualified(type($channel))";
+}
+
+def Sched_StoreBlockOp : Sched_Op<"store_block"> {
+  let summary = "Stores a tile in the accumulator layout by TMA";
+  let description = [{
+    Each warp passes its own rows, a box at a time, through two boxes of `staging` that are its
+    alone, so no warp waits for another. The writes may complete as late as the end of the launch.
+
+    ```mlir
+    sched.store_block %t, %map[%m, %n] through %s : tensor<128x256xbf16, #layout>, !buffer
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$value, Sched_Map:$map, Variadic<I64>:$corner,
+                       Sched_Buffer:$staging);
+  let assemblyFormat = [{
+    $value `,` $map `` `[` $corner `]` `through` $staging attr-dict `:` type($value) `,` qualified(type($staging))
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
+                                   DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A matrix product on a chosen unit";
+  let description = [{
+    `rhs` is a buffer; `lhs` is one too, or a tile of 16-bit floats in registers. The tensor cores
+    (`mma`, `wgmma`) give the accumulator layout, and take `f32` operands as tf32. If `accumulate`
+    is false the accumulator counts as zero.
+
+    `wgmma` only starts the product. Until a `sched.wait` has passed the result on, it may be used
+    as nothing but the accumulator of another `wgmma`, and the buffers are still being read.
+
+    ```mlir
+    %d = sched.dot wgmma %a, %b plus(%acc : !acc) if %later : !buffer, !buffer1 to !acc
+    ```
+  }];
+  let arguments = (ins Sched_Unit:$unit, AnyTypeOf<[Sched_Buffer, Tile_Tile]>:$lhs,
+                       Sched_Buffer:$rhs, Optional<Tile_Tile>:$accumulator,
+                       Optional<I1>:$accumulate, UnitAttr:$is_unsigned);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $unit (`unsigned` $is_unsigned^)? $lhs `,` $rhs
+    (`plus` `(` $accumulator^ `:` type($accumulator) `)`)? (`if` $accumulate^)? attr-dict
+    `:` type($lhs) `,` qualified(type($rhs)) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_WaitOp : Sched_Op<"wait"> {
+  let summary = "Waits until at most `pending` wgmma dots are unfinished";
+  let description = [{
+    Dots finish in order. The operands are results of finished dots, and are passed on.
+
+    ```mlir
+    %t = sched.wait pending 0 %d : tensor<128x256xf32, #layout>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending, Variadic<Tile_Tile>:$dots);
+  let results = (outs Variadic<Tile_Tile>:$finished);
+  let builders = [OpBuilder<(ins "int64_t":$pending, "::mlir::ValueRange":$dots),
+                            "build($_builder, $_state, dots.getTypes(), pending, dots);">];
+  let assemblyFormat = "`pending` $pending $dots attr-dict custom<PassedOn>(type($dots), type($finished))";
+  let hasVerifier = 1;
+}

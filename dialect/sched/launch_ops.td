@@ -1,0 +1,109 @@
+// Launches, and how their threads divide the work.
+
+def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArguments]> {
+  let summary = "Runs its body on every block of a one-dimensional grid";
+  let description = [{
+    `blocks` is a multiple of `cluster`. A `persistent` launch starts no more blocks than are
+    resident at once. Every tile inside has a layout over the warps of its role, or of the block.
+
+    ```mlir
+    sched.launch persistent %programs cluster %two warps 12 attributes {shared_bytes = 229440} { ... }
+    ```
+  }];
+  let arguments = (ins I64:$blocks, I64:$cluster,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
+                       UnitAttr:$persistent, OptionalAttr<I64Attr>:$shared_bytes);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = [{
+    (`persistent` $persistent^)? $blocks `cluster` $cluster `warps` $warps attr-dict-with-keyword
+    $body_region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Sched_RoleOp : Sched_Op<"role", [SingleBlock, NoTerminator, NoRegionArguments,
+                                     HasParent<"LaunchOp">]> {
+  let summary = "Code for some of a block's warps";
+  let description = [{
+    Roles end the body of a launch, take its warps in order and run concurrently. In a `single`
+    role one thread runs, so it has no tiles. `registers` is the number each thread keeps or
+    claims, and needs whole warpgroups.
+
+    ```mlir
+    sched.role single warps 4 registers 40 { ... }
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$warps, UnitAttr:$single,
+                       OptionalAttr<I64Attr>:$registers);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = [{
+    (`single` $single^)? `warps` $warps (`registers` $registers^)? attr-dict-with-keyword $body_region
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_BlockIndexOp : Sched_Op<"block_index", [Pure]> {
+  let summary = "The number of this block";
+  let description = "`%b = sched.block_index`";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Sched_BlockCountOp : Sched_Op<"block_count", [Pure]> {
+  let summary = "How many blocks were started";
+  let description = "`%n = sched.block_count`";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Sched_ProgramOp : Sched_Op<"program", [Pure]> {
+  let summary = "The point of a grid that a program number stands for";
+  let description = [{
+    Numbers run through the grid with the last axis fastest, with two refinements. Neighbours along
+    `cluster_axis`, whose count the launch's cluster size divides, get consecutive numbers. With
+    `band`, the last two axes are walked in bands of that many rows, column by column, so that
+    programs that run together share both rows and columns in L2.
+
+    ```mlir
+    %m, %n = sched.program %p in (%rows, %columns) {band = 16, cluster_axis = 0} : i64, i64
+    ```
+  }];
+  let arguments = (ins I64:$number, Variadic<I64>:$counts, OptionalAttr<I64Attr>:$cluster_axis,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$band);
+  let results = (outs Variadic<I64>:$indices);
+  let assemblyFormat = "$number `in` ` ` `(` $counts `)` attr-dict `:` type($indices)";
+  let hasVerifier = 1;
+}
+
+def Sched_ReportOp : Sched_Op<"report"> {
+  let summary = "The buffer through which programs report to the host";
+  let description = [{
+    Host code. Each of `messages` is a location, the pieces of a text, and the types of the values
+    between them. Message `i` has the code `first + i`. With `prints`, some are not asserts.
+
+    ```mlir
+    %buffer, %first = sched.report[%words] [[loc("k.tile":4:9), ["negative length"], []]] : <1, ui64>
+    ```
+  }];
+  let arguments = (ins I64:$words, ArrayAttr:$messages, UnitAttr:$prints);
+  let results = (outs Tile_Memory:$buffer, I64:$first);
+  let assemblyFormat = "`[` $words `]` $messages attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Sched_BarrierOp : Sched_Op<"barrier"> {
+  let summary = "Waits for all threads of the role, or of the block";
+  let description = [{
+    Orders their earlier accesses before their later ones. With `proxy`, their earlier writes to
+    shared memory also become visible to wgmma. `sched.barrier proxy`
+  }];
+  let arguments = (ins UnitAttr:$proxy);
+  let assemblyFormat = "(`proxy` $proxy^)? attr-dict";
+}
+
+def Sched_UndefinedOp : Sched_Op<"undefined", [Pure]> {
+  let summary = "A value that is never looked at";
+  let description = "`%t = sched.undefined : tensor<128x256xf32, #layout>`";
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}

@@ -1,0 +1,162 @@
+#include "dialect/sched/layout_rules.h"
+
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+using namespace mlir;
+using namespace kiln::layout;
+
+namespace kiln::sched {
+namespace {
+
+bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+SmallVector<int64_t> axesFrom(int64_t first, int64_t count) {
+  return llvm::to_vector(llvm::seq(first, first + count));
+}
+
+Layout broadcastSource(tile::BroadcastOp op, const Layout &result) {
+  SmallVector<int64_t> axes(op.getAxes());
+  for (auto [axis, extent] : llvm::zip(axes, tile::shapeOf(op.getSource())))
+    axis = extent == 1 ? noAxis : axis;
+  return result.select(axes);
+}
+
+std::optional<Layout> accessOperand(tile::Access access, OpOperand &operand, const Layout &layout) {
+  const unsigned index = operand.getOperandNumber() - access.getIndices().getBeginOperandIndex();
+  if (index >= access.getIndices().size())
+    return layout;
+  return layout.select(axesFrom(access.getAxes()[index], std::ssize(shapeOf(operand.get()))));
+}
+
+/// A left operand in registers is laid out as an accumulator of its shape would be, with the
+/// warps that share its rows as replicas.
+Layout dotOperand(DotOp dot, const Layout &result) {
+  return Layout::accumulator(shapeOf(dot.getLhs()), result.count(Owner::Warp, 0), 1,
+                             result.count(Owner::Warp));
+}
+
+LogicalResult verifyEncoding(Operation *op, Value value) {
+  auto tensor = dyn_cast<RankedTensorType>(value.getType());
+  if (!tensor)
+    return success();
+  if (auto role = op->getParentOfType<RoleOp>(); role && role.getSingle())
+    return op->emitOpError("has a tile in a role of a single thread");
+  auto encoding = dyn_cast_if_present<RegistersAttr>(tensor.getEncoding());
+  if (!encoding || encoding.getLayout().count(Owner::Warp) != warpsAt(op))
+    return op->emitOpError() << "needs a layout over " << warpsAt(op) << " warps on " << tensor;
+  return encoding.verifyEncoding(tensor.getShape(), tensor.getElementType(),
+                                 [&] { return op->emitOpError(); });
+}
+
+LogicalResult verifyLayout(Operation *op, Value value, const std::optional<Layout> &expected) {
+  if (!expected || !isTile(value) || layoutOf(value) == *expected)
+    return success();
+  return op->emitOpError() << "needs " << withLayout(value.getType(), *expected) << ", but got "
+                           << value.getType();
+}
+
+} // namespace
+
+std::optional<Layout> operandLayout(OpOperand &operand, const Layout &layout) {
+  Operation *op = operand.getOwner();
+  if (auto broadcast = dyn_cast<tile::BroadcastOp>(op))
+    return broadcastSource(broadcast, layout);
+  if (auto permute = dyn_cast<tile::PermuteOp>(op))
+    return layout.select(invertPermutationVector(permute.getOrder()));
+  if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
+    return layout.reshape(shapeOf(reshape.getResult()), shapeOf(reshape.getSource()));
+  if (auto access = dyn_cast<tile::Access>(op))
+    return accessOperand(access, operand, layout);
+  if (auto dot = dyn_cast<DotOp>(op))
+    return &operand == &dot.getLhsMutable() ? dotOperand(dot, layout) : layout;
+  if (auto scan = dyn_cast<ScanOp>(op); scan && &operand == &scan.getTotalsMutable())
+    return gatheredLayout(layout, scan.getAxis());
+  if (auto take = dyn_cast<tile::TakeOp>(op); take && &operand == &take.getIndexMutable())
+    return layout;
+  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, ScanOp, GatherOp, ReadOp>(op))
+    return layout;
+  return std::nullopt;
+}
+
+std::optional<Layout> resultLayout(Operation *op, const Layout &source) {
+  if (auto permute = dyn_cast<tile::PermuteOp>(op))
+    return source.select(permute.getOrder());
+  if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
+    return source.reshape(shapeOf(reshape.getSource()), shapeOf(reshape.getResult()));
+  if (auto fold = dyn_cast<FoldOp>(op))
+    return foldedLayout(source, fold.getAxis());
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
+    SmallVector<int64_t> kept = axesFrom(0, reduce.getSource().getType().getRank());
+    kept.erase(kept.begin() + reduce.getAxis());
+    return source.select(kept);
+  }
+  auto broadcast = dyn_cast<tile::BroadcastOp>(op);
+  if (!broadcast || ShapedType::getNumElements(shapeOf(broadcast.getSource())) !=
+                        broadcast.getType().getNumElements())
+    return std::nullopt;
+  SmallVector<int64_t> axes(broadcast.getType().getRank(), noAxis);
+  for (auto [from, to] : llvm::enumerate(broadcast.getAxes()))
+    axes[to] = static_cast<int64_t>(from);
+  const Layout result = source.select(axes);
+  return broadcastSource(broadcast, result) == source ? std::optional(result) : std::nullopt;
+}
+
+Layout foldedLayout(const Layout &source, int64_t axis) {
+  SmallVector<Digit> digits(source.digits());
+  for (Digit &digit : digits) {
+    if (digit.axis != axis)
+      continue;
+    const int64_t stride = std::exchange(digit.stride, 1);
+    for (const Digit &other : source.along(axis))
+      digit.stride *= other.owner == Owner::Warp && other.stride < stride ? other.size : 1;
+    digit.axis = digit.owner == Owner::Warp ? axis : noAxis;
+  }
+  return Layout(digits);
+}
+
+Layout gatheredLayout(const Layout &source, int64_t axis) {
+  SmallVector<Digit> digits(source.digits());
+  for (Digit &digit : digits)
+    digit.axis = digit.axis == axis ? noAxis : digit.axis;
+  digits.push_back({Owner::Register, source.count(Owner::Warp, axis), axis, 1});
+  return Layout(digits);
+}
+
+bool warpsHoldRanges(const Layout &layout, int64_t axis) {
+  return std::ranges::is_partitioned(layout.along(axis),
+                                     [](const Digit &d) { return d.owner != Owner::Warp; });
+}
+
+bool isAccumulator(const Layout &layout, Shape shape) {
+  return shape.size() == 2 &&
+         layout == Layout::accumulator(shape, layout.count(Owner::Warp, 0),
+                                       layout.count(Owner::Warp, 1), layout.count(Owner::Warp));
+}
+
+LogicalResult verifyLayouts(Operation *op) {
+  for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (failed(verifyEncoding(op, value)))
+      return failure();
+  if (isa<tile::ReduceOp, tile::ScanOp>(op) &&
+      layoutOf(op->getOperand(0))
+              .count(Owner::Warp, op->getAttrOfType<IntegerAttr>("axis").getInt()) > 1)
+    return op->emitOpError("runs along an axis that is spread over warps; sched.fold it first");
+  Value subject = op->getNumResults() == 1 ? op->getResult(0) : Value();
+  if (auto access = dyn_cast<tile::Access>(op))
+    subject = access.getTile();
+  if (!subject || !isTile(subject))
+    return success();
+  if (isa<tile::ReduceOp, tile::ReshapeOp, FoldOp>(op)) {
+    const std::optional<Layout> expected = resultLayout(op, layoutOf(op->getOperand(0)));
+    if (!expected)
+      return op->emitOpError() << "cannot stay in the registers of " << op->getOperand(0).getType();
+    return verifyLayout(op, subject, expected);
+  }
+  for (OpOperand &operand : op->getOpOperands())
+    if (isTile(operand.get()) &&
+        failed(verifyLayout(op, operand.get(), operandLayout(operand, layoutOf(subject)))))
+      return failure();
+  return success();
+}
+
+} // namespace kiln::sched

@@ -1,0 +1,35 @@
+// How the layouts of an op's operands and results must relate for it to need no exchange of
+// elements between threads. Layout assignment follows these rules, and launches verify them.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+#include <optional>
+
+namespace kiln::sched {
+
+/// The layout that a tile operand needs when its op works in `layout`, which is that of the op's
+/// result or of the tile it stores. Nothing if any layout will do, or if the op's rule is in
+/// `resultLayout`.
+std::optional<layout::Layout> operandLayout(mlir::OpOperand &operand, const layout::Layout &layout);
+
+/// The layout in which a reduction, permutation, reshape or broadcast leaves a source that has
+/// `source`. Nothing for other ops, and where the source does not decide it.
+std::optional<layout::Layout> resultLayout(mlir::Operation *op, const layout::Layout &source);
+
+/// The result of a `sched.fold` on `source`.
+layout::Layout foldedLayout(const layout::Layout &source, int64_t axis);
+
+/// The same, once every thread holds the results of all warps.
+layout::Layout gatheredLayout(const layout::Layout &source, int64_t axis);
+
+/// Whether each warp holds one unbroken range of the axis, as a scan needs.
+bool warpsHoldRanges(const layout::Layout &layout, int64_t axis);
+
+/// Whether a layout is `Layout::accumulator` for this shape, with any arrangement of warps.
+bool isAccumulator(const layout::Layout &layout, layout::Shape shape);
+
+/// Checks the layouts of the tiles that an op inside a launch takes and gives.
+mlir::LogicalResult verifyLayouts(mlir::Operation *op);
+
+} // namespace kiln::sched

@@ -1,0 +1,128 @@
+#include "dialect/sched/sched.h"
+
+#include "dialect/tile/scalar.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/DialectImplementation.h>
+
+using namespace mlir;
+
+namespace kiln::sched {
+namespace {
+
+ParseResult parseSlot(OpAsmParser &parser, Type &channel, SmallVectorImpl<Type> &types) {
+  SmallVector<BufferType> buffers;
+  if (parser.parseCommaSeparatedList([&] { return parser.parseType(buffers.emplace_back()); }))
+    return failure();
+  channel = ChannelType::get(parser.getContext(), buffers);
+  llvm::append_range(types, buffers);
+  return success();
+}
+
+void printSlot(OpAsmPrinter &printer, Operation *, Type, TypeRange buffers) { printer << buffers; }
+
+ParseResult parsePassedOn(OpAsmParser &parser, SmallVectorImpl<Type> &operands,
+                          SmallVectorImpl<Type> &results) {
+  if (parser.parseOptionalColonTypeList(operands))
+    return failure();
+  results = operands;
+  return success();
+}
+
+void printPassedOn(OpAsmPrinter &printer, Operation *, TypeRange operands, TypeRange) {
+  if (!operands.empty())
+    printer << ": " << operands;
+}
+
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Type type, raw_ostream &out) const override {
+    if (!isa<BufferType>(type))
+      return AliasResult::NoAlias;
+    out << "buffer";
+    return AliasResult::FinalAlias;
+  }
+};
+
+} // namespace
+} // namespace kiln::sched
+
+#include "dialect/sched/dialect.cpp.inc"
+#include "dialect/sched/enums.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialect/sched/types.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialect/sched/ops.cpp.inc"
+
+namespace kiln::sched {
+
+void SchedDialect::initialize() {
+  addTypes<BufferType, ChannelType, MapType>();
+  addInterfaces<Aliases>();
+  addOperations<
+#define GET_OP_LIST
+#include "dialect/sched/ops.cpp.inc"
+      >();
+}
+
+BufferType BufferType::holding(ArrayRef<int64_t> shape, Type element, int64_t inner,
+                               int64_t maxSwizzle) {
+  MLIRContext *context = element.getContext();
+  const auto tile = RankedTensorType::get(shape, element);
+  const int64_t rowBytes = shape[inner] * bytesOf(tile::dtypeOf(element));
+  const int64_t swizzle = std::gcd(rowBytes, maxSwizzle);
+  const bool panels = swizzle >= 16 && tile.getNumElements() / shape[inner] % 8 == 0;
+  return get(context, tile, layout::SharedAttr::get(context, inner, panels ? swizzle : 0));
+}
+
+int64_t BufferType::getElementBytes() const { return bytesOf(tile::dtypeOf(getTile())); }
+
+int64_t BufferType::getPanelWidth() const {
+  return getSwizzle() ? getSwizzle() / getElementBytes() : getShape()[getInner()];
+}
+
+int64_t BufferType::getOffset(ArrayRef<int64_t> position) const {
+  int64_t row = 0;
+  for (int64_t axis = 0; axis < std::ssize(position); ++axis)
+    if (axis != getInner())
+      row = row * getShape()[axis] + position[axis];
+  const int64_t width = getPanelWidth(), column = position[getInner()];
+  const int64_t panel = getSwizzle() ? llvm::divideFloorSigned(column, width) : 0;
+  return ((panel * getRows() + row) * width + column - panel * width) * getElementBytes();
+}
+
+int64_t ChannelType::getOffset(size_t buffer) const {
+  uint64_t offset = 0;
+  for (const BufferType type : getBuffers().take_front(buffer))
+    offset += llvm::alignTo(type.getBytes(), 1024);
+  return static_cast<int64_t>(offset);
+}
+
+void DotOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (isa<BufferType>(getLhs().getType()))
+    effects.emplace_back(MemoryEffects::Read::get(), &getLhsMutable());
+  effects.emplace_back(MemoryEffects::Read::get(), &getRhsMutable());
+  // Waits count the dots in flight, so none may be dropped or merged.
+  if (getUnit() == Unit::Wgmma)
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+int64_t warpsAt(Operation *op) {
+  while (!isa<RoleOp, LaunchOp, tile::GridOp>(op))
+    op = op->getParentOp();
+  return op->getAttrOfType<IntegerAttr>("warps").getInt();
+}
+
+Value underlying(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ViewOp>())
+    buffer = view.getSource();
+  return buffer;
+}
+
+ArrayRef<int64_t> shapeOf(Value value) {
+  auto buffer = dyn_cast<BufferType>(value.getType());
+  return buffer ? buffer.getShape() : tile::shapeOf(value);
+}
+
+} // namespace kiln::sched

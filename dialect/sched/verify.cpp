@@ -1,0 +1,272 @@
+// The rules of each `sched` op that TableGen's constraints do not express.
+#include "dialect/sched/layout_rules.h"
+#include "dialect/sched/sched.h"
+#include "dialect/tile/scalar.h"
+
+using namespace mlir;
+using namespace kiln::layout;
+
+namespace kiln::sched {
+namespace {
+
+bool isPanelWidth(int64_t bytes) { return llvm::is_contained({16, 32, 64, 128}, bytes); }
+
+bool hasLayout(Value tile) {
+  return isa_and_present<RegistersAttr>(cast<RankedTensorType>(tile.getType()).getEncoding());
+}
+
+/// Checks that a tile and a buffer have the same axes and element type.
+LogicalResult verifyFits(Operation *op, Value value, BufferType buffer, size_t offsets) {
+  const size_t rank = std::max<size_t>(1, shapeOf(value).size());
+  if (rank != buffer.getShape().size() || offsets != rank ||
+      getElementTypeOrSelf(value) != buffer.getTile().getElementType())
+    return op->emitOpError() << "cannot pair " << value.getType() << " with " << buffer.getTile()
+                             << " through " << offsets << " offsets";
+  return success();
+}
+
+LogicalResult verifyIndexed(Operation *op, BufferType buffer, Value index, uint64_t axis) {
+  SmallVector<int64_t> shape(shapeOf(index));
+  if (axis < shape.size() && shape.size() == buffer.getShape().size())
+    shape[axis] = buffer.getShape()[axis];
+  if (axis >= shape.size() || shape != buffer.getShape())
+    return op->emitOpError() << "cannot index " << buffer.getTile() << " along axis " << axis
+                             << " by " << index.getType();
+  return success();
+}
+
+LogicalResult verifySlot(Operation *op, bool single) {
+  if (!llvm::equal(op->getResultTypes(),
+                   cast<ChannelType>(op->getOperand(0).getType()).getBuffers()))
+    return op->emitOpError("must give the buffers of its channel");
+  auto role = op->getParentOfType<RoleOp>();
+  if (!role || role.getSingle() != single || !op->getOperand(0).getDefiningOp<ChannelOp>())
+    return op->emitOpError() << "needs a sched.channel, and belongs in a role that is "
+                             << (single ? "single" : "not single");
+  return success();
+}
+
+/// Checks that the boxes of a map tile a buffer.
+LogicalResult verifyTransfer(Operation *op, Value map, size_t corner, BufferType buffer) {
+  auto source = map.getDefiningOp<TensorMapOp>();
+  if (!source)
+    return op->emitOpError("needs its map straight from a sched.tensor_map");
+  const tile::MemoryType memory = source.getMemory().getType();
+  if (static_cast<int64_t>(corner) != memory.getRank())
+    return op->emitOpError() << "has " << corner << " coordinates for rank " << memory.getRank();
+  if (buffer.getElementBytes() != bytesOf(tile::dtypeOf(memory)) ||
+      buffer.getSwizzle() != static_cast<int64_t>(source.getSwizzle()) ||
+      buffer.getRows() % source.getRows() != 0)
+    return op->emitOpError() << "cannot fill " << buffer << " with boxes of " << source.getRows()
+                             << " rows by " << source.getSwizzle() << " bytes of "
+                             << memory.getElement();
+  return success();
+}
+
+LogicalResult verifyWgmma(DotOp dot) {
+  const BufferType rhs = dot.getRhs().getType();
+  auto lhs = dyn_cast<BufferType>(dot.getLhs().getType());
+  if (rhs.getElementBytes() != 2 || rhs.getShape()[0] % 16 != 0 || !rhs.getSwizzle() ||
+      (lhs && !lhs.getSwizzle()))
+    return dot.emitOpError() << "needs swizzled 16-bit operands and an inner size that 16 "
+                             << "divides, but got " << dot.getLhs().getType() << " and " << rhs;
+  if (!hasLayout(dot))
+    return success();
+  const Layout layout = layoutOf(dot);
+  if (layout.count(Owner::Warp, 0) % warpgroupWarps != 0 || layout.isPadded(shapeOf(dot)))
+    return dot.emitOpError() << "needs whole warpgroups along the rows and no padding, but got "
+                             << dot.getType();
+  return success();
+}
+
+} // namespace
+
+LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 RankedTensorType tile, SharedAttr layout) {
+  const int64_t inner = layout.getInner(), swizzle = layout.getSwizzle();
+  if (!tile.hasStaticShape() || inner < 0 || inner >= tile.getRank() || !tile.getNumElements())
+    return emitError() << tile << " has no axis " << inner << " to keep contiguous";
+  const int64_t width = tile.getDimSize(inner);
+  if (swizzle && (!isPanelWidth(swizzle) || width * bytesOf(tile::dtypeOf(tile)) % swizzle != 0 ||
+                  tile.getNumElements() / width % 8 != 0))
+    return emitError() << tile << " does not divide into panels of 8 rows by " << swizzle
+                       << " bytes";
+  return success();
+}
+
+LogicalResult LaunchOp::verifyRegions() {
+  uint64_t warps = 0;
+  for (Operation &op : *getBody()) {
+    if (auto role = dyn_cast<RoleOp>(op))
+      warps += role.getWarps();
+    else if (warps)
+      return op.emitOpError("follows a role, but roles end a launch");
+  }
+  if (warps && warps != getWarps())
+    return emitOpError() << "has " << getWarps() << " warps, but its roles take " << warps;
+  return failure(getBody()
+                     ->walk([](Operation *op) { return WalkResult(verifyLayouts(op)); })
+                     .wasInterrupted());
+}
+
+LogicalResult RoleOp::verify() {
+  const std::optional<uint64_t> registers = getRegisters();
+  if (registers &&
+      (getWarps() % warpgroupWarps || *registers % 8 || *registers < 24 || *registers > 256))
+    return emitOpError() << "needs whole warpgroups and a multiple of 8 from 24 to 256 to set its "
+                         << "registers, but has " << getWarps() << " warps and " << *registers;
+  return success();
+}
+
+LogicalResult ProgramOp::verify() {
+  const size_t rank = getCounts().size();
+  if (getIndices().size() != rank || getClusterAxis().value_or(0) >= rank ||
+      (getBand() && rank < 2))
+    return emitOpError() << "has results or attributes that do not suit " << rank << " axes";
+  return success();
+}
+
+LogicalResult ReportOp::verify() {
+  for (const Attribute attribute : getMessages()) {
+    auto message = dyn_cast<ArrayAttr>(attribute);
+    const bool triple = message && message.size() == 3 && isa<LocationAttr>(message[0]);
+    auto text = triple ? dyn_cast<ArrayAttr>(message[1]) : ArrayAttr();
+    auto types = triple ? dyn_cast<ArrayAttr>(message[2]) : ArrayAttr();
+    if (!text || !types || text.size() != types.size() + 1 ||
+        !llvm::all_of(text, llvm::IsaPred<StringAttr>) ||
+        !llvm::all_of(types, llvm::IsaPred<TypeAttr>))
+      return emitOpError() << "needs a location, text and types, but got " << attribute;
+  }
+  return success();
+}
+
+LogicalResult ViewOp::verify() {
+  const BufferType from = getSource().getType(), to = getType();
+  if (from.getBytes() != to.getBytes() || from.getAlignment() < to.getAlignment())
+    return emitOpError() << "cannot see " << from << " as " << to;
+  return success();
+}
+
+LogicalResult WriteOp::verify() {
+  return verifyFits(*this, getValue(), getBuffer().getType(), getOffsets().size());
+}
+
+LogicalResult ReadOp::verify() {
+  if (getSteps().size() != getOffsets().size() || llvm::is_contained(getSteps(), 0))
+    return emitOpError() << "needs a step other than zero for each offset, but got [" << getSteps()
+                         << "]";
+  if (getOther() && getOther().getType() != getType())
+    return emitOpError() << "completes " << getType() << " from " << getOther().getType();
+  return verifyFits(*this, getResult(), getBuffer().getType(), getOffsets().size());
+}
+
+LogicalResult GatherOp::verify() {
+  if (shapeOf(getIndex()) != shapeOf(getResult()))
+    return emitOpError() << "gives " << getType() << " for " << getIndex().getType();
+  return failure(failed(verifyIndexed(*this, getBuffer().getType(), getIndex(), getAxis())) ||
+                 failed(verifyFits(*this, *this, getBuffer().getType(), shapeOf(*this).size())));
+}
+
+LogicalResult CountOp::verify() {
+  if (!getBuffer().getType().getTile().getElementType().isInteger(32))
+    return emitOpError() << "counts in i32, but got " << getBuffer().getType().getTile();
+  return verifyIndexed(*this, getBuffer().getType(), getIndex(), getAxis());
+}
+
+LogicalResult FoldOp::verify() {
+  SmallVector<int64_t> shape(shapeOf(getSource()));
+  if (!hasLayout(getSource()) || getAxis() >= shape.size())
+    return emitOpError() << "needs a tile with a layout and an axis " << getAxis();
+  shape[getAxis()] = layoutOf(getSource()).count(Owner::Warp, getAxis());
+  if (shape != shapeOf(getResult()))
+    return emitOpError() << "needs a result of shape [" << shape << "], but got " << getType();
+  return success();
+}
+
+LogicalResult ScanOp::verify() {
+  if (!hasLayout(getSource()) || getAxis() >= shapeOf(getSource()).size() ||
+      !warpsHoldRanges(layoutOf(getSource()), getAxis()))
+    return emitOpError() << "needs each warp to hold one range of axis " << getAxis();
+  return success();
+}
+
+LogicalResult TensorMapOp::verify() {
+  const tile::FactsAttr facts = tile::factsOf(getMemory());
+  const int64_t rank = getMemory().getType().getRank(), rowAxis = getRowAxisAttr().getInt();
+  if (!facts.getAligned() || !facts.getSmall() || rank > 5)
+    return emitOpError() << "needs an aligned, small tensor of at most 5 axes, but got " << facts;
+  if (rowAxis < 0 || rowAxis >= rank || rowAxis == facts.getUnitAxis() || getRows() % 8 != 0 ||
+      !isPanelWidth(getSwizzleAttr().getInt()))
+    return emitOpError() << "cannot move boxes of " << getRows() << " rows on axis " << rowAxis
+                         << " by " << getSwizzle() << " bytes";
+  return success();
+}
+
+LogicalResult ChannelOp::verify() {
+  llvm::SmallPtrSet<Operation *, 2> writers, readers;
+  for (Operation *user : getResult().getUsers())
+    (isa<AcquireOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
+  if (writers.size() != 1 || readers.size() != 1 || readers.contains(nullptr))
+    return emitOpError() << "joins one role to one other, but " << writers.size() << " fill it and "
+                         << readers.size() << " drain it";
+  return success();
+}
+
+LogicalResult AcquireOp::verify() { return verifySlot(*this, /*single=*/true); }
+
+LogicalResult ReceiveOp::verify() { return verifySlot(*this, /*single=*/false); }
+
+LogicalResult CopyOp::verify() {
+  auto slot = getBuffer().getDefiningOp<AcquireOp>();
+  if (!slot)
+    return emitOpError("needs its buffer straight from a sched.acquire");
+  if (getMulticast() && !slot.getChannel().getDefiningOp<ChannelOp>().getMulticast())
+    return emitOpError("can multicast only into a multicast channel");
+  return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer().getType());
+}
+
+LogicalResult StoreBlockOp::verify() {
+  const BufferType staging = getStaging().getType();
+  if (failed(verifyTransfer(*this, getMap(), getCorner().size(), staging)))
+    return failure();
+  if (!hasLayout(getValue()) || !isAccumulator(layoutOf(getValue()), shapeOf(getValue())))
+    return emitOpError() << "needs the accumulator layout, but got " << getValue().getType();
+  const Layout layout = layoutOf(getValue());
+  const int64_t columns = layout.extent(1) / layout.count(Owner::Warp, 1);
+  const SmallVector<int64_t> shape = {2 * warpRows * layout.count(Owner::Warp),
+                                      staging.getPanelWidth()};
+  if (layout.isPadded(shapeOf(getValue())) || layout.hasReplicas() ||
+      columns % staging.getPanelWidth() != 0 || staging.getShape() != ArrayRef(shape) ||
+      getMap().getDefiningOp<TensorMapOp>().getRows() != warpRows)
+    return emitOpError() << "needs two boxes of 16 rows for each warp, which tile the warp's part "
+                         << "of " << getValue().getType() << ", but got " << staging;
+  return success();
+}
+
+LogicalResult DotOp::verify() {
+  const ArrayRef<int64_t> a = shapeOf(getLhs()), b = shapeOf(getRhs()), c = shapeOf(getResult());
+  if (a.size() != 2 || b.size() != 2 || a[1] != b[0] || c != ArrayRef({a[0], b[1]}))
+    return emitOpError() << "cannot multiply [" << a << "] by [" << b << "] into [" << c << "]";
+  if (getAccumulator() ? getAccumulator().getType() != getType()
+                       : static_cast<bool>(getAccumulate()))
+    return emitOpError() << "needs an accumulator of type " << getType();
+  const DType type = tile::dtypeOf(getRhs().getType().getTile());
+  const bool half = type == DType::F16 || type == DType::BF16;
+  if (isa<RankedTensorType>(getLhs().getType()) && (getUnit() == Unit::Fma || !half || a[1] % 16))
+    return emitOpError() << "cannot take " << getLhs().getType() << " from registers";
+  if (getUnit() == Unit::Fma)
+    return success();
+  if (!half && type != DType::F32 && type != DType::I8)
+    return emitOpError() << "has no tensor-core form for " << nameOf(type);
+  if (hasLayout(*this) && !isAccumulator(layoutOf(*this), c))
+    return emitOpError() << "needs the accumulator layout, but got " << getType();
+  return getUnit() == Unit::Wgmma ? verifyWgmma(*this) : success();
+}
+
+LogicalResult WaitOp::verify() {
+  if (!llvm::equal(getDots().getTypes(), getFinished().getTypes()))
+    return emitOpError("must give what it takes");
+  return success();
+}
+
+} // namespace kiln::sched

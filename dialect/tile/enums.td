@@ -1,0 +1,28 @@
+#ifndef KILN_TILE_ENUMS_TD
+#define KILN_TILE_ENUMS_TD
+
+include "mlir/IR/EnumAttr.td"
+
+class Tile_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::kiln::tile";
+}
+
+def Tile_Mode : Tile_Enum<"Mode", "how a kernel uses a parameter", [
+  I32EnumAttrCase<"In", 0, "in">, I32EnumAttrCase<"Out", 1, "out">,
+  I32EnumAttrCase<"InOut", 2, "inout">]>;
+
+def Tile_Combiner : Tile_Enum<"Combiner", "how two elements combine", [
+  I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
+  I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"UMax", 3, "umax">,
+  I32EnumAttrCase<"UMin", 4, "umin">]>;
+
+def Tile_AtomicKind : Tile_Enum<"AtomicKind", "an atomic update", [
+  I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
+  I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"Cas", 3, "cas">]>;
+
+def Tile_Precision : Tile_Enum<"Precision", "what a dot may give up", [
+  I32EnumAttrCase<"Full", 0, "full">, I32EnumAttrCase<"Tf32", 1, "tf32">,
+  I32EnumAttrCase<"Fast", 2, "fast">]>;
+
+#endif
