@@ -1,0 +1,108 @@
+#include "passes/analysis/accesses.h"
+
+#include "dialect/tile/scalar.h"
+#include "passes/hardware.h"
+
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
+
+using namespace mlir;
+
+namespace kiln::passes {
+
+Run runOf(tile::Access access, const Integers &integers) {
+  const tile::FactsAttr facts = tile::factsOf(access.getMemory());
+  if (facts.getUnitAxis() < 0)
+    return {};
+  const tile::Subscript span = access.getSubscripts()[facts.getUnitAxis()];
+  if (!span.isSpan())
+    return {};
+  if (!facts.getAligned())
+    return {span.axis};
+  const int64_t widest = vectorBytes / bytesOf(tile::dtypeOf(access.getMemory().getType()));
+  const int64_t vector = std::gcd(std::gcd(widest, integers[span.index].alignment),
+                                  tile::shapeOf(access.getTile())[span.axis]);
+  const Value extent = tile::extentsOf(access.getMemory())[facts.getUnitAxis()];
+  return {span.axis, vector,
+          std::min(integers[span.stop].alignment, integers[extent].alignment) >= vector};
+}
+
+DenseSet<Value> writtenIn(Operation *scope) {
+  DenseSet<Value> written;
+  scope->walk([&](Operation *op) {
+    if (isa<tile::StoreOp, tile::AtomicOp>(op))
+      written.insert(cast<tile::Access>(op).getMemory());
+    if (auto store = dyn_cast<sched::StoreBlockOp>(op))
+      written.insert(store.getMap().getDefiningOp<sched::TensorMapOp>().getMemory());
+  });
+  return written;
+}
+
+bool stopsAtExtent(tile::Access access, size_t axis, const Integers &integers) {
+  const tile::Subscript span = access.getSubscripts()[axis];
+  const Value extent = tile::extentsOf(access.getMemory())[axis];
+  const int64_t size = tile::shapeOf(access.getTile())[span.axis];
+  const Bounds stop = integers[span.stop];
+  if (span.stop == extent || stop.low >= integers[extent].high ||
+      (stop.low >= size && stop.low - size >= integers[span.index].high))
+    return true;
+  auto sum = span.stop.getDefiningOp<arith::AddIOp>();
+  return sum && sum.getLhs() == span.index && integers[sum.getRhs()].low >= size;
+}
+
+bool haveSameOwners(tile::Access a, tile::Access b) {
+  const SmallVector<tile::Subscript> subscripts = a.getSubscripts();
+  if (subscripts != b.getSubscripts() || tile::shapeOf(a.getTile()) != tile::shapeOf(b.getTile()) ||
+      llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
+    return false;
+  // Every replica reads, but only the first writes.
+  const layout::Layout layout = layout::layoutOf(a.getTile());
+  return layout == layout::layoutOf(b.getTile()) &&
+         (!layout.hasReplicas() || (!isa<tile::LoadOp>(a) && !isa<tile::LoadOp>(b)));
+}
+
+bool advancesWith(tile::Access access, Operation *loop) {
+  auto counted = dyn_cast<scf::ForOp>(loop);
+  if (!counted)
+    return false;
+  const int64_t step = getConstantIntValue(counted.getStep()).value_or(1);
+  return llvm::any_of(access.getSubscripts(), [&](const tile::Subscript &subscript) {
+    return subscript.index == counted.getInductionVar() &&
+           (subscript.isPoint() || tile::shapeOf(access.getTile())[subscript.axis] <= step);
+  });
+}
+
+bool isProgramLoop(Operation *loop) {
+  auto counted = dyn_cast<scf::ForOp>(loop);
+  return counted && counted.getStep().getDefiningOp<sched::BlockCountOp>();
+}
+
+bool touchesOnce(tile::Access access) {
+  for (Operation *parent = access->getParentOp(); !isa<tile::GridOp, sched::LaunchOp>(parent);
+       parent = parent->getParentOp())
+    if (isa<scf::ForOp, scf::WhileOp>(parent) && !isProgramLoop(parent) &&
+        !advancesWith(access, parent))
+      return false;
+  return true;
+}
+
+SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> inPlacePairs(tile::KernelOp kernel) {
+  auto onlyUser = [](tile::TensorOp tensor) {
+    return tensor->hasOneUse() ? *tensor->user_begin() : nullptr;
+  };
+  SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> pairs;
+  for (auto output : kernel.getOps<tile::TensorOp>()) {
+    auto store = dyn_cast_if_present<tile::StoreOp>(onlyUser(output));
+    if (!store || store.getMask() || !touchesOnce(store) ||
+        store->getParentOfType<sched::LaunchOp>()->getParentOp() != kernel)
+      continue;
+    for (auto input : kernel.getOps<tile::TensorOp>()) {
+      auto load = dyn_cast_if_present<tile::LoadOp>(onlyUser(input));
+      if (load && input.getMode() == tile::Mode::In && load->getBlock() == store->getBlock() &&
+          load->isBeforeInBlock(store) && haveSameOwners(load, store))
+        pairs.emplace_back(input, output);
+    }
+  }
+  return pairs;
+}
+
+} // namespace kiln::passes

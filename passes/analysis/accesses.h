@@ -1,0 +1,43 @@
+// Questions about loads, stores and atomics.
+#pragma once
+
+#include "passes/analysis/integers.h"
+
+namespace kiln::passes {
+
+/// The direction in which an access is contiguous in memory.
+struct Run {
+  /// The tile axis that runs along the tensor's unit axis, or -1.
+  int64_t axis = -1;
+  /// The most elements, a power of two, that one aligned access can move along it.
+  int64_t vector = 1;
+  /// Whether such a vector is always wholly in bounds or wholly out.
+  bool evenEdge = true;
+};
+
+Run runOf(tile::Access access, const Integers &integers);
+
+/// The tensors that something inside `scope` writes.
+llvm::DenseSet<mlir::Value> writtenIn(mlir::Operation *scope);
+
+/// Whether a span's own stop cuts off nothing that the tensor's extent would not.
+bool stopsAtExtent(tile::Access access, size_t axis, const Integers &integers);
+
+/// Whether each element that both touch is touched by one thread, the same in both. They must
+/// have layouts, and run with the same values of their subscripts.
+bool haveSameOwners(tile::Access a, tile::Access b);
+
+/// Whether different iterations of a loop touch different elements through an access.
+bool advancesWith(tile::Access access, mlir::Operation *loop);
+
+/// Whether this is the loop in which a persistent block goes from program to program.
+bool isProgramLoop(mlir::Operation *loop);
+
+/// Whether no element is touched twice through an access by one program.
+bool touchesOnce(tile::Access access);
+
+/// The pairs of an input and a written tensor that may be the same view, because each element is
+/// read only by the thread that then writes it.
+llvm::SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> inPlacePairs(tile::KernelOp kernel);
+
+} // namespace kiln::passes

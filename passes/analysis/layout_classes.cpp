@@ -1,0 +1,151 @@
+#include "passes/analysis/layout_classes.h"
+
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/slice.h"
+#include "passes/rewriting.h"
+#include "passes/tensor_cores.h"
+
+using namespace mlir;
+using namespace kiln::layout;
+
+namespace kiln::passes {
+namespace {
+
+bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+int64_t sizeOf(Value value) { return ShapedType::getNumElements(tile::shapeOf(value)); }
+
+bool isRecomputable(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp>(op);
+}
+
+} // namespace
+
+LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
+    : integers(integers), warps(sched::warpsAt(grid)) {
+  const SmallVector<Operation *> ops = collect<Operation *>(grid);
+  for (Operation *op : ops) {
+    if (isRecomputable(op) && isTile(op->getResult(0)) &&
+        llvm::all_of(op->getOperands(), [&](Value v) { return !isTile(v) || isFree(v); })) {
+      free.insert(op->getResult(0));
+      continue;
+    }
+    llvm::append_range(tiles, llvm::make_filter_range(op->getResults(), isTile));
+    for (Region &region : op->getRegions())
+      llvm::append_range(tiles, llvm::make_filter_range(region.getArguments(), isTile));
+  }
+  for (const Value tile : tiles) {
+    classes.insert(tile);
+    for (OpOperand *operand : incoming(tile))
+      join(tile, operand->get());
+  }
+  for (Operation *op : ops)
+    group(op);
+
+  SmallVector<sched::DotOp> dots = collect<sched::DotOp>(grid);
+  llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() == sched::Unit::Fma; });
+  chainsDots = llvm::any_of(dots, [](sched::DotOp dot) { return isTile(dot.getLhs()); });
+  for (const sched::DotOp dot : dots)
+    choose(dot->getResult(0), ofDot(dot));
+  for (sched::DotOp dot : dots)
+    choose(dot.getLhs(), *sched::operandLayout(dot.getLhsMutable(), ofDot(dot)));
+  chooseRest(grid);
+}
+
+const Layout &LayoutClasses::operator[](Value value) const {
+  return chosen.at(classes.getLeaderValue(value));
+}
+
+Layout LayoutClasses::ofDot(sched::DotOp dot) const {
+  const Shape shape = tile::shapeOf(dot);
+  return dot.getUnit() == sched::Unit::Wgmma ? *wgmmaLayout(shape, warps)
+                                             : mmaLayout(shape, warps, chainsDots);
+}
+
+Layout LayoutClasses::ofAccess(tile::Access access) const {
+  return coalesced(tile::shapeOf(access.getTile()), runOf(access, integers));
+}
+
+Layout LayoutClasses::plain(Shape shape) const {
+  return coalesced(shape, {-1, std::gcd(shape.back(), int64_t{4})});
+}
+
+Layout LayoutClasses::coalesced(Shape shape, Run run) const {
+  // Shorter vectors are better than idle threads.
+  while (run.vector > 1 && run.vector * warps * warpSize > ShapedType::getNumElements(shape))
+    run.vector /= 2;
+  return Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector, warps);
+}
+
+void LayoutClasses::join(Value a, Value b) {
+  if (a && b && isTile(a) && isTile(b) && !isFree(a) && !isFree(b))
+    classes.unionSets(a, b);
+}
+
+void LayoutClasses::group(Operation *op) {
+  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op))
+    for (const Value operand : op->getOperands())
+      join(op->getResult(0), operand);
+  if (auto dot = dyn_cast<sched::DotOp>(op))
+    join(dot, dot.getAccumulator());
+  if (auto take = dyn_cast<tile::TakeOp>(op))
+    join(take, take.getIndex());
+  if (auto atomic = dyn_cast<tile::AtomicOp>(op))
+    join(atomic, atomic.getValue());
+}
+
+void LayoutClasses::choose(Value value, const Layout &layout) {
+  std::vector<std::pair<Value, Layout>> offers = {{value, layout}};
+  auto offer = [&](Value to, const std::optional<Layout> &offered) {
+    if (offered)
+      offers.emplace_back(to, *offered);
+  };
+  for (size_t next = 0; next < offers.size(); ++next) {
+    const auto [tile, offered] = offers[next];
+    if (!isTile(tile) || isFree(tile) ||
+        !chosen.try_emplace(classes.getLeaderValue(tile), offered).second)
+      continue;
+    for (const Value member : classes.members(tile)) {
+      for (Operation *user : member.getUsers())
+        if (user->getNumResults() == 1)
+          offer(user->getResult(0), sched::resultLayout(user, offered));
+      Operation *definition = member.getDefiningOp();
+      if (isa_and_present<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, tile::Access>(
+              definition))
+        for (OpOperand &operand : definition->getOpOperands())
+          if (isTile(operand.get()))
+            offer(operand.get(), sched::operandLayout(operand, offered));
+    }
+  }
+}
+
+void LayoutClasses::chooseRest(tile::GridOp grid) {
+  struct Candidate {
+    Value tile;
+    tile::Access access;
+    /// Larger tiles go first; then accesses, and of those the contiguous ones of the widest type.
+    std::tuple<int64_t, bool, bool, int> priority;
+  };
+  SmallVector<Candidate> candidates;
+  for (tile::Access access : collect<tile::Access>(grid))
+    if (isTile(access.getTile()))
+      candidates.push_back({access.getTile(),
+                            access,
+                            {sizeOf(access.getTile()), true, runOf(access, integers).axis >= 0,
+                             bytesOf(tile::dtypeOf(access.getTile().getType()))}});
+  for (const Value tile : tiles)
+    candidates.push_back({tile, nullptr, {sizeOf(tile), false, false, 0}});
+
+  SmallVector<size_t> order = llvm::to_vector(llvm::seq(candidates.size()));
+  llvm::sort(order, [&](size_t a, size_t b) {
+    return std::pair(candidates[a].priority, b) > std::pair(candidates[b].priority, a);
+  });
+  for (const size_t index : order) {
+    const auto &[tile, access, priority] = candidates[index];
+    choose(tile, access ? ofAccess(access) : plain(tile::shapeOf(tile)));
+  }
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,50 @@
+// Chooses a layout for each tile of a program.
+//
+// Tiles that meet in elementwise ops or in control flow form a class, which has one layout. Dots
+// choose first, then loads and stores from the largest down, and each choice spreads through
+// broadcasts, reductions, permutations and reshapes to the classes that have none yet.
+//
+// A tile computed from scalars and indices alone is free: it is in no class, and can be made anew
+// in whatever layout a user needs.
+#pragma once
+
+#include "passes/analysis/accesses.h"
+
+#include <llvm/ADT/EquivalenceClasses.h>
+
+namespace kiln::passes {
+
+class LayoutClasses {
+public:
+  LayoutClasses(tile::GridOp grid, const Integers &integers);
+
+  bool isFree(mlir::Value value) const { return free.contains(value); }
+  /// The layout of a tile that is not free.
+  const layout::Layout &operator[](mlir::Value value) const;
+
+  /// The layout in which a dot on the tensor cores gives its result.
+  layout::Layout ofDot(sched::DotOp dot) const;
+  /// The layout in which an access is coalesced.
+  layout::Layout ofAccess(tile::Access access) const;
+  /// The layout of a tile about which nothing has a preference.
+  layout::Layout plain(layout::Shape shape) const;
+
+private:
+  void group(mlir::Operation *op);
+  void join(mlir::Value a, mlir::Value b);
+  void choose(mlir::Value value, const layout::Layout &layout);
+  layout::Layout coalesced(layout::Shape shape, Run run) const;
+  void chooseRest(tile::GridOp grid);
+
+  const Integers &integers;
+  int64_t warps;
+  bool chainsDots = false;
+  llvm::DenseSet<mlir::Value> free;
+  llvm::EquivalenceClasses<mlir::Value> classes;
+  /// Every tile that is not free, in program order.
+  llvm::SmallVector<mlir::Value> tiles;
+  /// By the leader of each class.
+  llvm::DenseMap<mlir::Value, layout::Layout> chosen;
+};
+
+} // namespace kiln::passes

@@ -1,0 +1,45 @@
+#include "passes/analysis/reuse.h"
+
+#include "passes/analysis/accesses.h"
+#include "passes/analysis/slice.h"
+#include "passes/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+
+Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
+  const size_t rank = grid.getCounts().size();
+  SmallVector<SmallVector<sched::FetchOp>> shared(rank);
+  SmallVector<int64_t> bytes(rank);
+  bool alongRows = false, alongColumns = false;
+  for (sched::FetchOp fetch : collect<sched::FetchOp>(grid)) {
+    Slice slice(grid);
+    slice.add(fetch);
+    auto isReusedAlong = [&](size_t axis) {
+      return !slice.contains(grid.getBody()->getArgument(axis));
+    };
+    if (rank >= 2 && isReusedAlong(rank - 1) != isReusedAlong(rank - 2))
+      (isReusedAlong(rank - 1) ? alongRows : alongColumns) = true;
+    // Sharing ties the blocks of a cluster together, which pays only for a stream of fetches.
+    if (loopDepth(fetch) == 0 || fetch.getType().getRows() % (8 * cluster) != 0)
+      continue;
+    for (const size_t axis : llvm::make_filter_range(llvm::seq(rank), isReusedAlong)) {
+      shared[axis].push_back(fetch);
+      bytes[axis] += fetch.getType().getBytes();
+    }
+  }
+  const int64_t best = llvm::max_element(bytes) - bytes.begin();
+  if (cluster == 1 || bytes[best] == 0)
+    return {-1, {}, alongRows && alongColumns};
+  return {best, shared[best], alongRows && alongColumns};
+}
+
+int64_t loopDepth(Operation *op) {
+  int64_t depth = 0;
+  for (; !isa<tile::GridOp, sched::LaunchOp>(op); op = op->getParentOp())
+    depth += isa<scf::ForOp, scf::WhileOp>(op) && !isProgramLoop(op);
+  return depth;
+}
+
+} // namespace kiln::passes

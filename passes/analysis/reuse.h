@@ -1,0 +1,23 @@
+// Which programs of a grid fetch the same data, and so should run side by side.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+namespace kiln::passes {
+
+struct Reuse {
+  /// The grid axis whose neighbours gain most from sharing fetches, and the fetches they share:
+  /// those for which neither the corner nor whether it runs depends on the axis.
+  int64_t clusterAxis = -1;
+  llvm::SmallVector<sched::FetchOp> shared;
+  /// Whether some fetch is reused along each of the last two axes but not along the other.
+  bool crosswise = false;
+};
+
+/// `cluster` is the number of programs among which each shared fetch must divide.
+Reuse reuseIn(tile::GridOp grid, int64_t cluster);
+
+/// The number of loops of its program that an op is inside.
+int64_t loopDepth(mlir::Operation *op);
+
+} // namespace kiln::passes

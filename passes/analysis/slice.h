@@ -1,0 +1,33 @@
+// The part of a program that some of its ops depend on, through operands and control flow.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+namespace kiln::passes {
+
+class Slice {
+public:
+  /// Values from outside `scope` count as given.
+  explicit Slice(mlir::Operation *scope) : scope(scope) {}
+
+  /// Adds an op, with all that decides its operands and whether it runs.
+  void add(mlir::Operation *op);
+
+  bool contains(mlir::Value value) const { return values.contains(value); }
+  bool contains(mlir::Operation *op) const { return ops.contains(op); }
+  const llvm::DenseSet<mlir::Operation *> &operations() const { return ops; }
+
+private:
+  void addOp(mlir::Operation *op);
+  void addSources(mlir::Value value);
+
+  mlir::Operation *scope;
+  llvm::DenseSet<mlir::Operation *> ops;
+  llvm::DenseSet<mlir::Value> values;
+  llvm::SmallVector<mlir::Value> pending;
+};
+
+/// The operands whose values control flow passes to a result or block argument of an `scf` op.
+llvm::SmallVector<mlir::OpOperand *> incoming(mlir::Value value);
+
+} // namespace kiln::passes

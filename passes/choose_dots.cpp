@@ -1,0 +1,141 @@
+// Gives each dot the fastest unit that can compute it, and puts its operands where that unit
+// reads them. A transpose becomes a view of the buffer.
+//
+//   %t = tile.permute %b [1, 0]           %sa = sched.alloc;  sched.write %a, %sa
+//   %c = tile.dot %a, %t           ->     %sb = sched.alloc;  sched.write %b, %sb
+//                                         %c = sched.dot wgmma %sa, (sched.view %sb)
+//
+// A left operand that was computed, not loaded, stays in registers where the unit allows. fp8 is
+// widened to f16, which is exact and keeps every partial sum in f32.
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/accesses.h"
+#include "passes/passes.h"
+#include "passes/rewriting.h"
+#include "passes/tensor_cores.h"
+
+using namespace mlir;
+using kiln::sched::Unit;
+
+namespace kiln::passes {
+namespace {
+
+/// An operand with its transposes taken off.
+struct Source {
+  explicit Source(Value operand) : value(operand) {
+    while (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
+      value = permute.getSource();
+      transposed ^= permute.getOrder()[0] == 1;
+    }
+  }
+  Value value;
+  bool transposed = false;
+};
+
+Unit unitOf(tile::DotOp dot, Target target) {
+  if (target == Target::Sm90a && suitsWgmma(dot) &&
+      wgmmaLayout(tile::shapeOf(dot), sched::warpsAt(dot)))
+    return Unit::Wgmma;
+  const DType type = tile::dtypeOf(dot.getLhs().getType());
+  const bool tf32 = type == DType::F32 && dot.getPrecision() == tile::Precision::Tf32;
+  return tf32 || type == DType::I8 || type == DType::F16 || type == DType::BF16 ? Unit::Mma
+                                                                                : Unit::Fma;
+}
+
+void widenFp8(OpOperand &operand) {
+  if (!isFp8(tile::dtypeOf(operand.get().getType())))
+    return;
+  Writer writer(operand.getOwner());
+  const Source source(operand.get());
+  Value wide = writer.make<tile::CastOp>(withElement(source.value.getType(), writer.getF16Type()),
+                                         source.value);
+  if (source.transposed)
+    wide = writer.make<tile::PermuteOp>(withElement(operand.get().getType(), writer.getF16Type()),
+                                        wide, ArrayRef<int64_t>{1, 0});
+  operand.set(wide);
+}
+
+class Stager {
+public:
+  Stager(KernelOp kernel, Target target) : integers(kernel), target(target) {}
+
+  /// Warpgroups that share a right operand must each start at the edge of a panel.
+  void limitSwizzle(tile::DotOp dot) {
+    if (unitOf(dot, target) != Unit::Wgmma)
+      return;
+    const Source source(dot.getRhs());
+    const int64_t groups =
+        wgmmaLayout(tile::shapeOf(dot), sched::warpsAt(dot))->count(layout::Owner::Warp, 1);
+    if (innerAxis(source.value) != (source.transposed ? 0 : 1))
+      return;
+    int64_t &limit = swizzles.try_emplace(source.value, 128).first->second;
+    limit = std::gcd(limit, 2 * tile::shapeOf(dot)[1] / groups);
+  }
+
+  void lower(tile::DotOp dot) {
+    const Unit unit = unitOf(dot, target);
+    Writer writer(dot);
+    Value lhs = dot.getLhs();
+    if (unit == Unit::Fma || !suitsWgmma(dot) || Source(lhs).value.getDefiningOp<tile::LoadOp>())
+      lhs = bufferOf(lhs, writer);
+    replace(dot, writer
+                     .make<sched::DotOp>(dot.getType(), unit, lhs, bufferOf(dot.getRhs(), writer),
+                                         dot.getAccumulator(), Value(), dot.getIsUnsigned())
+                     .getResult());
+  }
+
+private:
+  int64_t innerAxis(Value value) const {
+    auto load = value.getDefiningOp<tile::LoadOp>();
+    return load && runOf(load, integers).axis == 0 ? 0 : 1;
+  }
+
+  /// Each tile is written once, right where it is made, however many dots read it.
+  Value bufferOf(Value operand, Writer &writer) {
+    const Source source(operand);
+    Value &buffer = buffers[source.value];
+    if (!buffer) {
+      const OpBuilder::InsertionGuard guard(writer);
+      writer.setInsertionPointAfterValue(source.value);
+      const Location loc = writer.getLoc();
+      writer.setLoc(source.value.getLoc());
+      buffer = writer.stage(source.value,
+                            sched::BufferType::holding(
+                                tile::shapeOf(source.value), getElementTypeOrSelf(operand),
+                                innerAxis(source.value), swizzles.lookup_or(source.value, 128)));
+      writer.setLoc(loc);
+    }
+    if (!source.transposed)
+      return buffer;
+    const auto type = cast<sched::BufferType>(buffer.getType());
+    return writer.make<sched::ViewOp>(
+        sched::BufferType::holding(tile::shapeOf(operand), getElementTypeOrSelf(operand),
+                                   1 - type.getInner(), std::max<int64_t>(type.getSwizzle(), 1)),
+        buffer);
+  }
+
+  Integers integers;
+  Target target;
+  DenseMap<Value, int64_t> swizzles;
+  DenseMap<Value, Value> buffers;
+};
+
+} // namespace
+
+LogicalResult chooseDots(KernelOp kernel, Target target) {
+  const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(kernel);
+  if (dots.empty())
+    return success();
+  Stager stager(kernel, target);
+  for (tile::DotOp dot : dots) {
+    widenFp8(dot.getLhsMutable());
+    widenFp8(dot.getRhsMutable());
+    stager.limitSwizzle(dot);
+  }
+  // From the last, so that a dot whose result is staged is still there when that is recorded.
+  for (const tile::DotOp dot : llvm::reverse(dots))
+    stager.lower(dot);
+  cleanUp(kernel);
+  return success();
+}
+
+} // namespace kiln::passes

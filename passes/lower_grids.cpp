@@ -1,0 +1,86 @@
+// Turns each grid into a launch, and chooses the order of its programs.
+//
+//   tile.grid (%m, %n) in (%r, %c) {          sched.launch persistent (%r * %c) cluster %size {
+//     ...                              ->       scf.for %p = block_index to %r * %c step
+//     block_count {
+//   }                                             %m, %n = sched.program %p in (%r, %c)
+//
+// A grid with fetches is persistent, so that its producer runs on into the next program while the
+// consumers finish this one. Neighbours that fetch the same data form clusters when the count
+// along their axis divides evenly, which the host decides at each launch: otherwise the clusters
+// have one block, and no block ever runs a program that is not in the grid.
+#include "passes/analysis/reuse.h"
+#include "passes/passes.h"
+#include "passes/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+constexpr int64_t maxPrograms = INT32_MAX;
+constexpr int64_t maxCluster = 8;
+/// About the square root of the number of programs that run at once, rounded up.
+constexpr int64_t bandRows = 16;
+
+Value countPrograms(Writer &writer, ValueRange counts) {
+  Value programs;
+  for (Value count : counts) {
+    count = writer.clamp(count, 0, maxPrograms + 1);
+    programs = programs
+                   ? writer.clamp(writer.make<arith::MulIOp>(programs, count), 0, maxPrograms + 1)
+                   : count;
+  }
+  writer.make<tile::CheckOp>(
+      writer.compare(arith::CmpIPredicate::sle, programs, writer.index(maxPrograms)),
+      "a grid has at most 2147483647 programs; use larger tiles");
+  return programs;
+}
+
+Value clusterSize(Writer &writer, Value count, int64_t wanted) {
+  const Value size = writer.index(wanted);
+  const Value even = writer.compare(arith::CmpIPredicate::eq, writer.make<tile::ModOp>(count, size),
+                                    writer.index(0));
+  return writer.select(even, size, writer.index(1));
+}
+
+void lower(tile::GridOp grid) {
+  const int64_t wanted =
+      std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2, 1, maxCluster);
+  const Reuse reuse = reuseIn(grid, wanted);
+  for (sched::FetchOp fetch : reuse.shared)
+    fetch.setShares(wanted);
+  const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty());
+
+  Writer writer(grid);
+  const Value programs = countPrograms(writer, grid.getCounts());
+  const Value cluster = reuse.shared.empty()
+                            ? writer.index(1)
+                            : clusterSize(writer, grid.getCounts()[reuse.clusterAxis], wanted);
+  auto launch =
+      writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent, nullptr);
+  writer.createBlock(&launch.getBodyRegion());
+  Value number = writer.make<sched::BlockIndexOp>();
+  if (persistent) {
+    auto loop = writer.make<scf::ForOp>(number, programs, writer.make<sched::BlockCountOp>());
+    writer.setInsertionPointToStart(loop.getBody());
+    number = loop.getInductionVar();
+  }
+  auto program = writer.make<sched::ProgramOp>(
+      grid.getCounts().getTypes(), number, grid.getCounts(),
+      reuse.shared.empty() ? nullptr : writer.getI64IntegerAttr(reuse.clusterAxis),
+      reuse.crosswise ? writer.getI64IntegerAttr(bandRows) : nullptr);
+  IRRewriter(writer).inlineBlockBefore(grid.getBody(), program->getBlock(),
+                                       writer.getInsertionPoint(), program.getIndices());
+  grid.erase();
+}
+
+} // namespace
+
+LogicalResult lowerGrids(KernelOp kernel, Target) {
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    lower(grid);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,61 @@
+// Shorthands for the IR that passes build.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+#include <mlir/IR/PatternMatch.h>
+
+namespace kiln::passes {
+
+/// A builder that starts just before an op, and gives what it makes that op's location.
+class Writer : public mlir::ImplicitLocOpBuilder {
+public:
+  explicit Writer(mlir::Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  template <class OpType, class... Args>
+  OpType make(Args &&...args) {
+    return OpType::create(*this, std::forward<Args>(args)...);
+  }
+
+  /// A scalar, or a tile of one value, with these bits.
+  mlir::Value constant(mlir::Type type, uint64_t bits);
+  mlir::Value index(int64_t value) { return constant(getI64Type(), value); }
+  /// Repeats `source`, whose axes become `axes`, to a shape that may be empty.
+  mlir::Value broadcast(mlir::Value source, llvm::ArrayRef<int64_t> shape,
+                        llvm::ArrayRef<int64_t> axes = {});
+  /// The tile whose elements are their own indices along one axis.
+  mlir::Value indices(llvm::ArrayRef<int64_t> shape, int64_t axis);
+  mlir::Value compare(mlir::arith::CmpIPredicate predicate, mlir::Value a, mlir::Value b) {
+    return make<mlir::arith::CmpIOp>(predicate, a, b);
+  }
+  mlir::Value select(mlir::Value condition, mlir::Value a, mlir::Value b) {
+    return make<mlir::arith::SelectOp>(condition, a, b);
+  }
+  mlir::Value clamp(mlir::Value value, int64_t low, int64_t high);
+  /// The bits of any value, zero-extended to an integer of this width.
+  mlir::Value bits(mlir::Value value, unsigned width);
+
+  /// Allocates a buffer and writes all of a tile or scalar to it.
+  mlir::Value stage(mlir::Value value, sched::BufferType type);
+  /// Reads all of a buffer.
+  mlir::Value read(mlir::Value buffer, mlir::Type type);
+};
+
+/// A type of the same shape and layout with other elements.
+mlir::Type withElement(mlir::Type type, mlir::Type element);
+
+void replace(mlir::Operation *op, mlir::ValueRange values);
+
+/// The ops of some types inside `scope`, in program order, so that a pass can change them.
+template <class OpType>
+llvm::SmallVector<OpType> collect(mlir::Operation *scope) {
+  llvm::SmallVector<OpType> found;
+  scope->walk<mlir::WalkOrder::PreOrder>([&](OpType op) { found.push_back(op); });
+  return found;
+}
+
+/// Folds what `patterns` and the `scf` dialect know how to, and drops what is unused.
+void cleanUp(mlir::Operation *scope, mlir::RewritePatternSet patterns);
+void cleanUp(mlir::Operation *scope);
+
+} // namespace kiln::passes

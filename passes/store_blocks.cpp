@@ -1,0 +1,98 @@
+// On Hopper, stores tiles that are in the accumulator layout by TMA, which saves converting them
+// and lets the warps go on while the data leaves.
+//
+//   %t = sched.convert %acc
+//   tile.store %t, %c[span 0 ..., span 1 ...]   ->   sched.store_block %acc, %map[%m, %n] through
+//   %s
+//
+// Beyond the rules of tma.h:
+//  1. the tile's rows run along the unit axis, whose extent is a multiple of 16 bytes, because a
+//     TMA store clips no finer; and no coordinate is negative;
+//  2. the layout has no padding and no replicas;
+//  3. nothing else in the grid touches the tensor, and the store touches no element twice, since
+//     nothing orders it with other accesses;
+//  4. the staging leaves room for two of each buffer of the grid.
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+#include "passes/hardware.h"
+#include "passes/passes.h"
+#include "passes/tma.h"
+
+using namespace mlir;
+using namespace kiln::layout;
+
+namespace kiln::passes {
+namespace {
+
+bool isAloneIn(tile::GridOp grid, tile::StoreOp store) {
+  return touchesOnce(store) && llvm::none_of(store.getMemory().getUsers(), [&](Operation *user) {
+           return user != store && grid->isAncestor(user);
+         });
+}
+
+int64_t spareBytes(tile::GridOp grid, Target target) {
+  int64_t spare = sharedMemoryBytes(target) - 1024;
+  grid.walk([&](Operation *op) {
+    if (auto fetch = dyn_cast<sched::FetchOp>(op))
+      spare -= fetch.getType().getBytes() * static_cast<int64_t>(fetch.getStages().value_or(2));
+    if (auto alloc = dyn_cast<sched::AllocOp>(op))
+      spare -= 2 * alloc.getType().getBytes();
+  });
+  return spare;
+}
+
+/// Two boxes for each warp, as wide as its share of the columns allows.
+sched::BufferType stagingFor(Value tile) {
+  const Layout layout = layoutOf(tile);
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
+  const int64_t boxBytes = std::gcd(shape[1] / layout.count(Owner::Warp, 1) * bytes, 128);
+  if (!sched::isAccumulator(layout, shape) || layout.isPadded(shape) || layout.hasReplicas() ||
+      boxBytes < 32)
+    return {};
+  return sched::BufferType::holding(
+      {2 * sched::warpRows * layout.count(Owner::Warp), boxBytes / bytes},
+      getElementTypeOrSelf(tile), 1);
+}
+
+void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
+  int64_t spare = spareBytes(grid, target);
+  for (tile::StoreOp store : collect<tile::StoreOp>(grid)) {
+    const std::optional<int64_t> rowAxis = tmaRowAxis(store, integers);
+    if (!rowAxis || runOf(store, integers).axis != 1 ||
+        !tile::factsOf(store.getMemory()).getWholeVectors() || !isAloneIn(grid, store) ||
+        llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
+      continue;
+    auto convert = store.getValue().getDefiningOp<sched::ConvertOp>();
+    const Value tile = convert ? convert.getSource() : store.getValue();
+    const sched::BufferType staging = stagingFor(tile);
+    if (!staging || staging.getBytes() > spare)
+      continue;
+    spare -= staging.getBytes();
+
+    Writer writer(store);
+    writer.setInsertionPoint(grid);
+    const Value map =
+        writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), store.getMemory(),
+                                        sched::warpRows, *rowAxis, staging.getSwizzle());
+    writer.setInsertionPoint(store);
+    writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer),
+                                     writer.make<sched::AllocOp>(staging));
+    store.erase();
+    if (convert && convert->use_empty())
+      convert.erase();
+  }
+}
+
+} // namespace
+
+LogicalResult storeBlocks(KernelOp kernel, Target target) {
+  if (target != Target::Sm90a)
+    return success();
+  const Integers integers(kernel);
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    storeBlocks(grid, integers, target);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,42 @@
+#include "passes/tensor_cores.h"
+
+#include "dialect/tile/scalar.h"
+#include "passes/hardware.h"
+
+#include <numeric>
+
+using namespace kiln::layout;
+
+namespace kiln::passes {
+
+bool suitsWgmma(tile::DotOp dot) {
+  const DType type = tile::dtypeOf(dot.getLhs().getType());
+  return isFloat(type) && bytesOf(type) <= 2 && tile::shapeOf(dot.getLhs())[1] % 16 == 0;
+}
+
+std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
+  constexpr int64_t spareRegisters = 32;
+  const int64_t groups = warps / sched::warpgroupWarps;
+  if (warps % sched::warpgroupWarps != 0 || groups > 3 || shape[0] % 64 != 0 || shape[1] % 8 != 0)
+    return std::nullopt;
+  const int64_t rowGroups = std::gcd(groups, shape[0] / 64);
+  const int64_t columnGroups = std::gcd(groups / rowGroups, shape[1] / 8);
+  const Layout layout =
+      Layout::accumulator(shape, rowGroups * sched::warpgroupWarps, columnGroups, warps);
+  if (shape[1] / columnGroups > 256 ||
+      layout.count(Owner::Register) > consumerRegisters(groups) - spareRegisters)
+    return std::nullopt;
+  return layout;
+}
+
+Layout mmaLayout(Shape shape, int64_t warps, bool wholeRows) {
+  const int64_t rowBlocks = llvm::divideCeilSigned(shape[0], 16);
+  const int64_t columnBlocks = llvm::divideCeilSigned(shape[1], 8);
+  // A warp reads its rows of one operand and its columns of the other, least when they are square.
+  int64_t rowWarps = divisorUpTo(warps, rowBlocks);
+  while (!wholeRows && rowWarps % 2 == 0 && 2 * shape[0] / rowWarps < shape[1] * rowWarps / warps)
+    rowWarps /= 2;
+  return Layout::accumulator(shape, rowWarps, divisorUpTo(warps / rowWarps, columnBlocks), warps);
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,23 @@
+// How the result of a dot is divided among warps.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+#include <optional>
+
+namespace kiln::passes {
+
+/// Whether wgmma takes a dot's operands: floats of at most 16 bits, in whole steps of 16 terms.
+bool suitsWgmma(tile::DotOp dot);
+
+/// The layout of a wgmma result, if wgmma can compute it. That needs
+///  1. one to three whole warpgroups, which leaves room for a producer;
+///  2. rows in blocks of 64, and columns in blocks of 8 with at most 256 to a warpgroup;
+///  3. a result that leaves some of each thread's registers free.
+std::optional<layout::Layout> wgmmaLayout(layout::Shape shape, int64_t warps);
+
+/// The layout of an `mma.sync` result. With `wholeRows`, warps share rows only when there are too
+/// few to go round, so that a result can feed another dot from its registers.
+layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
+
+} // namespace kiln::passes
