@@ -23,6 +23,8 @@ include(cmake/Mlir.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(dialect)
+add_subdirectory(passes)
+add_subdirectory(codegen)
 add_subdirectory(driver)
 add_subdirectory(python)
 add_subdirectory(test)

@@ -32,3 +32,8 @@ target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+
+add_executable(kiln-opt kiln_opt.cpp)
+target_link_libraries(kiln-opt PRIVATE kiln-passes MLIROptLib)
+target_precompile_headers(kiln-opt REUSE_FROM kiln-precompiled)
+target_compile_options(kiln-opt PRIVATE -fPIC)

@@ -1,0 +1,10 @@
+kiln_mlir_library(kiln-codegen
+  arithmetic.cpp atomics.cpp builder.cpp casts.cpp compile.cpp control.cpp dots.cpp emitter.cpp
+  global_memory.cpp host.cpp kernel.cpp reductions.cpp registers.cpp shared_memory.cpp
+  shared_tile.cpp tma.cpp vectors.cpp
+  LINK kiln-backend kiln-passes MLIRLLVMDialect)
+
+add_library(kiln-backend STATIC backend.cpp)
+target_compile_definitions(kiln-backend PRIVATE KILN_LIBDEVICE="${KILN_LIBDEVICE}")
+target_link_libraries(kiln-backend PRIVATE kiln-mlir MLIRBuiltinToLLVMIRTranslation
+  MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport)

@@ -1,0 +1,14 @@
+// The language's scalar operations, as runtime/numbers.h defines them, on registers.
+#pragma once
+
+#include "codegen/builder.h"
+#include "runtime/variant.h"
+
+namespace kiln::codegen {
+
+Val emitArithmetic(Arithmetic op, llvm::ArrayRef<Val> operands, Target target);
+
+/// Casts many values at once, since the hardware converts two at a time.
+Vals emitCasts(llvm::ArrayRef<Val> values, DType from, DType to, Target target);
+
+} // namespace kiln::codegen

@@ -1,0 +1,183 @@
+// Launches, roles, control flow and the order of programs.
+#include "codegen/emitter.h"
+#include "passes/rewriting.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+Val special(Builder &b, StringRef name) {
+  return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
+}
+
+void syncCluster(Builder &b) {
+  b.ptx("barrier.cluster.arrive;");
+  b.ptx("barrier.cluster.wait;");
+}
+
+/// A block's shared memory must outlive the reads that TMA stores make of it.
+void finishStores(Emitter &e, Operation *scope) {
+  if (!passes::collect<sched::StoreBlockOp>(scope).empty())
+    e.b.ptx("cp.async.bulk.wait_group.read 0;");
+}
+
+void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
+  Builder &b = e.b;
+  const Team block = e.team;
+  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier};
+  if (const std::optional<uint64_t> registers = role.getRegisters()) {
+    const bool claims = *registers * block.warps * layout::warpSize > 65536;
+    b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
+  }
+  if (role.getSingle())
+    b.when(e.team.warp == 0, [&] { b.when(e.electLane(), [&] { e.emitBlock(*role.getBody()); }); });
+  else
+    e.emitBlock(*role.getBody());
+  finishStores(e, role);
+  e.team = block;
+}
+
+void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int barrier) {
+  sched::RoleOp role = roles.front();
+  if (roles.size() == 1)
+    return emitRole(e, role, firstWarp, barrier);
+  const int64_t end = firstWarp + role.getWarpsAttr().getInt();
+  e.b.ifElse(
+      e.team.warp < end,
+      [&] {
+        emitRole(e, role, firstWarp, barrier);
+        return Vals();
+      },
+      [&] {
+        emitRoles(e, roles.drop_front(), end, barrier + 1);
+        return Vals();
+      });
+}
+
+/// Turns a number within a plane into its row and column, going down each band's columns.
+std::pair<Val, Val> walkBands(Builder &b, Val number, Val rows, Val columns, Val band) {
+  band = b.intrinsic("umin", {band, rows});
+  const Val bandSize = band * columns, top = number / bandSize * band, rest = number % bandSize;
+  const Val height = b.intrinsic("umin", {band, rows - top});
+  return {top + rest % height, rest / height};
+}
+
+} // namespace
+
+void emitLaunch(Emitter &e, sched::LaunchOp op) {
+  Builder &b = e.b;
+  const Val thread = special(b, "tid.x");
+  const SmallVector<sched::RoleOp> roles = llvm::to_vector(op.getOps<sched::RoleOp>());
+  Val warp = thread / layout::warpSize;
+  // The shuffle tells ptxas that all lanes agree, which it needs for wgmma's and TMA's operands.
+  if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
+    warp = b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), warp})[0];
+  e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
+  e.emitBlock(*op.getBody());
+  if (roles.empty())
+    return finishStores(e, op);
+
+  // No barrier of a channel may be used before it is set up, or after its block has left.
+  const bool clustered = llvm::any_of(op.getOps<sched::ChannelOp>(),
+                                      [](sched::ChannelOp c) { return c.getMulticast(); });
+  b.at(op.getLoc());
+  b.ptx("fence.mbarrier_init.release.cluster;");
+  if (clustered)
+    syncCluster(b);
+  else
+    b.ptx("bar.sync 0;");
+  emitRoles(e, roles, 0, 1);
+  b.at(op.getLoc());
+  if (clustered)
+    syncCluster(b);
+}
+
+void emit(Emitter &e, scf::IfOp op) {
+  e.defineAll(op.getResults(),
+              e.b.ifElse(
+                  e.scalar(op.getCondition()), [&] { return e.emitBlock(*op.thenBlock()); },
+                  [&] { return op.elseBlock() ? e.emitBlock(*op.elseBlock()) : Vals(); }));
+}
+
+void emit(Emitter &e, scf::ForOp op) {
+  Builder &b = e.b;
+  const Val start = e.scalar(op.getLowerBound()), stop = e.scalar(op.getUpperBound());
+  const Val step = e.scalar(op.getStep());
+  const Vals initial = e.flatten(op.getInitArgs());
+  auto run = [&] {
+    Vals state = {start};
+    state.append(initial);
+    state = b.doWhile(state, [&](ArrayRef<Val> current) {
+      const Vals yielded = e.emitBlock(*op.getBody(), current);
+      b.at(op.getLoc());
+      // A 32-bit counter is known not to overflow.
+      const Val next = current[0] + step;
+      Vals tested = {next.width() == 32 ? next < stop : below(step, stop - current[0]), next};
+      tested.append(yielded);
+      return tested;
+    });
+    return Vals(ArrayRef(state).drop_front());
+  };
+  const bool runs = e.integers[op.getLowerBound()].high < e.integers[op.getUpperBound()].low;
+  e.defineAll(op.getResults(), runs ? run() : b.ifElse(start < stop, run, [&] { return initial; }));
+}
+
+void emit(Emitter &e, scf::WhileOp op) {
+  e.defineAll(op.getResults(),
+              e.b.repeat(
+                  e.flatten(op.getInits()),
+                  [&](ArrayRef<Val> state) { return e.emitBlock(*op.getBeforeBody(), state); },
+                  [&](ArrayRef<Val> state) { return e.emitBlock(*op.getAfterBody(), state); }));
+}
+
+void emit(Emitter &e, sched::BlockIndexOp op) {
+  e.define(op, e.b.resize(special(e.b, "ctaid.x"), e.b.i64));
+}
+
+void emit(Emitter &e, sched::BlockCountOp op) {
+  e.define(op, e.b.resize(special(e.b, "nctaid.x"), e.b.i64));
+}
+
+void emit(Emitter &e, sched::ProgramOp op) {
+  Builder &b = e.b;
+  Val number = b.resize(e.scalar(op.getNumber()), b.i32);
+  Vals counts = llvm::map_to_vector(op.getCounts(),
+                                    [&](Value count) { return b.resize(e.scalar(count), b.i32); });
+  const std::optional<uint64_t> clusterAxis = op.getClusterAxis();
+  Val inCluster;
+  if (clusterAxis) {
+    inCluster = number % e.clusterSize;
+    number = number / e.clusterSize;
+    counts[*clusterAxis] = counts[*clusterAxis] / e.clusterSize;
+  }
+  // What is left for the first axis needs no division.
+  auto takeDigit = [&](Val count, bool last) {
+    return last ? number : std::exchange(number, number / count) % count;
+  };
+  Vals indices(counts.size());
+  size_t left = counts.size();
+  if (op.getBand()) {
+    left -= 2;
+    const Val band = b.int32(op.getBandAttr().getInt());
+    std::tie(indices[left], indices[left + 1]) = walkBands(
+        b, takeDigit(counts[left] * counts[left + 1], left == 0), counts[left], counts[left + 1],
+        clusterAxis == left ? (band + e.clusterSize - 1) / e.clusterSize : band);
+  }
+  while (left-- > 0)
+    indices[left] = takeDigit(counts[left], left == 0);
+  if (clusterAxis)
+    indices[*clusterAxis] = indices[*clusterAxis] * e.clusterSize + inCluster;
+  for (auto [result, index] : llvm::zip(op.getIndices(), indices))
+    e.define(result, b.resize(index, b.i64));
+}
+
+void emit(Emitter &e, sched::BarrierOp op) {
+  if (op.getProxy())
+    e.b.ptx("fence.proxy.async.shared::cta;");
+  e.b.ptx(fmt::format("bar.sync {}, {};", e.team.barrier, e.team.warps * layout::warpSize));
+}
+
+} // namespace kiln::codegen
