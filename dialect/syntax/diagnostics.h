@@ -22,6 +22,7 @@ public:
 
   Diagnostics(mlir::MLIRContext &context, Sources sources);
 
+  const std::string &errors() const { return text; }
   /// Throws the errors so far as one `kiln::Error`.
   [[noreturn]] void raise() const;
 

@@ -149,6 +149,8 @@ std::string remedyForConflict(const Object &a, const Object &b) {
     return "give the tuples the same length, and their items the same types";
   if (a.is<Span>() && b.is<Span>())
     return "give the spans one size, and both a stop or neither";
+  if (a.is<None>() || b.is<None>())
+    return "give it a value of one type throughout";
   if (!(a.is<Tile>() || a.is<Number>()) || !(b.is<Tile>() || b.is<Number>()))
     return "only numbers, tiles and spans, each of one type, can vary at run time";
   const Tile *tile = isScalar(b) ? a.as<Tile>() : b.as<Tile>();

@@ -91,9 +91,9 @@ private:
       bind(*name, tensor->dtype());
     if (tensor->dtype() != elementOf(parameter) ||
         tensor->extents().size() != parameter.shape.size())
-      e.error("'{}' of '{}' is {} with {}, but '{}' is {} with {}", parameter.name, signature.name,
+      e.error("'{}' of '{}' is {} with {}, but got {} with {}", parameter.name, signature.name,
               nameOf(elementOf(parameter)), counted(parameter.shape.size(), "axis", "axes"),
-              tensor->name, nameOf(tensor->dtype()), tensor->extents().size());
+              nameOf(tensor->dtype()), counted(tensor->extents().size(), "axis", "axes"));
     const bool writes = parameter.kind != Parameter::Kind::In;
     if (writes && !tensor->writable)
       e.error("'{}' writes its '{}', but '{}' is an input; declare it as Out or InOut",

@@ -96,8 +96,8 @@ private:
           "declare '{2}: const', or loop over tiles({2}, 128)",
           subscripts.size(), tensor.name, named.getName());
     if (!size)
-      e.error("the slice on axis {} of '{}' needs a constant extent; write i : i + 128, or "
-              "span(i, 128, stop)",
+      e.error("the slice on axis {} of '{}' needs a constant extent; give its start a name and "
+              "write i : i + 128, or span(i, 128, stop)",
               subscripts.size(), tensor.name);
     return {start, {}, *size};
   }

@@ -60,7 +60,8 @@ mlir::OwningOpRef<mlir::ModuleOp> Program::elaborate(std::string_view kernel,
   auto module = Elaborator(*files, context, kernel, function.position).kernel(function, instance);
   Diagnostics diagnostics(context, sources());
   if (failed(mlir::verify(*module)))
-    diagnostics.raise();
+    fail("internal error: Kiln made invalid IR of this kernel; please report it\n{}",
+         diagnostics.errors());
   return module;
 }
 
