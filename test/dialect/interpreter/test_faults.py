@@ -15,7 +15,9 @@ def run(body, programs=3):
 
 
 def test_reading_what_nothing_wrote():
-    with pytest.raises(kiln.Error, match=r":5:\d+: error: program \(0\) reads fresh\[2\], which no"):
+    with pytest.raises(
+        kiln.Error, match=r":5:\d+: error: program \(0\) reads fresh\[2\], which no"
+    ):
         run("""
     for _ in grid(1):
         fresh[0:2] = 1
@@ -24,7 +26,9 @@ def test_reading_what_nothing_wrote():
 
 
 def test_updating_scratch_that_nothing_wrote():
-    with pytest.raises(kiln.Error, match=r":5:.* atomically updates scratch\[1, 0\], which nothing"):
+    with pytest.raises(
+        kiln.Error, match=r":5:.* atomically updates scratch\[1, 0\], which nothing"
+    ):
         run("""
     t = scratch(i32, 2, 2)
     for _ in grid(1):

@@ -1,4 +1,4 @@
-"""The interpreter is the reference for the other devices, so here PyTorch is the reference for it."""
+"""The interpreter is the reference for the other devices, and PyTorch the reference for it."""
 
 import math
 
