@@ -114,17 +114,23 @@ void produce(const Stream &stream, const IRMapping &copies, sched::LaunchOp laun
 /// Takes out of a block whatever is not in the slice. Control flow is left carrying undefined
 /// values in place of those removed, until it is cleaned up.
 void prune(Block &block, const Slice &slice) {
+  auto undefine = [&](ValueRange values, Operation *before) {
+    for (Value value : values)
+      if (!slice.contains(value) && !value.use_empty())
+        value.replaceAllUsesWith(Writer(before).make<sched::UndefinedOp>(value.getType()));
+  };
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (slice.contains(&op) || op.hasTrait<OpTrait::IsTerminator>()) {
-      for (Region &region : op.getRegions())
-        for (Block &inner : region)
-          prune(inner, slice);
+    undefine(op.getResults(), &op);
+    if (!slice.contains(&op) && !op.hasTrait<OpTrait::IsTerminator>()) {
+      op.erase();
       continue;
     }
-    for (Value result : op.getResults())
-      if (!result.use_empty())
-        result.replaceAllUsesWith(Writer(&op).make<sched::UndefinedOp>(result.getType()));
-    op.erase();
+    for (Region &region : op.getRegions()) {
+      for (Block &inner : region) {
+        prune(inner, slice);
+        undefine(inner.getArguments(), &op);
+      }
+    }
   }
 }
 
