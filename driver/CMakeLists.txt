@@ -1,11 +1,3 @@
-kiln_mlir_library(kiln-pending pending.cpp LINK kiln-tile kiln-device)
-foreach(part codegen syntax)
-  if(NOT TARGET kiln-${part})
-    add_library(kiln-${part} ALIAS kiln-pending)
-    set_property(SOURCE pending.cpp APPEND PROPERTY COMPILE_DEFINITIONS NO_${part})
-  endif()
-endforeach()
-
 kiln_mlir_library(kiln-driver
   cache.cpp compilation.cpp cubin.cpp devices.cpp library.cpp mlir_signature.cpp names.cpp
   source.cpp
@@ -25,13 +17,14 @@ target_link_options(kiln PRIVATE
 set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 find_package(CLI11 REQUIRED)
-add_subdirectory(fuzz)
 add_executable(kiln-command command/build.cpp command/check.cpp command/main.cpp
   command/random.cpp command/run.cpp command/selection.cpp)
 target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+
+add_subdirectory(fuzz)
 
 add_executable(kiln-opt kiln_opt.cpp)
 target_link_libraries(kiln-opt PRIVATE kiln-passes MLIROptLib)
