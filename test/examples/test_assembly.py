@@ -14,7 +14,10 @@ ROOT = Path(__file__).parents[2]
 PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.environ['PATH']}")
 
 # Values for the constants that have no default: one build for each string.
-CONSTANTS = {"matmul_typed": ["T=f16", "T=bf16"]}
+CONSTANTS = {
+    "matmul_typed": ["T=f16", "T=bf16"],
+    "attention": ["D=64", "D=128", "D=128 causal=True", "D=256 BN=80"],
+}
 
 KERNELS = pytest.mark.parametrize(
     ("path", "kernel", "constants"),
