@@ -31,14 +31,21 @@ struct Source {
   bool transposed = false;
 };
 
-Unit unitOf(tile::DotOp dot, Target target) {
-  if (target == Target::Sm90a && suitsWgmma(dot) &&
-      wgmmaLayout(tile::shapeOf(dot), sched::warpsAt(dot)))
-    return Unit::Wgmma;
+Obstacle obstacleToTensorCores(tile::DotOp dot) {
   const DType type = tile::dtypeOf(dot.getLhs().getType());
-  const bool tf32 = type == DType::F32 && dot.getPrecision() == tile::Precision::Tf32;
-  return tf32 || type == DType::I8 || type == DType::F16 || type == DType::BF16 ? Unit::Mma
-                                                                                : Unit::Fma;
+  if (type == DType::F32 && dot.getPrecision() != tile::Precision::Tf32)
+    return "f32 is exact unless the dot has precision=\"tf32\"";
+  if (type != DType::F32 && type != DType::I8 && type != DType::F16 && type != DType::BF16)
+    return "they take only 8-bit integers and floats of at most 32 bits";
+  return nullptr;
+}
+
+Unit unitOf(tile::DotOp dot, Target target) {
+  if (ruledOut(dot, "tensor cores", obstacleToTensorCores(dot)))
+    return Unit::Fma;
+  if (target != Target::Sm90a || ruledOut(dot, "wgmma", obstacleToWgmma(dot)))
+    return Unit::Mma;
+  return Unit::Wgmma;
 }
 
 void widenFp8(OpOperand &operand) {
@@ -60,7 +67,7 @@ public:
 
   /// Warpgroups that share a right operand must each start at the edge of a panel.
   void limitSwizzle(tile::DotOp dot) {
-    if (unitOf(dot, target) != Unit::Wgmma)
+    if (target != Target::Sm90a || obstacleToWgmma(dot))
       return;
     const Source source(dot.getRhs());
     const int64_t groups =

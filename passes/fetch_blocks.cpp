@@ -26,31 +26,47 @@ bool fillsWithZero(tile::LoadOp load) {
          matchPattern(load.getFill(), m_PosZeroFloat());
 }
 
-bool canRunAhead(tile::LoadOp load, tile::GridOp grid, const DenseSet<Value> &written) {
+Obstacle obstacleToRunningAhead(tile::LoadOp load, tile::GridOp grid,
+                                const DenseSet<Value> &written) {
+  if (written.contains(load.getMemory()))
+    return "the grid writes this tensor";
   Slice slice(grid);
   slice.add(load);
-  return llvm::all_of(slice.operations(), [&](Operation *op) {
+  for (Operation *op : slice.operations()) {
     if (auto access = dyn_cast<tile::Access>(op); access && written.contains(access.getMemory()))
-      return false;
-    return op == load || op->getNumRegions() ||
-           llvm::none_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>);
-  });
+      return "its position, or whether it runs, depends on a tensor that the grid writes";
+    if (op != load && !op->getNumRegions() &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+      return "its position, or whether it runs, depends on a tile";
+  }
+  return nullptr;
+}
+
+Obstacle obstacleToFetch(tile::LoadOp load, sched::BufferType type, const Integers &integers) {
+  if (const Obstacle obstacle = obstacleToTma(load, integers))
+    return obstacle;
+  if (!fillsWithZero(load))
+    return "its fill is not zero";
+  if (!type.getSwizzle())
+    return "the tile's shape fits no swizzle";
+  if (sched::warpsAt(load) > 3 * sched::warpgroupWarps)
+    return "more than 12 warps leave no room for a producer";
+  return nullptr;
 }
 
 void fetchBlocks(tile::GridOp grid, const Integers &integers) {
-  const int64_t warps = sched::warpsAt(grid);
-  if (warps > 3 * sched::warpgroupWarps)
-    return;
+  constexpr StringLiteral faster = "TMA load";
   const DenseSet<Value> written = writtenIn(grid);
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
     auto load = write.getValue().getDefiningOp<tile::LoadOp>();
     const sched::BufferType type = write.getBuffer().getType();
-    const std::optional<int64_t> rowAxis = load ? tmaRowAxis(load, integers) : std::nullopt;
-    if (!rowAxis || !type.getSwizzle() || !fillsWithZero(load) || !canRunAhead(load, grid, written))
+    if (!load || ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
+        ruledOut(load, faster, obstacleToRunningAhead(load, grid, written)))
       continue;
     Writer writer(load);
-    const Value buffer = writer.make<sched::FetchOp>(
-        type, load.getMemory(), tmaCorner(load, integers, writer), *rowAxis, load.getStagesAttr());
+    const Value buffer =
+        writer.make<sched::FetchOp>(type, load.getMemory(), tmaCorner(load, integers, writer),
+                                    tmaRowAxis(load), load.getStagesAttr());
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);

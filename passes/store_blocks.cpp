@@ -24,10 +24,21 @@ using namespace kiln::layout;
 namespace kiln::passes {
 namespace {
 
-bool isAloneIn(tile::GridOp grid, tile::StoreOp store) {
-  return touchesOnce(store) && llvm::none_of(store.getMemory().getUsers(), [&](Operation *user) {
-           return user != store && grid->isAncestor(user);
-         });
+Obstacle obstacleToStore(tile::GridOp grid, tile::StoreOp store, const Integers &integers) {
+  if (const Obstacle obstacle = obstacleToTma(store, integers))
+    return obstacle;
+  if (runOf(store, integers).axis != 1)
+    return "the tile's rows are not contiguous in the tensor";
+  if (!tile::factsOf(store.getMemory()).getWholeVectors())
+    return "the tensor's rows are not a multiple of 16 bytes long";
+  if (llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
+    return "an index may be negative";
+  if (!touchesOnce(store))
+    return "a program may store to an element twice";
+  if (llvm::any_of(store.getMemory().getUsers(),
+                   [&](Operation *user) { return user != store && grid->isAncestor(user); }))
+    return "the grid has another access to this tensor";
+  return nullptr;
 }
 
 int64_t spareBytes(tile::GridOp grid, Target target) {
@@ -47,26 +58,30 @@ sched::BufferType stagingFor(Value tile) {
   const ArrayRef<int64_t> shape = tile::shapeOf(tile);
   const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
   const int64_t boxBytes = std::gcd(shape[1] / layout.count(Owner::Warp, 1) * bytes, 128);
-  if (!sched::isAccumulator(layout, shape) || layout.isPadded(shape) || layout.hasReplicas() ||
-      boxBytes < 32)
+  if (layout.isPadded(shape) || layout.hasReplicas() || boxBytes < 32)
     return {};
   return sched::BufferType::holding(
       {2 * sched::warpRows * layout.count(Owner::Warp), boxBytes / bytes},
       getElementTypeOrSelf(tile), 1);
 }
 
+Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
+  if (!staging)
+    return "the tile does not divide evenly among the warps, in rows of 32 bytes or more";
+  return staging.getBytes() > spare ? "shared memory has no room to stage it" : nullptr;
+}
+
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
   int64_t spare = spareBytes(grid, target);
   for (tile::StoreOp store : collect<tile::StoreOp>(grid)) {
-    const std::optional<int64_t> rowAxis = tmaRowAxis(store, integers);
-    if (!rowAxis || runOf(store, integers).axis != 1 ||
-        !tile::factsOf(store.getMemory()).getWholeVectors() || !isAloneIn(grid, store) ||
-        llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
-      continue;
     auto convert = store.getValue().getDefiningOp<sched::ConvertOp>();
     const Value tile = convert ? convert.getSource() : store.getValue();
+    if (tile::shapeOf(tile).size() != 2 ||
+        !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile)) ||
+        ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
+      continue;
     const sched::BufferType staging = stagingFor(tile);
-    if (!staging || staging.getBytes() > spare)
+    if (ruledOut(store, "TMA store", obstacleToStaging(staging, spare)))
       continue;
     spare -= staging.getBytes();
 
@@ -74,7 +89,7 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
     writer.setInsertionPoint(grid);
     const Value map =
         writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), store.getMemory(),
-                                        sched::warpRows, *rowAxis, staging.getSwizzle());
+                                        sched::warpRows, tmaRowAxis(store), staging.getSwizzle());
     writer.setInsertionPoint(store);
     writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer),
                                      writer.make<sched::AllocOp>(staging));

@@ -29,6 +29,20 @@ std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
   return layout;
 }
 
+Obstacle obstacleToWgmma(tile::DotOp dot) {
+  const Shape shape = tile::shapeOf(dot);
+  const int64_t warps = sched::warpsAt(dot);
+  if (!suitsWgmma(dot))
+    return "it needs floats of at most 16 bits, and an inner size that is a multiple of 16";
+  if (wgmmaLayout(shape, warps))
+    return nullptr;
+  if (shape[0] % 64 != 0 || shape[1] % 8 != 0)
+    return "it needs a result whose rows are a multiple of 64, and columns of 8";
+  if (!wgmmaLayout({64, 8}, warps))
+    return "it needs 4, 8 or 12 warps";
+  return "the result is too large for the registers of its warps";
+}
+
 Layout mmaLayout(Shape shape, int64_t warps, bool wholeRows) {
   const int64_t rowBlocks = llvm::divideCeilSigned(shape[0], 16);
   const int64_t columnBlocks = llvm::divideCeilSigned(shape[1], 8);

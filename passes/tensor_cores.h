@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/sched/sched.h"
+#include "passes/obstacle.h"
 
 #include <optional>
 
@@ -15,6 +16,9 @@ bool suitsWgmma(tile::DotOp dot);
 ///  2. rows in blocks of 64, and columns in blocks of 8 with at most 256 to a warpgroup;
 ///  3. a result that leaves some of each thread's registers free.
 std::optional<layout::Layout> wgmmaLayout(layout::Shape shape, int64_t warps);
+
+/// Which of all those rules a dot breaks, on the warps that run it.
+Obstacle obstacleToWgmma(tile::DotOp dot);
 
 /// The layout of an `mma.sync` result. With `wholeRows`, warps share rows only when there are too
 /// few to go round, so that a result can feed another dot from its registers.

@@ -1,30 +1,38 @@
 #include "passes/tma.h"
 
-#include "dialect/tile/scalar.h"
-#include "passes/hardware.h"
-
 using namespace mlir;
 
 namespace kiln::passes {
 
-std::optional<int64_t> tmaRowAxis(tile::Access access, const Integers &integers) {
+Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
   const Value memory = access.getMemory();
-  const tile::FactsAttr facts = tile::factsOf(memory);
   const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
-  const int64_t bytes = bytesOf(tile::dtypeOf(memory.getType()));
-  if (!facts.getSmall() || subscripts.size() > 5 || access.getMask() ||
-      tile::shapeOf(access.getTile()).size() != 2 || access.getStops().size() != 2 ||
-      runOf(access, integers).vector * bytes != vectorBytes)
-    return std::nullopt;
-  std::optional<int64_t> rowAxis;
+  if (!tile::factsOf(memory).getSmall())
+    return "the tensor's extents or strides are too large";
+  if (subscripts.size() > 5)
+    return "the tensor has more than five axes";
+  if (access.getMask())
+    return "it has a mask";
+  if (tile::shapeOf(access.getTile()).size() != 2 || access.getStops().size() != 2 ||
+      llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
+    return "its subscripts are not two spans and otherwise scalars";
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
-    if (subscript.isGather() || integers[tile::extentsOf(memory)[axis]].low < 1 ||
-        (subscript.isSpan() && !stopsAtExtent(access, axis, integers)))
-      return std::nullopt;
-    if (subscript.isSpan() && static_cast<int>(axis) != facts.getUnitAxis())
-      rowAxis = axis;
+    if (subscript.isSpan() && !stopsAtExtent(access, axis, integers))
+      return "a span may stop before the tensor does";
   }
-  return rowAxis;
+  if (const Obstacle obstacle = obstacleToVectors(access, integers))
+    return obstacle;
+  if (llvm::any_of(tile::extentsOf(memory), [&](Value size) { return integers[size].low < 1; }))
+    return "the tensor may be empty";
+  return nullptr;
+}
+
+int64_t tmaRowAxis(tile::Access access) {
+  const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
+  int64_t axis = 0;
+  while (!subscripts[axis].isSpan() || axis == tile::factsOf(access.getMemory()).getUnitAxis())
+    ++axis;
+  return axis;
 }
 
 SmallVector<Value> tmaCorner(tile::Access access, const Integers &integers, Writer &writer) {

@@ -26,6 +26,20 @@ Run runOf(tile::Access access, const Integers &integers) {
           std::min(integers[span.stop].alignment, integers[extent].alignment) >= vector};
 }
 
+Obstacle obstacleToVectors(tile::Access access, const Integers &integers) {
+  const Run run = runOf(access, integers);
+  const int64_t bytes = bytesOf(tile::dtypeOf(access.getMemory().getType()));
+  if (run.axis < 0)
+    return "no span runs along an axis whose stride is 1";
+  if (!tile::factsOf(access.getMemory()).getAligned())
+    return "the tensor's address and strides are not all multiples of 16 bytes";
+  if (tile::shapeOf(access.getTile())[run.axis] * bytes % vectorBytes != 0)
+    return "the tile's contiguous axis is not a multiple of 16 bytes long";
+  if (run.vector * bytes != vectorBytes)
+    return "the contiguous span is not known to start at a multiple of 16 bytes";
+  return nullptr;
+}
+
 DenseSet<Value> writtenIn(Operation *scope) {
   DenseSet<Value> written;
   scope->walk([&](Operation *op) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/analysis/integers.h"
+#include "passes/obstacle.h"
 
 namespace kiln::passes {
 
@@ -16,6 +17,9 @@ struct Run {
 };
 
 Run runOf(tile::Access access, const Integers &integers);
+
+/// What keeps an access from moving 16 bytes at a time.
+Obstacle obstacleToVectors(tile::Access access, const Integers &integers);
 
 /// The tensors that something inside `scope` writes.
 llvm::DenseSet<mlir::Value> writtenIn(mlir::Operation *scope);

@@ -22,7 +22,14 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
     if (rank >= 2 && isReusedAlong(rank - 1) != isReusedAlong(rank - 2))
       (isReusedAlong(rank - 1) ? alongRows : alongColumns) = true;
     // Sharing ties the blocks of a cluster together, which pays only for a stream of fetches.
-    if (loopDepth(fetch) == 0 || fetch.getType().getRows() % (8 * cluster) != 0)
+    if (loopDepth(fetch) == 0 || cluster == 1)
+      continue;
+    Obstacle obstacle = nullptr;
+    if (llvm::none_of(llvm::seq(rank), isReusedAlong))
+      obstacle = "it differs along every axis of the grid";
+    else if (fetch.getType().getRows() % (8 * cluster) != 0)
+      obstacle = "its rows do not divide among the blocks of a cluster in groups of 8";
+    if (ruledOut(fetch, "multicast", obstacle))
       continue;
     for (const size_t axis : llvm::make_filter_range(llvm::seq(rank), isReusedAlong)) {
       shared[axis].push_back(fetch);
@@ -30,7 +37,7 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
     }
   }
   const int64_t best = llvm::max_element(bytes) - bytes.begin();
-  if (cluster == 1 || bytes[best] == 0)
+  if (bytes[best] == 0)
     return {-1, {}, alongRows && alongColumns};
   return {best, shared[best], alongRows && alongColumns};
 }
