@@ -68,8 +68,19 @@ struct Plan {
   }
 };
 
+/// `index`, moved far outside any tensor unless a condition holds. Cut down to 32 bits, it may be
+/// inside again.
+std::string farAway(Draft &draft, const std::string &index, const Shape &shape) {
+  const char *distance = draft.random.oneOf(
+      {"+ (1 << 32)", "- (1 << 32)", "+ (1 << 31) - 4", "- (1 << 31)", "+ (1 << 62)"});
+  return fmt::format("where({0}, i64({1}), i64({1}) {2})", condition(draft, shape), index,
+                     distance);
+}
+
 /// A scalar index that is mostly, but not always, within an extent.
 std::string point(Draft &draft, int64_t extent) {
+  if (draft.random.percent(4))
+    return farAway(draft, count(draft, extent), {});
   return draft.random.percent(45) ? std::to_string(draft.random.below(std::max<int64_t>(extent, 1)))
          : draft.random.percent(85) ? count(draft, std::max<int64_t>(extent - 1, 1))
                                     : count(draft, extent + 1) + " - 1";
@@ -86,7 +97,9 @@ std::string permutation(Draft &draft, int64_t width) {
 /// Indices that may repeat, and may lie just outside an extent.
 std::string indices(Draft &draft, const Shape &shape, int64_t extent) {
   const Value source = broadcastTo(operand(draft, shape), shape);
-  return fmt::format("({} % {} - 1)", cast(source, draft.random.oneOf({I32, I64})), extent + 2);
+  const std::string near =
+      fmt::format("({} % {} - 1)", cast(source, draft.random.oneOf({I32, I64})), extent + 2);
+  return draft.random.percent(10) ? farAway(draft, near, shape) : near;
 }
 
 /// A subscript that gives a tile axis of some width. If `distinct`, no index repeats.
@@ -102,9 +115,14 @@ std::string along(Draft &draft, int64_t width, const Size &extent, bool distinct
     return distinct || random.percent(30) ? permutation(draft, width)
                                           : indices(draft, {width}, extent.value);
   const std::string start =
-      random.percent(50) ? "0" : point(draft, std::max<int64_t>(extent.value - width / 2, 2));
+      random.percent(50) ? "0"
+      : random.percent(30)
+          ? fmt::format("{} * 8 - {}", count(draft, extent.value / 16 + 1), random.oneOf({0, 0, 8}))
+          : point(draft, std::max<int64_t>(extent.value - width / 2, 2));
   if (random.percent(70))
     return fmt::format("span({}, {})", start, width);
+  if (random.percent(10))
+    return fmt::format("span({}, {}, {})", start, width, farAway(draft, "3", {}));
   return fmt::format("span({}, {}, {})", start, width,
                      random.percent(40)
                          ? extent.text
@@ -312,7 +330,7 @@ Buffer &newTensor(Draft &draft, Role role, DType type, const std::vector<Size> &
     buffer.dimensions.push_back({extent});
     tensor.shape.push_back(extent.value);
   }
-  layOut(draft.random, tensor, plainChance);
+  layOut(draft.random, tensor, draft.matrixType ? 90 : plainChance);
   if (bound) {
     tensor.values = type == Bool ? std::pair<int64_t, int64_t>(0, 1)
                                  : std::pair(isUnsigned(type) ? 0 : -*bound, *bound);
@@ -386,8 +404,7 @@ void writeLoad(Draft &draft) {
     draft.define(loadFrom(draft, *buffer));
     return;
   }
-  const auto rank = draft.random.weighted<size_t>({{1, 0}, {6, 1}, {9, 2}, {3, 3}, {1, 4}});
-  draft.define(loadNew(draft, anyShape(draft, rank), anyType(draft)));
+  draft.define(loadNew(draft, anyShape(draft, anyRank(draft)), anyType(draft)));
 }
 
 void writeReuse(Draft &draft) {

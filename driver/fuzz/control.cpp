@@ -13,13 +13,15 @@ constexpr int64_t mostTrips = 4;
 
 /// Declares variables that the blocks to come may assign.
 void declareVariables(Draft &draft) {
-  const DType type = draft.random.percent(8) ? Bool : numberType(draft);
+  const bool accumulates = draft.matrixType && draft.random.percent(70);
+  const DType type = accumulates ? F32 : draft.random.percent(8) ? Bool : numberType(draft);
   const Shape shape = pick(draft, Need::Any).shape;
   for (int64_t twins = draft.random.oneOf({1, 1, 2}); twins > 0; --twins) {
     Value value = broadcastTo(small(operand(draft, shape), type), shape);
     if (!shape.empty() && draft.random.percent(30))
       value.text = fmt::format("zeros({}, {})", nameOf(type), fmt::join(shape, ", "));
-    value.range = isFloat(type) ? Range{std::min(exactUpTo(type), 4096.0)} : Range{};
+    value.range =
+        isFloat(type) ? Range{std::min(exactUpTo(type), accumulates ? 0x1p18 : 0x1p12)} : Range{};
     value.bare = true;
     draft.define(value);
     draft.variables.back().assignable = true;
@@ -39,7 +41,11 @@ void writeAssignment(Draft &draft) {
   const Value other = draft.variables[draft.random.elementOf(targets)].value;
   const Value source = operand(draft, target.shape);
   const Value term = small(source, target.type);
-  const double growth = smallBound * draft.context.repeats;
+  const bool multiplies = target.type == F32 && target.shape.size() == 2 &&
+                          std::ranges::max(target.shape) <= 128 &&
+                          draft.random.percent(draft.matrixType ? 80 : 25);
+  const Value addend = multiplies ? smallProduct(draft, target.shape) : term;
+  const double growth = addend.range.bound * draft.context.repeats;
   Variable &variable = draft.variables[index];
   variable.used = false;
   if (draft.random.percent(20)) {
@@ -53,7 +59,7 @@ void writeAssignment(Draft &draft) {
     draft.line("{0} = {0} * 3 + {1}", target, cast(source, target.type));
   } else if (growth <= variable.room && draft.random.percent(80)) {
     variable.room -= growth;
-    draft.line("{} {}= {}", target, draft.random.oneOf({'+', '-'}), term);
+    draft.line("{} {}= {}", target, draft.random.oneOf({'+', '+', '-'}), addend);
   } else {
     draft.line("{0} = maximum({0}, {1})", target, term);
   }
@@ -162,11 +168,11 @@ void writeStore(Draft &draft) { storeNew(draft, pick(draft, Need::Any)); }
 std::string gridCall(Draft &draft, const std::vector<std::string> &counts, int64_t leastWarps) {
   Random &random = draft.random;
   std::string hints;
-  if (const int64_t warps = random.oneOf({1, 2, 4, 4, 8, 8, 12, 16});
+  if (const int64_t warps = random.oneOf({1, 2, 3, 4, 4, 6, 8, 8, 12, 16, 32});
       warps >= leastWarps && random.percent(25))
     hints += fmt::format(", warps={}", warps);
   if (random.percent(12))
-    hints += fmt::format(", cluster={}", random.oneOf({1, 2, 2, 2, 4}));
+    hints += fmt::format(", cluster={}", random.oneOf({1, 2, 2, 2, 3, 4, 8}));
   if (random.percent(20))
     hints += ", persistent=" + literal(draft, Bool);
   return fmt::format("grid({}{})", fmt::join(counts, ", "), hints);
@@ -223,7 +229,7 @@ void writeStatements(Draft &draft, int64_t statements) {
   constexpr size_t enoughTensors = 20;
   Random &random = draft.random;
   while (statements-- > 0 && draft.buffers.size() < enoughTensors) {
-    if (statements >= 2 && draft.context.depth < 2 && random.percent(14)) {
+    if (statements >= 2 && draft.context.depth < 2 && random.percent(draft.matrixType ? 30 : 14)) {
       const int64_t nested = random.between(1, std::min<int64_t>(statements, 5));
       statements -= nested;
       if (random.percent(80))
@@ -235,10 +241,10 @@ void writeStatements(Draft &draft, int64_t statements) {
     random.weighted<void (*)(Draft &)>({{36, writeElementwise},
                                         {18, writeAlongAxis},
                                         {14, writeReshaping},
-                                        {7, writeDot},
+                                        {draft.matrixType ? 50 : 7, writeDot},
                                         {6, writeLoad},
                                         {2, writeStore},
-                                        {6, writeReuse},
+                                        {draft.matrixType ? 20 : 6, writeReuse},
                                         {5, writeAtomic},
                                         {2, writeAssignment},
                                         {1 + 8 * inLoop, writeExit},

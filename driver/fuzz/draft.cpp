@@ -4,6 +4,10 @@ namespace kiln::fuzz {
 
 Draft::Draft(uint64_t seed)
     : random(seed), tileLimit(random.weighted<int64_t>({{2, 64}, {4, 256}, {3, 1024}, {1, 4096}})) {
+  if (random.percent(20)) {
+    matrixType = random.oneOf({DType::F16, DType::BF16});
+    tileLimit = random.oneOf({4096, 8192});
+  }
 }
 
 void Draft::block(const std::string &header, const std::function<void()> &contents) {

@@ -121,6 +121,9 @@ public:
   Random random;
   /// The most elements that a tile should have.
   int64_t tileLimit;
+  /// If set, random statements favour this type, the shapes of the tensor cores and plain views, so
+  /// that the fast paths meet programs that no pipeline resembles.
+  std::optional<DType> matrixType;
   Context context;
   std::vector<Variable> variables;
   std::deque<Buffer> buffers;

@@ -157,8 +157,9 @@ void mathFunction(Draft &draft) {
 void roundingProbe(Draft &draft) {
   const DType type = draft.random.oneOf({F16, BF16, F32, F32, F64});
   const Shape shape = anyShape(draft, draft.random.between(1, 2));
-  const std::string pattern = draft.random.oneOf(
-      {"{0} + {1}", "{0} - {1}", "{0} * {1}", "{0} % {1}", "fma({0}, {1}, {0})"});
+  const std::string pattern =
+      draft.random.oneOf({"{0} + {1}", "{0} - {1}", "{0} * {1}", "{0} / {1}", "{0} % {1}",
+                          "sqrt({0})", "fma({0}, {1}, {0})"});
   const Value a = loadNew(draft, shape, type, /*wild=*/true);
   const Value b = loadNew(draft, shape, type, /*wild=*/true);
   storeNew(draft, {apply(draft, pattern, {a.text, b.text}), type, shape});

@@ -44,22 +44,33 @@ std::string substitute(const std::string &pattern, const std::vector<std::string
 } // namespace
 
 DType numberType(Draft &draft) {
+  if (draft.matrixType && draft.random.percent(80))
+    return draft.random.percent(70) ? *draft.matrixType : F32;
   return draft.random.percent(75) ? draft.random.oneOf({F32, F32, F32, F16, BF16, I32, I32, I64})
                                   : draft.random.oneOf({I8, I16, U8, U16, U32, U64, F64});
 }
 
 DType anyType(Draft &draft) {
-  return draft.random.percent(90) ? numberType(draft) : draft.random.oneOf({Bool, E4M3, E5M2});
+  return draft.random.percent(draft.matrixType ? 98 : 90) ? numberType(draft)
+                                                          : draft.random.oneOf({Bool, E4M3, E5M2});
 }
 
 int64_t anyWidth(Draft &draft, int64_t limit) {
   Random &random = draft.random;
+  if (const int64_t side = random.oneOf({16, 32, 64, 64, 64, 64, 128});
+      draft.matrixType && side <= limit && random.percent(95))
+    return side;
   const int64_t width = random.weighted<int64_t>(
       {{6, int64_t{2} << random.below(7)},
        {1, int64_t{256} << random.below(5)},
        {2, random.between(1, 12)},
        {2, random.oneOf<int64_t>({17, 24, 33, 40, 48, 96, 100, 127, 176, 192, 300, 1000})}});
   return width <= std::max<int64_t>(limit, 1) ? width : anyWidth(draft, limit);
+}
+
+size_t anyRank(Draft &draft) {
+  return draft.random.weighted<size_t>(
+      {{1, 0}, {6, 1}, {draft.matrixType ? 90 : 9, 2}, {3, 3}, {1, 4}});
 }
 
 Shape anyShape(Draft &draft, size_t rank) {
@@ -149,8 +160,8 @@ Value pick(Draft &draft, Need need, size_t leastRank) {
         return meets(candidate, need) && candidate.shape.size() >= leastRank;
       }))
     return *value;
-  const auto rank = draft.random.weighted<size_t>({{3, 1}, {5, 2}, {2, 3}});
-  return draft.define(loadNew(draft, anyShape(draft, std::max(rank, leastRank)), anyType(draft)));
+  return draft.define(
+      loadNew(draft, anyShape(draft, std::max(anyRank(draft), leastRank)), anyType(draft)));
 }
 
 Value operand(Draft &draft, const Shape &shape, Need need) {

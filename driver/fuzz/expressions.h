@@ -10,6 +10,7 @@ DType anyType(Draft &draft);
 DType numberType(Draft &draft);
 /// An extent for a tile, from 1 to `limit`.
 int64_t anyWidth(Draft &draft, int64_t limit);
+size_t anyRank(Draft &draft);
 /// Favours the widths of the enclosing spans.
 Shape anyShape(Draft &draft, size_t rank);
 Shape broadcast(Shape a, Shape b);

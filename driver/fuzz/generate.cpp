@@ -113,7 +113,7 @@ void writeKernelCall(Draft &draft) {
 /// Writes a grid, then one more for each scratch tensor of it, to bring that to light.
 void writeLaunches(Draft &draft) {
   const size_t first = draft.buffers.size();
-  draft.random.weighted<void (*)(Draft &)>({{56, writePlainGrid},
+  draft.random.weighted<void (*)(Draft &)>({{draft.matrixType ? 500 : 56, writePlainGrid},
                                             {24, writeMatmul},
                                             {12, writeAttention},
                                             {3, writeStridingGrid},

@@ -200,7 +200,15 @@ void writeProductGrid(Draft &draft, const std::optional<Axis> &batch, std::vecto
   if (batch)
     axes.insert(axes.begin(), *batch);
   constexpr int64_t perWarp = 32 * 128;
-  writeGrid(draft, axes, program, std::max<int64_t>(4, (accumulated + perWarp - 1) / perWarp));
+  auto afterPrologue = [&] {
+    if (draft.random.percent(15))
+      writeStatements(draft, draft.random.between(1, 3));
+    if (draft.random.percent(8))
+      draft.block("if " + condition(draft, {}).text, [&] { draft.line("continue"); });
+    program();
+  };
+  writeGrid(draft, axes, afterPrologue,
+            std::max<int64_t>(4, (accumulated + perWarp - 1) / perWarp));
 }
 
 std::optional<Axis> batchOf(Draft &draft, int64_t count) {
@@ -254,7 +262,7 @@ void writeMatmul(Draft &draft) {
   const int64_t depth =
       type == F32 ? random.oneOf({8, 16, 32}) : random.oneOf({16, 32, 32, 48, 64, 64, 64, 96, 128});
   int64_t down = random.between(1, 5), across = random.between(1, 3), trips = anyTrips(draft);
-  int64_t batches = random.oneOf({0, 0, 0, 1, 2, 3}), rounds = random.percent(10) ? 2 : 1;
+  int64_t batches = random.oneOf({0, 0, 0, 1, 2, 3}), rounds = random.percent(15) ? 2 : 1;
   limitWork(draft, products * height * width * depth * (type == F32 ? 4 : 1),
             {&down, &down, &across, &across, &batches, &batches, &trips, &rounds});
 
@@ -291,12 +299,15 @@ void writeMatmul(Draft &draft) {
     auto loop = [&] {
       writeInnerLoop(draft, inner, (height + products * width) * depth * bytesOf(type), trip);
     };
-    if (rounds > 1)
+    if (random.percent(8))
+      writeBlock(draft, "if " + condition(draft, {}).text, loop);
+    else if (rounds > 1 && random.percent(50))
       writeBlock(draft,
                  fmt::format("for {} in range({})", draft.newName("j"), draft.size(rounds).text),
                  loop);
     else
-      loop();
+      for (int64_t round = 0; round < rounds; ++round)
+        loop();
     for (const Value &sum : sums)
       writeEpilogue(draft, sum, batch, rows, columns);
   });

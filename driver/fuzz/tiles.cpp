@@ -201,15 +201,18 @@ void joining(Draft &draft, Value &tile) {
     tile.shape[axis] += shape[axis];
 }
 
+Value transposed(Value matrix) {
+  matrix.text += ".T";
+  std::ranges::reverse(matrix.shape);
+  return matrix;
+}
+
 Value matrix(Draft &draft, const Shape &shape, DType type) {
-  if (draft.random.percent(30)) {
-    Value flipped = loadNew(draft, {shape[1], shape[0]}, type);
-    flipped.text += ".T";
-    flipped.shape = shape;
-    return flipped;
-  }
-  return draft.random.percent(50) ? loadNew(draft, shape, type)
-                                  : broadcastTo(operand(draft, shape), shape);
+  const bool flipped = draft.random.percent(35);
+  const Shape source = flipped ? Shape{shape[1], shape[0]} : shape;
+  const Value value = draft.random.percent(50) ? loadNew(draft, source, type)
+                                               : broadcastTo(operand(draft, source), source);
+  return flipped ? transposed(value) : value;
 }
 
 } // namespace
@@ -226,16 +229,26 @@ void writeReshaping(Draft &draft) {
   draft.define(tile);
 }
 
+Value smallProduct(Draft &draft, const Shape &shape) {
+  const DType type = draft.matrixType.value_or(draft.random.oneOf({F16, BF16, F32}));
+  const int64_t inner = anyWidth(draft, 64);
+  const Value a = small(matrix(draft, {shape[0], inner}, type), type);
+  const Value b = small(matrix(draft, {inner, shape[1]}, type), type);
+  return {fmt::format("dot({}, {})", a, b), F32, shape, sumOf(a.range * b.range, inner)};
+}
+
 void writeDot(Draft &draft) {
   Random &random = draft.random;
-  const DType type =
-      random.oneOf({F16, F16, BF16, BF16, F32, F32, F64, I8, U8, I16, I32, E4M3, E5M2});
+  const DType type = draft.matrixType.value_or(
+      random.oneOf({F16, F16, BF16, BF16, F32, F32, F64, I8, U8, I16, I32, E4M3, E5M2}));
   Value a = pick(draft, Need::Any, 2);
   if (a.shape.size() != 2 || a.shape[1] > 128 || !a.range.isExact())
     a = matrix(draft, {anyWidth(draft, 64), anyWidth(draft, 64)}, type);
   const int64_t columns =
       anyWidth(draft, std::max<int64_t>(draft.tileLimit, 1024) / std::ranges::max(a.shape));
-  Value b = matrix(draft, {a.shape[1], columns}, type);
+  Value b = a.shape[0] == columns && random.percent(20)
+                ? transposed(a)
+                : matrix(draft, {a.shape[1], columns}, type);
 
   // The short formats of the tensor cores are exact on small numbers only.
   const bool tf32 = type == F32 && random.percent(40);
