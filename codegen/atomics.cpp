@@ -24,8 +24,10 @@ std::string nativeForm(AtomicKind kind, DType type, Target target) {
   return fmt::format("add.{}{}", width == 16 ? "noftz." : "", nameOf(type));
 }
 
-/// Retries a compare-and-swap, on the word around the element if that is a byte.
-Val updateBySwapping(Builder &b, StringRef prefix, Val address, Type type,
+/// Retries a compare-and-swap, on the word around the element if that is a byte. The whole warp
+/// stays in the loop until every lane is done: lanes that leave such a loop on their own have been
+/// seen to reach the next barrier apart, and hang.
+Val updateBySwapping(Builder &b, StringRef prefix, Val address, Val guard, Type type,
                      function_ref<Val(Val)> update) {
   const unsigned width = type.getIntOrFloatBitWidth();
   const Type own = b.integer(width), word = width == 8 ? b.i32 : own;
@@ -34,12 +36,12 @@ Val updateBySwapping(Builder &b, StringRef prefix, Val address, Type type,
   const std::string swap =
       fmt::format("{}cas.b{} $, [$], $, $;", prefix.str(), word.getIntOrFloatBitWidth());
   auto elementOf = [&](Val bits) { return b.resize(bits >> shift, own); };
-  const Vals last = b.doWhile(b.constant(word, 0), [&](ArrayRef<Val> guess) {
-    const Val old = elementOf(guess[0]);
+  const Vals last = b.doWhile({b.constant(word, 0), guard}, [&](ArrayRef<Val> state) {
+    const Val guess = state[0], old = elementOf(guess);
     const Val change = b.cast(Cast::Bits, update(b.cast(Cast::Bits, old, type)), own) ^ old;
-    const Val seen = b.ptx(
-        swap, {b.result(word), start, guess[0], guess[0] ^ b.resize(change, word) << shift})[0];
-    return Vals{seen != guess[0], seen};
+    const Val seen = b.ptx(swap, {updated(guess, false), start, guess, guess ^ b.resize(change, word) << shift}, state[1])[0];
+    const Val failed = seen != guess;
+    return Vals{b.ptx("vote.sync.any.pred $, $, -1;", {b.result(b.i1), failed})[0], seen, failed};
   });
   return b.cast(Cast::Bits, elementOf(last[0]), type);
 }
@@ -61,10 +63,7 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
                  : emitArithmetic({opcodes[static_cast<size_t>(kind)], type, type}, {old, value},
                                   e.target);
     };
-    return b.ifElse(
-        guard,
-        [&] { return Vals{updateBySwapping(b, "atom" + scope, address, value.type(), update)}; },
-        [&] { return Vals{zero}; })[0];
+    return updateBySwapping(b, "atom" + scope, address, guard, value.type(), update);
   }
   if (kind == AtomicKind::Cas)
     return b.ptx("atom" + scope + form + " $, [$], $, $;",
