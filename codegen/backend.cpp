@@ -29,11 +29,12 @@ namespace kiln::codegen {
 namespace {
 
 /// The code is straight-line arithmetic in loops that are already scheduled, and ptxas optimises
-/// it again. What it needs of LLVM is to fold, to share and to hoist, not to restructure.
+/// it again. What it needs of LLVM is to fold and to share. Hoisting is left to ptxas, which
+/// knows when there are no registers to keep the results in.
 constexpr llvm::StringLiteral optimizations =
     "nvvm-reflect,cgscc(inline),globaldce,"
     "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(licm),early-cse,adce)";
+    "early-cse,adce)";
 
 std::unique_ptr<llvm::TargetMachine> machineFor(Target target) {
   const llvm::Triple triple("nvptx64-nvidia-cuda");

@@ -9,6 +9,9 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
+/// The named barriers below this one belong to the block and its roles.
+constexpr int64_t turnBarriers = 8;
+
 Val special(Builder &b, StringRef name) {
   return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
 }
@@ -24,16 +27,28 @@ void finishStores(Emitter &e, Operation *scope) {
     e.b.ptx("cp.async.bulk.wait_group.read 0;");
 }
 
+/// Two warpgroups meet at a turn's barrier: the one that passes it, and the one that takes it.
+void passTurn(Emitter &e, Val guard = {}) {
+  const Val next = e.team.warp / sched::warpgroupWarps + 1;
+  e.b.ptx("bar.arrive $, 256;", {e.b.select(next == e.team.warps / sched::warpgroupWarps, next.like(0), next) + e.team.firstTurn}, guard);
+}
+
 void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   Builder &b = e.b;
   const Team block = e.team;
-  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier};
+  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier, turnBarriers + firstWarp / sched::warpgroupWarps};
   if (const std::optional<uint64_t> registers = role.getRegisters()) {
     const bool claims = *registers * block.warps * layout::warpSize > 65536;
     b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
   }
+  if (!passes::collect<sched::TakeTurnOp>(role).empty())
+    passTurn(e, e.team.warp >= e.team.warps - sched::warpgroupWarps);
+  auto runAlone = [&] {
+    e.team.lane = e.team.warp = b.int32(0);
+    e.emitBlock(*role.getBody());
+  };
   if (role.getSingle())
-    b.when(e.team.warp == 0, [&] { b.when(e.electLane(), [&] { e.emitBlock(*role.getBody()); }); });
+    b.when(e.team.warp == 0, [&] { b.when(e.electLane(), runAlone); });
   else
     e.emitBlock(*role.getBody());
   finishStores(e, role);
@@ -159,7 +174,15 @@ void emit(Emitter &e, sched::ProgramOp op) {
   };
   Vals indices(counts.size());
   size_t left = counts.size();
-  if (op.getBand()) {
+    if (op.getUneven()) {
+    const Val columns = counts[--left];
+    Val rows = b.int32(1);
+    for (const Val count : ArrayRef(counts).drop_back())
+      rows = rows * count;
+    std::tie(number, indices[left]) = walkBands(b, number, rows, columns, special(b, "nctaid.x") * 2 / columns + 1);
+    if (op.getReversed())
+      indices[left] = columns - 1 - indices[left];
+  } else if (op.getBand()) {
     left -= 2;
     const Val band = b.int32(op.getBandAttr().getInt());
     std::tie(indices[left], indices[left + 1]) = walkBands(
@@ -174,10 +197,12 @@ void emit(Emitter &e, sched::ProgramOp op) {
     e.define(result, b.resize(index, b.i64));
 }
 
-void emit(Emitter &e, sched::BarrierOp op) {
-  if (op.getProxy())
-    e.b.ptx("fence.proxy.async.shared::cta;");
-  e.b.ptx(fmt::format("bar.sync {}, {};", e.team.barrier, e.team.warps * layout::warpSize));
+void emit(Emitter &e, sched::BarrierOp op) { e.barrier(op.getProxy()); }
+
+void emit(Emitter &e, sched::TakeTurnOp) {
+  e.b.ptx("bar.sync $, 256;", {e.team.warp / sched::warpgroupWarps + e.team.firstTurn});
 }
+
+void emit(Emitter &e, sched::PassTurnOp) { passTurn(e); }
 
 } // namespace kiln::codegen

@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 
+#include <fmt/format.h>
 #include <llvm/ADT/TypeSwitch.h>
 
 using namespace mlir;
@@ -29,7 +30,7 @@ bool dispatch(Operation *op, Use use) {
       .Case<scf::IfOp, scf::ForOp, scf::WhileOp, arith::ConstantOp, tile::IotaOp, tile::BroadcastOp,
             tile::PermuteOp, tile::ReshapeOp, tile::ReduceOp, tile::ScanOp, tile::LoadOp,
             tile::StoreOp, tile::AtomicOp, sched::BlockIndexOp, sched::BlockCountOp,
-            sched::ProgramOp, sched::BarrierOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
+            sched::ProgramOp, sched::BarrierOp, sched::TakeTurnOp, sched::PassTurnOp, sched::SendOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
             sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
             sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp>([&](auto typed) {
@@ -110,6 +111,12 @@ Vals Emitter::areElements(const Layout &layout, layout::Shape shape) {
     }
   }
   return inside;
+}
+
+void Emitter::barrier(bool proxy) {
+  if (proxy)
+    b.ptx("fence.proxy.async.shared::cta;");
+  b.ptx(fmt::format("bar.sync {}, {};", team.barrier, team.warps * layout::warpSize));
 }
 
 Val Emitter::electLane() { return b.ptx("elect.sync _|$, 0xffffffff;", b.result(b.i1))[0]; }

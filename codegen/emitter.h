@@ -19,7 +19,9 @@ using layout::Point;
 struct Team {
   Val lane, warp;
   int64_t warps = 0;
-  int barrier = 0;
+  /// The named barrier of the whole team, and that of its first warpgroup's turn.
+int barrier = 0;
+int64_t firstTurn = 0;
 };
 
 class Emitter {
@@ -48,7 +50,9 @@ public:
   /// Whether each register holds an element of the tile rather than padding.
   Vals areElements(const Layout &layout, layout::Shape shape);
   /// True in one lane of each warp, always the same.
-  Val electLane();
+    Val electLane();
+/// As `sched.barrier`.
+void barrier(bool proxy);
 
   Builder &b;
   const Target target;
@@ -72,6 +76,8 @@ void emit(Emitter &e, sched::BlockIndexOp op);
 void emit(Emitter &e, sched::BlockCountOp op);
 void emit(Emitter &e, sched::ProgramOp op);
 void emit(Emitter &e, sched::BarrierOp op);
+void emit(Emitter &e, sched::TakeTurnOp op);
+void emit(Emitter &e, sched::PassTurnOp op);
 
 // registers.cpp
 void emitElementwise(Emitter &e, mlir::Operation *op, Arithmetic arithmetic);
@@ -105,7 +111,9 @@ void emit(Emitter &e, sched::CountOp op);
 void emit(Emitter &e, sched::ChannelOp op);
 void emit(Emitter &e, sched::AcquireOp op);
 void emit(Emitter &e, sched::CopyOp op);
+void emit(Emitter &e, sched::SendOp op);
 void emit(Emitter &e, sched::ReceiveOp op);
+void emit(Emitter &e, sched::ClearOp op);
 void emit(Emitter &e, sched::ReleaseOp op);
 void emit(Emitter &e, sched::StoreBlockOp op);
 

@@ -109,10 +109,7 @@ private:
   Val strideOf(size_t axis) {
     if (static_cast<int>(axis) == facts.getUnitAxis())
       return b.int64(bytes);
-    const Val stride = memory[1 + axis];
-    return (facts.getSmall() ? b.resize(b.resize(stride, b.i32), b.i64, /*isSigned=*/true)
-                             : stride) *
-           bytes;
+    return b.resize(memory[1 + axis], b.i64, /*isSigned=*/true) * bytes;
   }
 
   /// The first index of a span's axis that is out of bounds; never negative.

@@ -38,6 +38,8 @@ LogicalResult checkEmittable(Operation *op, Target target) {
   if (target != Target::Sm90a && (isa<sched::RoleOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
                                   (dot && dot.getUnit() == sched::Unit::Wgmma)))
     return op->emitOpError("needs the target sm_90a");
+  if (isa<sched::ChannelOp>(op) && op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
+    return op->emitOpError("needs roles to join");
   if (!Emitter::supports(op))
     return op->emitOpError("cannot stand in a scheduled launch");
   return success();
@@ -46,10 +48,11 @@ LogicalResult checkEmittable(Operation *op, Target target) {
 LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
                          ArrayRef<Value> captures) {
   SmallVector<Type> types;
-  for (const Value value : captures)
-    types.append(parameterCount(value), isa<sched::MapType>(value.getType())
-                                            ? LLVM::LLVMPointerType::get(launch.getContext())
-                                            : b.i64);
+    for (const Value value : captures) {
+    types.push_back(isa<sched::MapType>(value.getType()) ? LLVM::LLVMPointerType::get(launch.getContext()) : b.i64);
+    if (auto memory = dyn_cast<tile::MemoryType>(value.getType()))
+      types.append(memory.getRank(), tile::factsOf(value).getSmall() ? b.i32 : b.i64);
+  }
   auto function = LLVM::LLVMFuncOp::create(
       b.ir, b.loc, name,
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(launch.getContext()), types));
@@ -61,7 +64,7 @@ LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
   if (!launch.getOps<sched::RoleOp>().empty())
     function->setAttr("nvvm.minctasm", b.ir.getI32IntegerAttr(1));
   for (auto [index, type] : llvm::enumerate(types)) {
-    if (type == b.i64)
+    if (type.isInteger())
       continue;
     // Without all three, the map is copied to the stack, where TMA cannot read it.
     function.setArgAttr(index, "llvm.byval",

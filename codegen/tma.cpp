@@ -36,9 +36,7 @@ public:
 
   /// Each buffer is its address, then the barrier that its copy completes.
   void acquire(ValueRange buffers) {
-    const auto [slot, phase] = advance();
-    // A fresh barrier counts as having just completed the phase before its first.
-    wait(empty(slot), phase ^ 1);
+    const Val slot = nextFree();
     int64_t bytes = 0;
     for (const sched::BufferType type : op.getType().getBuffers())
       bytes += type.getBytes();
@@ -46,6 +44,12 @@ public:
           {full(slot)});
     for (auto [index, buffer] : llvm::enumerate(buffers))
       e.define(buffer, {addressOf(slot, index), full(slot)});
+  }
+
+  void send(Val value) {
+    const Val slot = nextFree();
+    storeVector("st.shared", {addressOf(slot, 0)}, b.boolean(true), value);
+    b.ptx("mbarrier.arrive.shared::cta.b64 _, [$];", {full(slot)});
   }
 
   void receive(ValueRange buffers) {
@@ -97,6 +101,13 @@ private:
     return {slot, phase};
   }
 
+  Val nextFree() {
+    const auto [slot, phase] = advance();
+    // A fresh barrier counts as having just completed the phase before its first.
+    wait(empty(slot), phase ^ 1);
+    return slot;
+  }
+
   void wait(Val barrier, Val parity) {
     b.ptx("{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], $; @!done "
           "bra wait; }",
@@ -129,6 +140,28 @@ void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive
 
 void emit(Emitter &e, sched::ReleaseOp op) {
   Channel(e, op.getChannel()).release(op.getKeepAttr().getInt());
+}
+
+void emit(Emitter &e, sched::SendOp op) {
+  Channel(e, op.getChannel()).send(e.scalar(op.getValue()));
+}
+
+void emit(Emitter &e, sched::ClearOp op) {
+  Builder &b = e.b;
+  const sched::BufferType type = op.getBuffer().getType();
+  const int64_t panelBytes = type.getRows() * type.getSwizzle(),
+                stride = 16 * layout::warpSize * e.team.warps;
+  b.when(below(e.scalar(op.getFirst()), b.int64(type.getRows())), [&] {
+    // The swizzle stays within a row, so the rows to clear are the end of each panel.
+    const Val mine = (e.team.warp * layout::warpSize + e.team.lane) * 16;
+    b.doWhile(b.resize(e.scalar(op.getFirst()), b.i32) * type.getSwizzle(), [&](ArrayRef<Val> at) {
+      for (int64_t panel = 0; panel < type.getBytes(); panel += panelBytes)
+        storeVector("st.shared", {e.scalar(op.getBuffer()) + at[0] + mine, panel},
+                    at[0] + mine < panelBytes, Vals(4, b.int32(0)));
+      return Vals{at[0] + stride < panelBytes, at[0] + stride};
+    });
+    e.barrier(/*proxy=*/true);
+  });
 }
 
 void emit(Emitter &e, sched::CopyOp op) {

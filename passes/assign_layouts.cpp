@@ -8,8 +8,10 @@
 //                                                    tile.store %t, %c[...]
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/footprint.h"
 #include "passes/analysis/layout_classes.h"
 #include "passes/analysis/slice.h"
+#include "passes/hardware.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
 
@@ -41,8 +43,9 @@ bool isEfficient(tile::Access access, const Layout &layout, const Run &run) {
 
 class Assigner {
 public:
-  Assigner(tile::GridOp grid, const Integers &integers)
-      : integers(integers), classes(grid, integers), ops(collect<Operation *>(grid)) {}
+  Assigner(tile::GridOp grid, const Integers &integers, Target target)
+      : integers(integers), canConvert(spareSharedBytes(grid, target) >= exchangeBytes),
+        classes(grid, integers), ops(collect<Operation *>(grid)) {}
 
   void run() {
     // Decide everything first, since the classes know only the values as they are now.
@@ -67,7 +70,7 @@ private:
     const Layout &layout = classes[subject];
     if (auto dot = dyn_cast<sched::DotOp>(op); dot && dot.getUnit() != sched::Unit::Fma)
       return classes.ofDot(dot);
-    if (access && !isEfficient(access, layout, runOf(access, integers)))
+    if (access && canConvert && !isEfficient(access, layout, runOf(access, integers)))
       return classes.ofAccess(access);
     if (auto scan = dyn_cast<tile::ScanOp>(op);
         scan && !sched::warpsHoldRanges(layout, scan.getAxisAttr().getInt()))
@@ -150,6 +153,8 @@ private:
   }
 
   const Integers &integers;
+  /// Whether there is shared memory to spend on converting a tile just to coalesce an access.
+  const bool canConvert;
   const LayoutClasses classes;
   const SmallVector<Operation *> ops;
   /// The layout in which each tile that is not free comes to be, and the one each use needs.
@@ -170,11 +175,11 @@ void sinkConstantTiles(KernelOp kernel) {
 
 } // namespace
 
-LogicalResult assignLayouts(KernelOp kernel, Target) {
+LogicalResult assignLayouts(KernelOp kernel, Target target) {
   sinkConstantTiles(kernel);
   const Integers integers(kernel);
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    Assigner(grid, integers).run();
+    Assigner(grid, integers, target).run();
   return success();
 }
 

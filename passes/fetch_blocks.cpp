@@ -31,7 +31,7 @@ Obstacle obstacleToRunningAhead(tile::LoadOp load, tile::GridOp grid,
   if (written.contains(load.getMemory()))
     return "the grid writes this tensor";
   Slice slice(grid);
-  slice.add(load);
+  slice.add(load.getOperation());
   for (Operation *op : slice.operations()) {
     if (auto access = dyn_cast<tile::Access>(op); access && written.contains(access.getMemory()))
       return "its position, or whether it runs, depends on a tensor that the grid writes";
@@ -54,6 +54,19 @@ Obstacle obstacleToFetch(tile::LoadOp load, sched::BufferType type, const Intege
   return nullptr;
 }
 
+/// How many rows to keep of those that TMA brings, or null if it clips them all by itself.
+Value rowsBeforeStop(tile::LoadOp load, Value start, const Integers &integers, Writer &writer) {
+  const int64_t axis = tmaRowAxis(load);
+  if (stopsAtExtent(load, axis, integers))
+    return {};
+  const tile::Subscript rows = tile::Access(load).getSubscripts()[axis];
+  const int64_t count = tile::shapeOf(load)[rows.axis];
+  const Value before = writer.make<arith::SubIOp>(writer.clamp(rows.stop, 0, smallExtent), start);
+  return writer.select(
+      writer.compare(arith::CmpIPredicate::slt, rows.stop, tile::extentsOf(load.getMemory())[axis]),
+      writer.clamp(before, 0, count), writer.index(count));
+}
+
 void fetchBlocks(tile::GridOp grid, const Integers &integers) {
   constexpr StringLiteral faster = "TMA load";
   const DenseSet<Value> written = writtenIn(grid);
@@ -64,9 +77,10 @@ void fetchBlocks(tile::GridOp grid, const Integers &integers) {
         ruledOut(load, faster, obstacleToRunningAhead(load, grid, written)))
       continue;
     Writer writer(load);
-    const Value buffer =
-        writer.make<sched::FetchOp>(type, load.getMemory(), tmaCorner(load, integers, writer),
-                                    tmaRowAxis(load), load.getStagesAttr());
+    const SmallVector<Value> corner = tmaCorner(load, integers, writer);
+    const Value rows = rowsBeforeStop(load, corner[tmaRowAxis(load)], integers, writer);
+    const Value buffer = writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows,
+                                                     tmaRowAxis(load), load.getStagesAttr());
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);

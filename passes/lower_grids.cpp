@@ -47,7 +47,10 @@ Value clusterSize(Writer &writer, Value count, int64_t wanted) {
 void lower(tile::GridOp grid) {
   const int64_t wanted =
       std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2, 1, maxCluster);
-  const Reuse reuse = reuseIn(grid, wanted);
+  Reuse reuse = reuseIn(grid, wanted);
+  // Tying blocks together costs more than it saves unless L2 serves two streams of reuse.
+  if (!grid.getCluster() && !reuse.crosswise)
+    reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
   const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty());
@@ -66,10 +69,13 @@ void lower(tile::GridOp grid) {
     writer.setInsertionPointToStart(loop.getBody());
     number = loop.getInductionVar();
   }
+  // The blocks of a cluster keep in step, so they cannot each go at their own pace.
+  const bool uneven = reuse.uneven && reuse.shared.empty();
   auto program = writer.make<sched::ProgramOp>(
       grid.getCounts().getTypes(), number, grid.getCounts(),
       reuse.shared.empty() ? nullptr : writer.getI64IntegerAttr(reuse.clusterAxis),
-      reuse.crosswise ? writer.getI64IntegerAttr(bandRows) : nullptr);
+      reuse.crosswise ? writer.getI64IntegerAttr(bandRows) : nullptr, uneven,
+      uneven && reuse.grows);
   IRRewriter(writer).inlineBlockBefore(grid.getBody(), program->getBlock(),
                                        writer.getInsertionPoint(), program.getIndices());
   grid.erase();

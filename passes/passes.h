@@ -21,14 +21,20 @@ LogicalResult lowerReports(KernelOp kernel, Target target);
 LogicalResult configureWarps(KernelOp kernel, Target target);
 LogicalResult chooseDots(KernelOp kernel, Target target);
 LogicalResult fetchBlocks(KernelOp kernel, Target target);
+LogicalResult guardMasks(KernelOp kernel, Target target);
 LogicalResult assignLayouts(KernelOp kernel, Target target);
 LogicalResult storeBlocks(KernelOp kernel, Target target);
 LogicalResult lowerExchanges(KernelOp kernel, Target target);
 LogicalResult lowerGrids(KernelOp kernel, Target target);
+LogicalResult makeChannels(KernelOp kernel, Target target);
+LogicalResult rotateLoops(KernelOp kernel, Target target);
 LogicalResult splitRoles(KernelOp kernel, Target target);
+LogicalResult claimPrograms(KernelOp kernel, Target target);
 LogicalResult planMemory(KernelOp kernel, Target target);
+LogicalResult overlapTrips(KernelOp kernel, Target target);
 LogicalResult placeWaits(KernelOp kernel, Target target);
 LogicalResult synchronize(KernelOp kernel, Target target);
+LogicalResult takeTurns(KernelOp kernel, Target target);
 LogicalResult narrowIntegers(KernelOp kernel, Target target);
 
 /// Records what the launch will check about each tensor parameter.

@@ -1,144 +1,125 @@
-// Waits for each wgmma dot, and does so late where a loop only accumulates.
+// Waits for each wgmma dot just before something needs its result, and holds back the release of
+// its slots until then. Dots finish in order, so a wait leaves the later ones running.
 //
-//   scf.for iter_args(%acc = zeros) {           %last = scf.for iter_args(%acc = undefined) {
-//     %d = sched.dot wgmma plus(%acc)             %d = sched.dot wgmma plus(%acc) if %not_first
-//     sched.release %c keep 0            ->       sched.wait pending 1
-//     scf.yield %d                                sched.release %c keep 1
-//   }                                           }
-//                                               sched.wait pending 0 %last
-//                                               sched.release %c keep 0
+//   %s = sched.dot wgmma %q, %k             %s = sched.dot wgmma %q, %k
+//   sched.release %keys                     %o = sched.dot wgmma %p, %v
+//   %o = sched.dot wgmma %p, %v      ->     sched.wait pending 1 %s;  sched.release %keys
+//   sched.release %values                   tile.reduce max %s
+//   tile.reduce max %s                      sched.wait pending 0 %o;  sched.release %values
 //
-// One iteration's dots then run while the next one's are issued. That needs, of every wgmma in
-// the loop:
-//  1. it is directly in the body, and does nothing but carry an accumulator round;
-//  2. each operand is a buffer from before the loop, or from a channel of two or more stages.
-// Any other dot is waited for at once.
-#include "passes/analysis/integers.h"
+// Nothing stays in flight across the end of a block, or across control flow that has effects.
+// The dots of loops that overlap-trips has dealt with are left alone.
 #include "passes/passes.h"
 #include "passes/rewriting.h"
-
-#include <mlir/IR/Matchers.h>
+#include "passes/tensor_cores.h"
 
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
 
-SmallVector<sched::DotOp> wgmmasIn(Operation *scope) {
-  SmallVector<sched::DotOp> dots = collect<sched::DotOp>(scope);
-  llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() != sched::Unit::Wgmma; });
-  return dots;
-}
-
-bool outlastsIteration(Value operand, scf::ForOp loop) {
-  if (!isa<sched::BufferType>(operand.getType()))
-    return false;
-  const Value buffer = sched::underlying(operand);
-  auto slot = buffer.getDefiningOp<sched::ReceiveOp>();
-  return loop.isDefinedOutsideOfLoop(buffer) ||
-         (slot && slot.getChannel().getDefiningOp<sched::ChannelOp>().getStages() >= 2);
-}
-
-bool onlyAccumulates(sched::DotOp dot, scf::ForOp loop) {
-  auto carried = dyn_cast_if_present<BlockArgument>(Value(dot.getAccumulator()));
-  return dot->getParentOp() == loop && carried && carried.getOwner() == loop.getBody() &&
-         carried.hasOneUse() && dot->hasOneUse() &&
-         &*dot->use_begin() == loop.getTiedLoopYieldedValue(carried) &&
-         outlastsIteration(dot.getLhs(), loop) && outlastsIteration(dot.getRhs(), loop);
-}
-
-void waitFor(Writer &writer, ValueRange results) {
-  auto wait = writer.make<sched::WaitOp>(0, results);
-  for (auto [result, finished] : llvm::zip(results, wait.getFinished()))
-    Value(result).replaceAllUsesExcept(finished, wait);
-}
-
-bool isZeros(Value tile) {
-  auto broadcast = tile.getDefiningOp<tile::BroadcastOp>();
-  return broadcast && matchPattern(broadcast.getSource(), m_PosZeroFloat());
-}
-
-/// Puts a loop, and the ops after it up to `last`, in a branch that is taken if it has any trips.
-void skipIfEmpty(scf::ForOp loop, sched::WaitOp wait, Operation *last) {
-  SmallVector<Value> results(loop.getResults());
-  for (auto [result, finished] : llvm::zip(wait.getDots(), wait.getFinished()))
-    results[cast<OpResult>(result).getResultNumber()] = finished;
-  Writer writer(loop);
-  auto branch = writer.make<scf::IfOp>(
-      loop.getResultTypes(),
-      writer.compare(arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound()),
-      /*withElseRegion=*/true);
-  Block *taken = branch.thenBlock();
-  taken->getOperations().splice(taken->end(), loop->getBlock()->getOperations(),
-                                loop->getIterator(), std::next(last->getIterator()));
-  for (auto [inner, outer] : llvm::zip(results, branch.getResults()))
-    inner.replaceAllUsesWith(outer);
-  writer.setInsertionPointToEnd(taken);
-  writer.make<scf::YieldOp>(results);
-  writer.setInsertionPointToEnd(branch.elseBlock());
-  writer.make<scf::YieldOp>(loop.getInitArgs());
-}
-
-/// The first trip overwrites an accumulator, which saves clearing its registers.
-void startWithoutZeros(scf::ForOp loop, sched::DotOp dot) {
-  OpOperand *start = loop.getTiedLoopInit(cast<BlockArgument>(dot.getAccumulator()));
-  if (!isZeros(start->get()))
-    return;
-  start->set(Writer(loop).make<sched::UndefinedOp>(dot.getType()));
-  dot.getAccumulateMutable().assign(
-      Writer(dot).compare(arith::CmpIPredicate::ne, loop.getInductionVar(), loop.getLowerBound()));
-}
-
-void waitLate(scf::ForOp loop, ArrayRef<sched::DotOp> dots, const Integers &integers) {
-  SmallVector<Value> results;
-  llvm::SetVector<Value> channels;
-  for (sched::DotOp dot : dots) {
-    results.push_back(loop.getTiedLoopResult(cast<BlockArgument>(dot.getAccumulator())));
-    for (const Value operand : {Value(dot.getLhs()), Value(dot.getRhs())})
-      if (auto slot = sched::underlying(operand).getDefiningOp<sched::ReceiveOp>();
-          slot && slot->getParentOp() == loop)
-        channels.insert(slot.getChannel());
+class Waits {
+public:
+  void place(Block &block) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if (auto release = dyn_cast<sched::ReleaseOp>(op)) {
+        holdBack(release);
+        continue;
+      }
+      const auto needed = llvm::find_if(llvm::reverse(running), [&](Running &r) { return needs(&op, r); });
+      finish(running.rend() - needed, Writer(&op));
+      if (auto dot = dyn_cast<sched::DotOp>(op); dot && dot.getUnit() == sched::Unit::Wgmma)
+        running.push_back({dot});
+    }
+    if (!running.empty()) {
+      Writer end(&block.back());
+      end.setInsertionPointToEnd(&block);
+      finish(running.size(), end);
+    }
   }
-  Writer inside(loop.getBody()->getTerminator()), after(dots.back());
-  inside.setLoc(after.getLoc());
-  inside.make<sched::WaitOp>(std::ssize(dots), ValueRange());
-  after.setInsertionPointAfter(loop);
-  waitFor(after, results);
-  auto wait = cast<sched::WaitOp>(loop->getNextNode());
-  Operation *last = wait;
-  for (auto release : llvm::to_vector(loop.getOps<sched::ReleaseOp>())) {
-    if (!channels.contains(release.getChannel()))
-      continue;
-    inside.make<sched::ReleaseOp>(release.getChannel(), 1);
-    release->moveAfter(last);
-    last = release;
+
+private:
+  struct Running {
+    sched::DotOp dot;
+    SmallVector<sched::ReleaseOp> releases;
+
+    template <class Source>
+    SmallVector<Source> buffersFrom() {
+      SmallVector<Source> sources;
+      for (const Value operand : {Value(dot.getLhs()), Value(dot.getRhs())})
+        if (auto source = sched::underlying(operand).getDefiningOp<Source>())
+          sources.push_back(source);
+      return sources;
+    }
+
+    bool reads(Value channel) {
+      return llvm::any_of(buffersFrom<sched::ReceiveOp>(), [&](sched::ReceiveOp slot) { return slot.getChannel() == channel; });
+    }
+  };
+
+  /// Whether an op makes the next trip's value of the registers that a dot is reading.
+  static bool overwritesOperand(Operation *op, sched::DotOp dot) {
+    auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+    auto carried = dyn_cast<BlockArgument>(Value(dot.getLhs()));
+    OpOperand *next = loop && carried ? loop.getTiedLoopYieldedValue(carried) : nullptr;
+    return next && next->get().getDefiningOp() == op;
   }
-  if (integers[loop.getLowerBound()].high >= integers[loop.getUpperBound()].low)
-    skipIfEmpty(loop, wait, last);
-  for (const sched::DotOp dot : dots)
-    startWithoutZeros(loop, dot);
-}
+
+  static bool needs(Operation *op, Running &running) {
+    sched::DotOp dot = running.dot;
+    if (op->hasTrait<OpTrait::IsTerminator>() || (op->getNumRegions() && !isMemoryEffectFree(op)))
+      return true;
+    if (auto slot = dyn_cast<sched::ReceiveOp>(op))
+      return running.reads(slot.getChannel());
+    // Memory planning may have given an allocated buffer's bytes to the next one.
+    const bool allocated = !running.buffersFrom<sched::AllocOp>().empty();
+    if ((allocated && isa<sched::WriteOp>(op)) || overwritesOperand(op, dot))
+      return true;
+    return ((allocated || !isContinued(dot)) && llvm::any_of(dot->getUsers(), [&](Operation *user) { return op->isAncestor(user); }));
+  }
+
+  /// Whether another wgmma adds to a result in its registers, and nothing else reads it.
+  static bool isContinued(sched::DotOp dot) {
+    auto next = dot->hasOneUse() ? dyn_cast<sched::DotOp>(*dot->user_begin()) : nullptr;
+    return next && next.getUnit() == sched::Unit::Wgmma && next->getBlock() == dot->getBlock() &&
+           next.getAccumulator() == dot.getResult() ;
+  }
+
+  void holdBack(sched::ReleaseOp release) {
+    for (Running &reader : llvm::reverse(running))
+      if (reader.reads(release.getChannel()))
+        return reader.releases.push_back(release);
+  }
+
+  /// Waits for the oldest `count` dots.
+  void finish(size_t count, Writer writer) {
+    if (count == 0)
+      return;
+    const auto done = MutableArrayRef(running).take_front(count);
+    SmallVector<Value> results;
+    for (Running &one : done)
+      if (llvm::none_of(running, [&](Running &r) { return r.dot.getAccumulator() == one.dot.getResult(); }))
+        results.push_back(one.dot);
+    writer.setLoc(done.back().dot.getLoc());
+    Operation *last = waitFor(writer, std::ssize(running) - std::ssize(done), results);
+    for (Running &one : done)
+      for (const sched::ReleaseOp release : one.releases)
+        release->moveAfter(std::exchange(last, release));
+    running.erase(done.begin(), done.end());
+  }
+
+  SmallVector<Running> running;
+};
 
 } // namespace
 
 LogicalResult placeWaits(KernelOp kernel, Target) {
-  const Integers integers(kernel);
-  DenseSet<Operation *> late;
-  for (const scf::ForOp loop : collect<scf::ForOp>(kernel)) {
-    const SmallVector<sched::DotOp> dots = wgmmasIn(loop);
-    if (dots.empty() ||
-        !llvm::all_of(dots, [&](sched::DotOp d) { return onlyAccumulates(d, loop); }))
-      continue;
-    waitLate(loop, dots, integers);
-    late.insert(dots.begin(), dots.end());
-  }
-  for (sched::DotOp dot : wgmmasIn(kernel)) {
-    if (late.contains(dot))
-      continue;
-    Writer writer(dot);
-    writer.setInsertionPointAfter(dot);
-    waitFor(writer, dot.getResult());
-  }
+  llvm::SetVector<Block *> blocks;
+  for (const sched::DotOp dot : wgmmasIn(kernel))
+    blocks.insert(dot->getBlock());
+  for (Block *block : blocks)
+    if (llvm::none_of(block->getOps<sched::WaitOp>(), [](sched::WaitOp w) { return w.getDots().empty(); }))
+      Waits().place(*block);
   return success();
 }
 

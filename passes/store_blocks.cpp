@@ -1,9 +1,8 @@
 // On Hopper, stores tiles that are in the accumulator layout by TMA, which saves converting them
 // and lets the warps go on while the data leaves.
 //
-//   %t = sched.convert %acc
-//   tile.store %t, %c[span 0 ..., span 1 ...]   ->   sched.store_block %acc, %map[%m, %n] through
-//   %s
+//   %t = sched.convert %acc         ->     %s = sched.alloc
+//   tile.store %t, %c[...]                 sched.store_block %acc, %map[%m, %n] through %s
 //
 // Beyond the rules of tma.h:
 //  1. the tile's rows run along the unit axis, whose extent is a multiple of 16 bytes, because a
@@ -11,10 +10,10 @@
 //  2. the layout has no padding and no replicas;
 //  3. nothing else in the grid touches the tensor, and the store touches no element twice, since
 //     nothing orders it with other accesses;
-//  4. the staging leaves room for two of each buffer of the grid.
+//  4. the staging leaves room for two stages of each fetch in a loop.
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
-#include "passes/hardware.h"
+#include "passes/analysis/footprint.h"
 #include "passes/passes.h"
 #include "passes/tma.h"
 
@@ -41,28 +40,18 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::StoreOp store, const Integers 
   return nullptr;
 }
 
-int64_t spareBytes(tile::GridOp grid, Target target) {
-  int64_t spare = sharedMemoryBytes(target) - 1024;
-  grid.walk([&](Operation *op) {
-    if (auto fetch = dyn_cast<sched::FetchOp>(op))
-      spare -= fetch.getType().getBytes() * static_cast<int64_t>(fetch.getStages().value_or(2));
-    if (auto alloc = dyn_cast<sched::AllocOp>(op))
-      spare -= 2 * alloc.getType().getBytes();
-  });
-  return spare;
-}
-
-/// Two boxes for each warp, as wide as its share of the columns allows.
-sched::BufferType stagingFor(Value tile) {
+/// Two boxes for each warp, as wide as its share of the columns and the spare bytes allow.
+sched::BufferType stagingFor(Value tile, int64_t spare) {
   const Layout layout = layoutOf(tile);
   const ArrayRef<int64_t> shape = tile::shapeOf(tile);
   const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
-  const int64_t boxBytes = std::gcd(shape[1] / layout.count(Owner::Warp, 1) * bytes, 128);
+  const int64_t rows = 2 * sched::warpRows * layout.count(Owner::Warp);
+  int64_t boxBytes = std::gcd(shape[1] / layout.count(Owner::Warp, 1) * bytes, 128);
+  while (boxBytes > 32 && rows * boxBytes > spare)
+    boxBytes /= 2;
   if (layout.isPadded(shape) || layout.hasReplicas() || boxBytes < 32)
     return {};
-  return sched::BufferType::holding(
-      {2 * sched::warpRows * layout.count(Owner::Warp), boxBytes / bytes},
-      getElementTypeOrSelf(tile), 1);
+  return sched::BufferType::holding({rows, boxBytes / bytes}, getElementTypeOrSelf(tile), 1);
 }
 
 Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
@@ -72,7 +61,7 @@ Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
 }
 
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
-  int64_t spare = spareBytes(grid, target);
+  int64_t spare = spareSharedBytes(grid, target);
   for (tile::StoreOp store : collect<tile::StoreOp>(grid)) {
     auto convert = store.getValue().getDefiningOp<sched::ConvertOp>();
     const Value tile = convert ? convert.getSource() : store.getValue();
@@ -80,7 +69,7 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
         !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile)) ||
         ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
       continue;
-    const sched::BufferType staging = stagingFor(tile);
+    const sched::BufferType staging = stagingFor(tile, spare);
     if (ruledOut(store, "TMA store", obstacleToStaging(staging, spare)))
       continue;
     spare -= staging.getBytes();

@@ -53,4 +53,17 @@ Layout mmaLayout(Shape shape, int64_t warps, bool wholeRows) {
   return Layout::accumulator(shape, rowWarps, divisorUpTo(warps / rowWarps, columnBlocks), warps);
 }
 
+llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {
+  llvm::SmallVector<sched::DotOp> dots = collect<sched::DotOp>(scope);
+  llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() != sched::Unit::Wgmma; });
+  return dots;
+}
+
+sched::WaitOp waitFor(Writer &writer, int64_t pending, mlir::ValueRange results) {
+  auto wait = writer.make<sched::WaitOp>(pending, results);
+  for (auto [result, finished] : llvm::zip(results, wait.getFinished()))
+    mlir::Value(result).replaceAllUsesExcept(finished, wait);
+  return wait;
+}
+
 } // namespace kiln::passes

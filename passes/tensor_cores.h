@@ -1,8 +1,9 @@
-// How the result of a dot is divided among warps.
+// How the result of a dot is divided among warps, and what the passes on wgmma share.
 #pragma once
 
 #include "dialect/sched/sched.h"
 #include "passes/obstacle.h"
+#include "passes/rewriting.h"
 
 #include <optional>
 
@@ -23,5 +24,10 @@ Obstacle obstacleToWgmma(tile::DotOp dot);
 /// The layout of an `mma.sync` result. With `wholeRows`, warps share rows only when there are too
 /// few to go round, so that a result can feed another dot from its registers.
 layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
+
+llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
+
+/// Makes a `sched.wait`, and gives what it passes on to the other users of these results.
+sched::WaitOp waitFor(Writer &writer, int64_t pending, mlir::ValueRange results);
 
 } // namespace kiln::passes

@@ -16,8 +16,13 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
   if (tile::shapeOf(access.getTile()).size() != 2 || access.getStops().size() != 2 ||
       llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
     return "its subscripts are not two spans and otherwise scalars";
+  // Rows past a stop can be cleared once loaded, if reading them is no fault.
+  auto tensor = memory.getDefiningOp<tile::TensorOp>();
+  const bool clearsRows =
+      isa<tile::LoadOp>(access) && tensor && tensor.getMode() != tile::Mode::Out;
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
-    if (subscript.isSpan() && !stopsAtExtent(access, axis, integers))
+    const bool isRows = static_cast<int>(axis) != tile::factsOf(memory).getUnitAxis();
+    if (subscript.isSpan() && !(isRows && clearsRows) && !stopsAtExtent(access, axis, integers))
       return "a span may stop before the tensor does";
   }
   if (const Obstacle obstacle = obstacleToVectors(access, integers))

@@ -10,7 +10,8 @@ namespace kiln::passes {
 ///  1. an aligned, small tensor of at most five axes, which is not empty;
 ///  2. no mask, and subscripts that are two spans and otherwise points;
 ///  3. one span along the unit axis, starting at a multiple of 16 bytes;
-///  4. spans that stop no earlier than the tensor does, since TMA clips only at its extents.
+///  4. spans that stop no earlier than the tensor does, since TMA clips only at its extents;
+///     but the rows that are loaded from an input may stop anywhere.
 Obstacle obstacleToTma(tile::Access access, const Integers &integers);
 
 /// The tensor axis along which the rows of such an access run.

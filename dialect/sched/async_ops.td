@@ -18,23 +18,25 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Sched_FetchOp : Sched_Op<"fetch"> {
+def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
   let summary = "A block of a tensor, brought to shared memory by TMA";
   let description = [{
     `corner` is its first element, and its rows run along tensor axis `row_axis`. Whatever lies
     outside the tensor is zero. `shares` is the size of the clusters whose blocks all fetch this
-    same block. Becomes a copy through a channel before it is emitted.
+    same block. If `rows` is given, the rows from there on are zero too. Becomes a copy through a
+    channel before it is emitted.
 
     ```mlir
     %b = sched.fetch %a[%m, %k] rows on 0 : <2, bf16> to !buffer
     ```
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory, Variadic<I64>:$corner,
-                       I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
+                       Optional<I64>:$rows, I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
                        DefaultValuedAttr<I64Attr, "1">:$shares);
   let results = (outs Sched_Buffer:$result);
   let assemblyFormat = [{
-    $memory `` `[` $corner `]` `rows` `on` $row_axis attr-dict `:` type($memory) `to` qualified(type($result))
+    $memory `` `[` $corner `]` `rows` ($rows^)? `on` $row_axis attr-dict
+    `:` type($memory) `to` qualified(type($result))
   }];
 }
 
@@ -98,9 +100,38 @@ def Sched_CopyOp : Sched_Op<"copy"> {
   let hasVerifier = 1;
 }
 
+def Sched_SendOp : Sched_Op<"send"> {
+  let summary = "Waits until the next slot is free, and sends a scalar in it";
+  let description = [{
+    For a `single` role, and a channel of one buffer of one element.
+
+    ```mlir
+    sched.send %number, %c : i64, !sched.channel<!buffer>
+    ```
+  }];
+  let arguments = (ins Tile_Scalar:$value, Sched_Channel:$channel);
+  let assemblyFormat = "$value `,` $channel attr-dict `:` type($value) `,` qualified(type($channel))";
+  let hasVerifier = 1;
+}
+
 def Sched_ReceiveOp : Sched_SlotOp<"receive"> {
   let summary = "Waits until the next slot is full, and gives its buffers";
   let description = "`%a, %b = sched.receive %c : !buffer, !buffer1`";
+}
+
+def Sched_ClearOp : Sched_Op<"clear"> {
+  let summary = "Zeroes the rows of a received buffer from `first` on";
+  let description = [{
+    For rows that TMA brought although they are past a span's stop. If there are any, the warps of
+    the role wait for each other, and the zeros are then visible to wgmma.
+
+    ```mlir
+    sched.clear %b from %rows : !buffer
+    ```
+  }];
+  let arguments = (ins Sched_Buffer:$buffer, I64:$first);
+  let assemblyFormat = "$buffer `from` $first attr-dict `:` qualified(type($buffer))";
+  let hasVerifier = 1;
 }
 
 def Sched_ReleaseOp : Sched_Op<"release"> {

@@ -64,12 +64,17 @@ def Sched_ProgramOp : Sched_Op<"program", [Pure]> {
     `band`, the last two axes are walked in bands of that many rows, column by column, so that
     programs that run together share both rows and columns in L2.
 
+    `uneven` programs take different times. They are walked in bands too, which span all the other
+    axes and fill the device about twice, so that the last to start are short ones if time falls
+    along the last axis; if it rises, that axis is `reversed`.
+
     ```mlir
     %m, %n = sched.program %p in (%rows, %columns) {band = 16, cluster_axis = 0} : i64, i64
     ```
   }];
   let arguments = (ins I64:$number, Variadic<I64>:$counts, OptionalAttr<I64Attr>:$cluster_axis,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$band);
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$band,
+                       UnitAttr:$uneven, UnitAttr:$reversed);
   let results = (outs Variadic<I64>:$indices);
   let assemblyFormat = "$number `in` ` ` `(` $counts `)` attr-dict `:` type($indices)";
   let hasVerifier = 1;
@@ -99,6 +104,18 @@ def Sched_BarrierOp : Sched_Op<"barrier"> {
   }];
   let arguments = (ins UnitAttr:$proxy);
   let assemblyFormat = "(`proxy` $proxy^)? attr-dict";
+}
+
+def Sched_TakeTurnOp : Sched_Op<"take_turn"> {
+  let summary = "Waits until it is this warpgroup's turn";
+  let description = "The turn starts with a role's first warpgroup, and goes round. `sched.take_turn`";
+  let assemblyFormat = "attr-dict";
+}
+
+def Sched_PassTurnOp : Sched_Op<"pass_turn"> {
+  let summary = "Gives the turn to the role's next warpgroup";
+  let description = "`sched.pass_turn`";
+  let assemblyFormat = "attr-dict";
 }
 
 def Sched_UndefinedOp : Sched_Op<"undefined", [Pure]> {

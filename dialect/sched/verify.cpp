@@ -35,15 +35,21 @@ LogicalResult verifyIndexed(Operation *op, BufferType buffer, Value index, uint6
   return success();
 }
 
+/// Until a launch is split into roles, one sequence of ops holds both ends of a channel.
+LogicalResult verifyEnd(Operation *op, Value channel, bool single) {
+  auto role = op->getParentOfType<RoleOp>();
+  if ((role && role.getSingle() != single) || !channel.getDefiningOp<ChannelOp>())
+    return op->emitOpError() << "needs a sched.channel, and belongs in a role that is "
+                             << (single ? "single" : "not single");
+  return success();
+}
+
 LogicalResult verifySlot(Operation *op, bool single) {
   if (!llvm::equal(op->getResultTypes(),
                    cast<ChannelType>(op->getOperand(0).getType()).getBuffers()))
     return op->emitOpError("must give the buffers of its channel");
-  auto role = op->getParentOfType<RoleOp>();
-  if (!role || role.getSingle() != single || !op->getOperand(0).getDefiningOp<ChannelOp>())
-    return op->emitOpError() << "needs a sched.channel, and belongs in a role that is "
-                             << (single ? "single" : "not single");
-  return success();
+  return verifyEnd(op, op->getOperand(0), single);
+
 }
 
 /// Checks that the boxes of a map tile a buffer.
@@ -205,8 +211,8 @@ LogicalResult TensorMapOp::verify() {
 LogicalResult ChannelOp::verify() {
   llvm::SmallPtrSet<Operation *, 2> writers, readers;
   for (Operation *user : getResult().getUsers())
-    (isa<AcquireOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
-  if (writers.size() != 1 || readers.size() != 1 || readers.contains(nullptr))
+    (isa<AcquireOp, SendOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
+  if (writers.size() != 1 || readers.size() != 1  || readers.contains(nullptr) != (*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty())
     return emitOpError() << "joins one role to one other, but " << writers.size() << " fill it and "
                          << readers.size() << " drain it";
   return success();
@@ -215,6 +221,19 @@ LogicalResult ChannelOp::verify() {
 LogicalResult AcquireOp::verify() { return verifySlot(*this, /*single=*/true); }
 
 LogicalResult ReceiveOp::verify() { return verifySlot(*this, /*single=*/false); }
+
+LogicalResult SendOp::verify() {
+  const ArrayRef<BufferType> buffers = getChannel().getType().getBuffers();
+  if (buffers.size() != 1 || buffers[0].getTile() != RankedTensorType::get({1}, getValue().getType()))
+    return emitOpError() << "cannot send " << getValue().getType() << " through " << getChannel().getType();
+  return verifyEnd(*this, getChannel(), /*single=*/true);
+}
+
+LogicalResult ClearOp::verify() {
+  if (!getBuffer().getDefiningOp<ReceiveOp>() || !getBuffer().getType().getSwizzle())
+    return emitOpError("needs a buffer with panels, straight from a sched.receive");
+  return success();
+}
 
 LogicalResult CopyOp::verify() {
   auto slot = getBuffer().getDefiningOp<AcquireOp>();

@@ -86,8 +86,7 @@ bool advancesWith(tile::Access access, Operation *loop) {
 }
 
 bool isProgramLoop(Operation *loop) {
-  auto counted = dyn_cast<scf::ForOp>(loop);
-  return counted && counted.getStep().getDefiningOp<sched::BlockCountOp>();
+  return isa<scf::ForOp, scf::WhileOp>(loop) && !loop->getRegions().back().getOps<sched::ProgramOp>().empty();
 }
 
 bool touchesOnce(tile::Access access) {

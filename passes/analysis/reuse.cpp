@@ -8,14 +8,31 @@ using namespace mlir;
 
 namespace kiln::passes {
 
+namespace {
+
+void noteUnevenness(sched::FetchOp fetch, tile::GridOp grid, Reuse &reuse) {
+  Slice control(grid), ends(grid);
+  control.add(fetch->getParentOp());
+  for (auto loop = fetch->getParentOfType<scf::ForOp>(); loop;
+       loop = loop->getParentOfType<scf::ForOp>())
+    ends.add(loop.getUpperBound());
+  const ValueRange indices = grid.getBody()->getArguments();
+  reuse.uneven |= llvm::any_of(indices, [&](Value index) { return control.contains(index); });
+  reuse.grows |= ends.contains(indices.back());
+}
+
+} // namespace
+
 Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
+  Reuse reuse;
   const size_t rank = grid.getCounts().size();
   SmallVector<SmallVector<sched::FetchOp>> shared(rank);
   SmallVector<int64_t> bytes(rank);
   bool alongRows = false, alongColumns = false;
   for (sched::FetchOp fetch : collect<sched::FetchOp>(grid)) {
+    noteUnevenness(fetch, grid, reuse);
     Slice slice(grid);
-    slice.add(fetch);
+    slice.add(fetch.getOperation());
     auto isReusedAlong = [&](size_t axis) {
       return !slice.contains(grid.getBody()->getArgument(axis));
     };
@@ -37,9 +54,10 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
     }
   }
   const int64_t best = llvm::max_element(bytes) - bytes.begin();
-  if (bytes[best] == 0)
-    return {-1, {}, alongRows && alongColumns};
-  return {best, shared[best], alongRows && alongColumns};
+  reuse.clusterAxis = best;
+  reuse.shared = shared[best];
+  reuse.crosswise = alongRows && alongColumns;
+  return reuse;
 }
 
 int64_t loopDepth(Operation *op) {

@@ -12,6 +12,9 @@ struct Reuse {
   llvm::SmallVector<sched::FetchOp> shared;
   /// Whether some fetch is reused along each of the last two axes but not along the other.
   bool crosswise = false;
+  /// Whether programs differ in which fetches they run, and whether a loop over fetches ends later
+  /// or earlier along the last axis, which usually means that later programs take longer.
+  bool uneven = false, grows = false;
 };
 
 /// `cluster` is the number of programs among which each shared fetch must divide.

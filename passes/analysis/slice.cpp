@@ -33,6 +33,15 @@ SmallVector<OpOperand *> incoming(Value value) {
 
 void Slice::add(Operation *op) {
   addOp(op);
+  follow();
+}
+
+void Slice::add(Value value) {
+  pending.push_back(value);
+  follow();
+}
+
+void Slice::follow() {
   while (!pending.empty()) {
     const Value value = pending.pop_back_val();
     if (scope->isAncestor(ownerOf(value)) && values.insert(value).second)

@@ -12,12 +12,15 @@ public:
 
   /// Adds an op, with all that decides its operands and whether it runs.
   void add(mlir::Operation *op);
+  /// Adds all that decides a value.
+  void add(mlir::Value value);
 
   bool contains(mlir::Value value) const { return values.contains(value); }
   bool contains(mlir::Operation *op) const { return ops.contains(op); }
   const llvm::DenseSet<mlir::Operation *> &operations() const { return ops; }
 
 private:
+  void follow();
   void addOp(mlir::Operation *op);
   void addSources(mlir::Value value);
 

@@ -1,0 +1,23 @@
+#include "passes/analysis/footprint.h"
+
+#include "passes/analysis/reuse.h"
+#include "passes/hardware.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+
+int64_t spareSharedBytes(tile::GridOp grid, Target target) {
+  constexpr int64_t barriersAndPadding = 2048;
+  int64_t spare = sharedMemoryBytes(target) - barriersAndPadding;
+  grid.walk([&](Operation *op) {
+    if (auto fetch = dyn_cast<sched::FetchOp>(op))
+      spare -= fetch.getType().getBytes() *
+               static_cast<int64_t>(fetch.getStages().value_or(loopDepth(op) ? 2 : 1));
+    if (auto alloc = dyn_cast<sched::AllocOp>(op))
+      spare -= alloc.getType().getBytes();
+  });
+  return spare;
+}
+
+} // namespace kiln::passes
