@@ -2,6 +2,7 @@
 // later: a TMA load when the scheduler chooses, and the others only once they are waited for.
 #include "runtime/simulator/memory.h"
 #include "runtime/simulator/tensor_map.h"
+#include "runtime/simulator/update.h"
 
 #include <algorithm>
 
@@ -120,10 +121,21 @@ void decodeArriveAfterCopies(Decoder &d) {
   });
 }
 
+Type typeOf(DType type) {
+  const Format format = type == DType::F16    ? Format::F16
+                        : type == DType::BF16 ? Format::BF16
+                        : type == DType::F32  ? Format::F32
+                        : type == DType::F64  ? Format::F64
+                                              : Format::Integer;
+  return {uint8_t(8 * bytesOf(type)), isSigned(type), format};
+}
+
 /// The bytes that a bulk copy moves for one thread.
 struct Box {
   std::vector<Chunk> chunks;
   uint32_t swizzle = 0;
+  /// What a reduction takes its elements for.
+  Type type;
 
   AccessKind kind(bool writes) const {
     return {.writes = writes, .asyncProxy = true, .swizzle = uint8_t(swizzle / 32)};
@@ -138,6 +150,8 @@ struct BoxOperands {
   std::vector<Reg> coordinates;
   Reg size = noReg;
   bool stores = false;
+  /// Of the elements of a reduction that has no map to say.
+  Type type;
 
   Box evaluate(Warp &warp, unsigned lane) const {
     return coordinates.empty() ? evaluateRange(warp, lane) : evaluateTile(warp, lane);
@@ -150,7 +164,7 @@ private:
     const uint32_t bytes = warp.defined(size, laneBit(lane), "size")[lane];
     checkAlignment(warp, laneBit(lane), base | start | bytes, 16);
     locate(warp, laneBit(lane), shared.space, base, bytes);
-    Box box;
+    Box box{.type = type};
     for (uint32_t offset = 0; offset < bytes; offset += 16)
       box.chunks.push_back({base + offset, 16, start + offset});
     return box;
@@ -173,7 +187,7 @@ private:
     const uint32_t base = addressIn(warp, lane, shared);
     checkAlignment(warp, self, base, 128);
     checkAlignment(warp, self, start[0] * map->strides[0], 16);
-    return {map->chunks(start, base), map->swizzle};
+    return {map->chunks(start, base), map->swizzle, typeOf(map->type)};
   }
 };
 
@@ -227,13 +241,25 @@ void decodeBulkLoad(Decoder &d, const BoxOperands &operands, size_t barrierOpera
   });
 }
 
-void startStore(Warp &warp, unsigned lane, const Box &box) {
+void reduceChunk(Update update, Type type, const Place &from, const Place &to) {
+  for (unsigned offset = 0; offset < to.size; offset += type.bytes()) {
+    const Place element = to.part(offset, type.bytes());
+    const uint64_t operand = from.part(offset, type.bytes()).value();
+    element.store(updated(update, type, /*isGlobal=*/true, element.value(), operand), 0);
+  }
+}
+
+/// With an update, each element is combined atomically with what is there.
+void startStore(Warp &warp, unsigned lane, const Box &box, std::optional<Update> update) {
   const LaneMask self = laneBit(lane);
+  if (update && box.type.bits < (box.type.isFloat() ? 16 : 32))
+    warp.fault(Fault::Misuse, self, "cannot reduce elements of {} bits of this type",
+               box.type.bits);
   CopyQueue &queue = queueOf(warp, warp.bulkStores, lane);
   const Time time = queue.issued() + 1;
   const Actor reader = Actor(warp, self, box.kind(false)).by(warp.bulkStores.readers, self, time);
   const Actor writer = Actor(warp, self, box.kind(true)).by(warp.bulkStores.writers, self, time);
-  std::vector<std::pair<const uint8_t *, uint8_t *>> moves;
+  std::vector<std::pair<Place, Place>> moves;
   for (const Chunk &chunk : box.chunks) {
     const Place from = locate(warp, self, Space::Shared, chunk.shared, 16);
     touch(from, reader);
@@ -241,13 +267,16 @@ void startStore(Warp &warp, unsigned lane, const Box &box) {
       continue;
     // The hardware clips a store only to whole chunks.
     const Place to = locate(warp, self, Space::Global, chunk.global, 16);
-    touch(to, writer);
+    update ? touchAtomically(to, writer) : touch(to, writer);
     requireDefined(warp, lane, to, from.granuleTaint());
-    moves.emplace_back(from.data, to.data);
+    moves.emplace_back(from, to);
   }
-  queue.push([moves = std::move(moves)] {
+  queue.push([update, type = box.type, moves = std::move(moves)] {
     for (const auto &[from, to] : moves)
-      std::memcpy(to, from, 16);
+      if (update)
+        reduceChunk(*update, type, from, to);
+      else
+        std::memcpy(to.data, from.data, to.size);
   });
 }
 
@@ -267,17 +296,19 @@ void decodeBulk(Decoder &d) {
   d.require(stores ? from == Space::Shared && d.take("bulk_group") : from == Space::Global);
   BoxOperands operands{d.address(stores, stores ? from : to), d.address(!stores, Space::Global)};
   operands.stores = stores;
+  const auto update = stores && d.take("reduce") ? std::optional(takeUpdate(d)) : std::nullopt;
   if (rank) {
     operands.coordinates = d.sources(d.operand(!stores).parts.back());
     d.require(operands.coordinates.size() == *rank + 1);
   } else {
     operands.size = d.source(2);
+    operands.type = update ? d.takeType() : Type{};
   }
   if (!stores)
     return decodeBulkLoad(d, operands, rank ? 2 : 3);
-  d.emit([operands](Warp &warp, LaneMask active) {
+  d.emit([operands, update](Warp &warp, LaneMask active) {
     for (unsigned lane : EachLane{active})
-      startStore(warp, lane, operands.evaluate(warp, lane));
+      startStore(warp, lane, operands.evaluate(warp, lane), update);
   });
 }
 

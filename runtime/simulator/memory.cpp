@@ -96,6 +96,14 @@ void touch(const Place &place, const Actor &actor, bool harmless) {
       place.block->visitors[actor.access.agent + lane] = actor.access;
 }
 
+void touchAtomically(const Place &place, Actor actor) {
+  actor.access.kind.strong = true;
+  for (const bool writes : {false, true}) {
+    actor.access.kind.writes = writes;
+    touch(place, actor);
+  }
+}
+
 void requireDefined(Warp &warp, unsigned lane, const Place &place, ByteMask taint) {
   if (place.region && (taint & lowBits(place.size)))
     warp.fault(Fault::Uninitialised, laneBit(lane),

@@ -69,6 +69,9 @@ Place locate(Warp &warp, LaneMask lanes, Space space, uint64_t address, unsigned
 /// Checks an access against earlier ones, and remembers it.
 void touch(const Place &place, const Actor &actor, bool harmless = false);
 
+/// The same for a read and then a write, neither of which races with other atomics.
+void touchAtomically(const Place &place, Actor actor);
+
 /// Fails if tainted bytes are about to be written to global memory.
 void requireDefined(Warp &warp, unsigned lane, const Place &place, ByteMask taint);
 

@@ -1,5 +1,6 @@
 // Loads, stores, atomics and fences.
 #include "runtime/simulator/memory.h"
+#include "runtime/simulator/update.h"
 
 #include <algorithm>
 
@@ -125,55 +126,6 @@ void decodeStore(Decoder &d) {
   });
 }
 
-enum class Update : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Inc, Dec };
-
-uint64_t updatedFloat(Update update, Type type, uint64_t old, uint64_t operand, bool isGlobal) {
-  if (std::exchange(type.isPair, false))
-    return updatedFloat(update, type, old >> 16, operand >> 16, isGlobal) << 16 |
-           updatedFloat(update, type, old, operand, isGlobal);
-  const auto flush = [&](double value) {
-    return isGlobal && type.format == Format::F32 ? flushed(value, type.format) : value;
-  };
-  const double a = flush(valueOf(old, type.format)), b = flush(valueOf(operand, type.format));
-  if (update == Update::Add)
-    return encode(flush(a + b), type.format);
-  return encode(update == Update::Min ? std::fmin(a, b) : std::fmax(a, b), type.format);
-}
-
-uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint64_t replacement) {
-  operand &= lowBits(type.bits);
-  const bool less =
-      type.isSigned ? signExtend(old, type.bits) < signExtend(operand, type.bits) : old < operand;
-  switch (update) {
-  case Update::Add:
-    return old + operand;
-  case Update::Min:
-    return less ? old : operand;
-  case Update::Max:
-    return less ? operand : old;
-  case Update::And:
-    return old & operand;
-  case Update::Or:
-    return old | operand;
-  case Update::Xor:
-    return old ^ operand;
-  case Update::Exchange:
-    return operand;
-  case Update::Cas:
-    return old == operand ? replacement : old;
-  case Update::Inc:
-    return less ? old + 1 : 0;
-  case Update::Dec:
-    return old == 0 || old > operand ? operand : old - 1;
-  }
-  return old;
-}
-
-void touchAtomically(Warp &warp, LaneMask lanes, const Place &place) {
-  touch(place, {warp, lanes, {.strong = true}});
-  touch(place, {warp, lanes, {.writes = true, .strong = true}});
-}
-
 struct Atomic {
   Transfer transfer;
   Update update;
@@ -183,7 +135,7 @@ struct Atomic {
 
   void operator()(Warp &warp, LaneMask active) const {
     const auto apply = [&](const Place &place, LaneMask lanes) {
-      touchAtomically(warp, lanes, place);
+      touchAtomically(place, {warp, lanes, {}});
       for (unsigned lane : EachLane{lanes})
         for (size_t i = 0; i < operands.size(); ++i)
           applyTo(warp, lane, transfer.element(place, i), i);
@@ -224,7 +176,7 @@ struct Atomic {
       if (uint8_t((expected ^ desired) >> 8 * byte) == 0)
         continue;
       const Place place = locate(warp, self, Space::Global, address + byte, 1);
-      touchAtomically(warp, self, place);
+      touchAtomically(place, {warp, self, {}});
       if (old == expected)
         place.store(desired >> 8 * byte, 0);
     }
@@ -236,9 +188,7 @@ struct Atomic {
     const Taint given = operand.taintOf(lane) | other.taintOf(lane), oldTaint = place.taint();
     requireDefined(warp, lane, place, given);
     const uint64_t old = place.value(), value = operand.values[lane];
-    place.store(transfer.type.isFloat() && update <= Update::Max
-                    ? updatedFloat(update, transfer.type, old, value, place.region)
-                    : updated(update, transfer.type, old, value, other.values[lane]),
+    place.store(updated(update, transfer.type, place.region, old, value, other.values[lane]),
                 given || (oldTaint && update != Update::Exchange) ? wholeTaint : 0);
     if (!results.empty())
       warp[results[index]].set(lane, old, oldTaint);
@@ -247,15 +197,12 @@ struct Atomic {
 
 void decodeAtomic(Decoder &d) {
   const size_t address = d.name() == "atom";
-  const auto update =
-      d.takeOne({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"});
-  d.require(update.has_value());
-  d.ignore({"noftz"});
+  const Update update = takeUpdate(d);
   Atomic atomic{{d, address, std::max<size_t>(d.operand(address + 1).parts.size(), 1)},
-                Update(*update),
+                update,
                 address ? d.results(d.operand(0)) : std::vector<Reg>(),
                 d.sources(d.operand(address + 1)),
-                Update(*update) == Update::Cas ? d.source(address + 2) : d.constant(0)};
+                update == Update::Cas ? d.source(address + 2) : d.constant(0)};
   d.require(!address || atomic.results.size() == atomic.operands.size());
   // An atomic on shared memory hands nothing to other blocks.
   atomic.transfer.semantics.strong = atomic.transfer.address.space != Space::Shared;

@@ -24,7 +24,8 @@ void TiledMap::encode(const MapLayout &layout, TensorMap &map) {
   TiledMap tiled{.mark = mapMark,
                  .address = reinterpret_cast<uint64_t>(layout.address),
                  .rank = uint16_t(rank),
-                 .swizzle = uint16_t(layout.swizzle)};
+                 .swizzle = uint16_t(layout.swizzle),
+                 .type = layout.type};
   require(tiled.address % 16 == 0, "the address must be a multiple of 16", tiled.address);
   for (size_t axis = 0; axis < rank; ++axis) {
     const uint64_t extent = tiled.extents[axis] = layout.extents[axis];

@@ -37,6 +37,7 @@ struct TiledMap {
   std::array<uint16_t, 5> box;
   uint16_t rank;
   uint16_t swizzle;
+  DType type;
 };
 
 } // namespace kiln::sim

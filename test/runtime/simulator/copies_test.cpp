@@ -124,6 +124,35 @@ TEST(Tma, StoresAreChecked) {
               reports("race on global memory"));
 }
 
+// Each of three blocks adds 1, 2, ... to the elements from 16 on, of which there are 24.
+TEST(Tma, ReducesAtomically) {
+  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::I32})
+    for (const bool fresh : {false, true}) {
+      Harness harness;
+      const HostTensor &sums = harness.output("sums", type, {40}, fresh);
+      harness.passMap(sums.view(), {32}, 0);
+      harness.passMap(harness.input("terms", type, {32}, counting).view(), {32}, 0);
+      const std::string report = harness.run(
+          fmt::format("mbarrier.init.shared.b64 [%s+512], 1;"
+                      "mbarrier.arrive.expect_tx.shared.b64 _, [%s+512], {};"
+                      "cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                      " [%s], [%a1, {{0}}], [%s+512];"
+                      "W: mbarrier.try_wait.parity.shared.b64 %p1, [%s+512], 0; @!%p1 bra W;"
+                      "cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.tile.bulk_group"
+                      " [%a0, {{16}}], [%s]; cp.async.bulk.commit_group;"
+                      "cp.async.bulk.wait_group.read 0;",
+                      32 * bytesOf(type)),
+          {.blocks = 3, .threads = 1});
+      if (fresh) {
+        EXPECT_THAT(report, reports("uninitialised value"));
+        continue;
+      }
+      ASSERT_EQ(report, "");
+      for (int i = 0; i < 40; ++i)
+        ASSERT_EQ(valueAt(sums, i), i < 16 ? 0 : 3 * (i - 15)) << nameOf(type);
+    }
+}
+
 TEST(Tma, MapsAreChecked) {
   Harness harness;
   const Tensor view = harness.input("in", DType::U32, {4, 6}, counting).view();

@@ -188,6 +188,18 @@ TEST(Instructions, Atomics) {
                [](uint32_t l) { return 2 * l; });
 }
 
+TEST(Instructions, VectorAtomics) {
+  Harness harness;
+  const HostTensor &sums = harness.output("sums", DType::F32, {4}, false);
+  harness.pass(sums);
+  ASSERT_EQ(harness.run("red.relaxed.gpu.global.add.v4.f32 [%a0], {1.0, 2.0, 3.0, 4.0};"
+                        "atom.global.add.v2.f32 {%r1, %r2}, [%a0+8], {0.5, 0.25};",
+                        {.blocks = 2}),
+            "");
+  for (int i = 0; i < 4; ++i)
+    EXPECT_EQ(valueAt(sums, i), 64 * (std::array{1.0, 2.0, 3.5, 4.25}[i]));
+}
+
 TEST(Taint, FollowsBytesThatAreUsed) {
   // Nothing ever writes `%r9`, `%h8` or shared memory.
   for (const char *body :
