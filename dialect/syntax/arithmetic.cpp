@@ -48,10 +48,22 @@ struct Spread {
   Padding padding;
 };
 
-Padding::Fill fillAfter(Opcode op, Padding::Fill fill) {
-  if (op == Opcode::Abs && fill != Padding::Fill::Other)
-    return Padding::Fill::Least;
-  return op == Opcode::Cast ? fill : Padding::Fill::Other;
+Padding paddingAfter(Opcode op, ArrayRef<Spread> operands) {
+  Padding padding;
+  unsigned chosen = 0;
+  for (const Spread &operand : operands) {
+    padding = padding | operand.padding;
+    chosen |= operand.padding.chosen;
+  }
+  if (op == Opcode::Add || op == Opcode::Sub) {
+    padding.axes &= ~chosen;
+    padding.chosen = chosen;
+  }
+  if (op == Opcode::Abs && padding.fill != Padding::Fill::Other)
+    padding.fill = Padding::Fill::Least;
+  else if (op != Opcode::Cast)
+    padding.fill = Padding::Fill::Other;
+  return padding;
 }
 
 Number fold(Emitter &e, Opcode op, DType type, ArrayRef<Object> operands) {
@@ -74,14 +86,11 @@ Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
   const Shape shape = broadcastShape(e, operands);
   SmallVector<Spread> spreads;
   Shape extents(shape.size(), 0);
-  Padding padding;
   for (const Tile &operand : operands) {
     const Spread &spread = spreads.emplace_back(operand, std::ssize(shape));
     for (auto [axis, extent] : llvm::zip(spread.axes, tile::shapeOf(spread.source)))
       extents[axis] = std::max(extents[axis], extent);
-    padding = padding | spread.padding;
   }
-  padding.fill = fillAfter(arithmetic.op, padding.fill);
 
   Shape used, compact;
   for (auto [axis, extent] : llvm::enumerate(extents)) {
@@ -96,7 +105,8 @@ Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
       axis = llvm::find(used, axis) - used.begin();
     values.push_back(e.broadcast(spread.source, spread.axes, compact));
   }
-  return {e.broadcast(e.compute(arithmetic, values), used, shape), arithmetic.result, padding};
+  return {e.broadcast(e.compute(arithmetic, values), used, shape), arithmetic.result,
+          paddingAfter(arithmetic.op, spreads)};
 }
 
 DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
@@ -118,6 +128,7 @@ DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operan
 }
 
 Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
+  e.spend();
   const DType type = operandType(e, op, name, operands);
   const bool rounds = op == Opcode::Floor || op == Opcode::Ceil;
   if ((rounds && !isFloat(type)) || (op == Opcode::Abs && !isFloat(type) && !isSigned(type)))
@@ -149,7 +160,7 @@ Object where(Emitter &e, const Object &condition, const Object &a, const Object 
                             {mask, convert(e, a, type), convert(e, b, type)});
   result.untyped = result.rank() == 0 && staysUntyped({a, b});
   if (!e.inPrelude)
-    result.padding = {};
+    result.padding = Padding::chosenAlong(result.shape());
   return result;
 }
 

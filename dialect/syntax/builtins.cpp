@@ -25,6 +25,9 @@ Object onElements(Emitter &e, const Call &call) {
 /// Python's `int` and `float`, under which a literal stays a literal.
 template <DType type>
 Object pythonCast(Emitter &e, const Call &call) {
+  if (isFloat(type) && call[0].is<StringRef>())
+    return Number::real(std::array{
+        INFINITY, -INFINITY, NAN}[toChoice(e, call[0], "a float's name", {"inf", "-inf", "nan"})]);
   if (!call[0].is<Number>())
     return castTo(e, call[0], type);
   return *constantOf(castTo(e, call[0], isFloat(type) ? DType::F64 : type));

@@ -154,8 +154,9 @@ bool Emitter::canSee(Value value) const {
   return !value || llvm::is_contained(open, value.getParentBlock());
 }
 
-bool Emitter::canSee(const Object &object) const {
+bool Emitter::canSee(const Object &object) {
   return !anyWithin(object, [&](const Object &part) {
+    spend();
     if (const auto *tile = part.as<Tile>())
       return !canSee(tile->value);
     if (const auto *span = part.as<Span>())

@@ -43,7 +43,7 @@ public:
   /// Whether what is emitted now runs unconditionally on the host.
   bool atRoot() const { return open.size() == 1; }
   /// Whether everything of an object that is in the IR may be used here.
-  bool canSee(const Object &object) const;
+  bool canSee(const Object &object);
   bool canSee(Value value) const;
 
   // Ops

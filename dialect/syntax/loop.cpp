@@ -116,6 +116,23 @@ private:
     yields.push_back(value);
   }
 
+  void addUncarried(Changes &after, mlir::Block *block, Variable &variable, const Binding &last) {
+    if (variable.name == Frame::resultName) {
+      for (const Value value : valuesOf(last.value.value_or(Object())))
+        carryOut(block, value);
+      after[&variable] = last;
+    } else if (!variable.binding.value) {
+      after[&variable] = {
+          .assigned = last.assigned,
+          .problem =
+              "is assigned only inside a loop, which may not run; give it a value before the loop"};
+    } else if (last.value != variable.binding.value) {
+      e.error("whether this loop assigns '{}' depends on the type of a literal that it carries; "
+              "give the literal a type, as in f32(0)",
+              variable.name);
+    }
+  }
+
   void finish(Path path) {
     Status status = path.status;
     const bool counts = counter && status.possible == Status().possible;
@@ -131,17 +148,9 @@ private:
       after[item.variable] = carry(item, path.changes[item.variable]);
     e.leave();
 
-    for (auto &[variable, binding] : path.changes) {
-      if (variable->name == Frame::resultName && status.may(Exit::Return)) {
-        for (const Value value : valuesOf(binding.value.value_or(Object())))
-          carryOut(path.block, value);
-        after[variable] = binding;
-      } else if (!variable->binding.value) {
-        after.try_emplace(variable, Binding{.assigned = binding.assigned,
-                                            .problem = "is assigned only inside a loop, which may "
-                                                       "not run; give it a value before the loop"});
-      }
-    }
+    for (auto &[variable, binding] : path.changes)
+      if (!after.contains(variable))
+        addUncarried(after, path.block, *variable, binding);
     if (!counts)
       carryOut(path.block, flow.codeOf(status));
 

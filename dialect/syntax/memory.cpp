@@ -31,7 +31,8 @@ public:
     return object.is<None>() ? Value() : shaped(toMask(e, object, "the mask"), "the mask");
   }
   Tile result(Value loaded, bool filled) const {
-    const Padding padding{filled ? 0 : ragged, Padding::Fill::Zero, e.position};
+    const Padding padding =
+        filled ? Padding::chosenAlong(shape) : Padding{ragged, Padding::Fill::Zero, e.position};
     return broadcast(e, {loaded, tensor.dtype(), padding}, viewAxes, viewShape);
   }
 

@@ -51,18 +51,31 @@ struct Describer {
 
 } // namespace
 
+Padding Padding::chosenAlong(ArrayRef<int64_t> shape) {
+  Padding result;
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    result.chosen |= extent > 1 ? 1U << axis : 0;
+  return result;
+}
+
 Padding Padding::moved(ArrayRef<int64_t> targets) const {
   Padding result{0, fill, load};
-  for (auto [axis, target] : llvm::enumerate(targets))
-    if (target >= 0 && along(static_cast<int64_t>(axis)))
-      result.axes |= 1U << target;
+  for (auto [axis, target] : llvm::enumerate(targets)) {
+    if (target >= 0) {
+      result.axes |= (axes >> axis & 1) << target;
+      result.chosen |= (chosen >> axis & 1) << target;
+    }
+  }
   return result;
 }
 
 Padding Padding::operator|(const Padding &other) const {
-  if (axes == 0 || other.axes == 0)
-    return axes == 0 ? other : *this;
-  return {axes | other.axes, fill == other.fill ? fill : Fill::Other, load};
+  Padding result = axes == 0 ? other : *this;
+  if (axes != 0 && other.axes != 0 && fill != other.fill)
+    result.fill = Fill::Other;
+  result.axes = axes | other.axes;
+  result.chosen = (chosen | other.chosen) & ~result.axes;
+  return result;
 }
 
 ArrayRef<int64_t> Tile::shape() const { return tile::shapeOf(value); }

@@ -28,7 +28,12 @@ struct Padding {
   unsigned axes = 0;
   Fill fill = Fill::Zero;
   Position load;
+  /// The axes along which a fill, a mask or a `where` has chosen what lies past the end. Adding
+  /// zeros to that leaves the choice as it was.
+  unsigned chosen = 0;
 
+  /// Of a tile that has been through a fill, a mask or a `where`.
+  static Padding chosenAlong(ArrayRef<int64_t> shape);
   bool along(int64_t axis) const { return (axes >> axis & 1) != 0; }
   /// After axis `i` has become axis `targets[i]`, or has gone if that is negative.
   Padding moved(ArrayRef<int64_t> targets) const;

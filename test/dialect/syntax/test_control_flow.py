@@ -22,7 +22,7 @@ def run(x: i64[N], y: Out[i64[N]], trace: InOut[i64[N]]):
 
 
 def in_python(source):
-    """The result of `f` on each input, or None where it fails an assert, and a hash of its notes."""
+    """The result of `f` on each input, None where an assert fails, and a hash of its notes."""
     names = {"unroll": tuple}
     exec(source, names)
     results, traces = [], []

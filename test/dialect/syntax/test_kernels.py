@@ -1,9 +1,19 @@
 """Whole kernels: subscripts, loop-carried literals, host code, calls and imports."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
 import kiln
+
+
+def test_the_first_example_of_the_reference(device):
+    page = (Path(__file__).parents[3] / "docs/language.md").read_text()
+    ops = device.compile(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    x = torch.randn(3, 100, device=device.torch) - 20
+    torch.testing.assert_close(ops.softmax(x), x.softmax(1))
 
 
 def test_subscripts(device):

@@ -47,7 +47,7 @@ REFUSED = {
         "def f(x): return " + "-" * 150 + "f(x)\n" + kernel("x = f(x)"),
         "more than 1000 levels",
     ),
-    "operations": (doubling("x * x + x * x * x - x"), "more than 250000 operations"),
+    "operations": (doubling("x" + " * x" * 50), "more than 250000 operations"),
     "steps": (doubling("x"), "more than 2000000 steps"),
     "unrolling": (kernel(*nested("for _ in (1, 2, 3):", 50, "pass")), "more than 2000000 steps"),
     "range": (kernel("t = unroll(range(1 << 40))"), "at most 4096 items are unrolled"),

@@ -84,6 +84,7 @@ def in_numpy(expression):
         "flags * 3",
         "where(flags, k, u)",
         "where(k, v, -inf)",
+        "where(flags, v, float('-inf'))",
         "f32(big)",
         "i8(n * 40)",
         "f16(flags)",
