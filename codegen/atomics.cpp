@@ -39,7 +39,9 @@ Val updateBySwapping(Builder &b, StringRef prefix, Val address, Val guard, Type 
   const Vals last = b.doWhile({b.constant(word, 0), guard}, [&](ArrayRef<Val> state) {
     const Val guess = state[0], old = elementOf(guess);
     const Val change = b.cast(Cast::Bits, update(b.cast(Cast::Bits, old, type)), own) ^ old;
-    const Val seen = b.ptx(swap, {updated(guess, false), start, guess, guess ^ b.resize(change, word) << shift}, state[1])[0];
+    const Val seen =
+        b.ptx(swap, {updated(guess, false), start, guess, guess ^ b.resize(change, word) << shift},
+              state[1])[0];
     const Val failed = seen != guess;
     return Vals{b.ptx("vote.sync.any.pred $, $, -1;", {b.result(b.i1), failed})[0], seen, failed};
   });
@@ -74,6 +76,18 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
   }
   return b.ptx("atom" + scope + form + " $, [$], $;", {updated(zero, false), address, value},
                guard)[0];
+}
+
+bool addsVectors(const Emitter &e, tile::AtomicOp op) {
+  return e.target == Target::Sm90a && op.getKind() == AtomicKind::Add && op->use_empty() &&
+         !op.getAcqRel() && tile::dtypeOf(op.getType()) == DType::F32;
+}
+
+void emitVectorAdd(Address address, Val guard, ArrayRef<Val> values) {
+  const bool several = values.size() > 1;
+  guard.builder->ptx(fmt::format("red.relaxed.gpu.global.add{}.f32 [$+{}], $;",
+                                 several ? fmt::format(".v{}", values.size()) : "", address.offset),
+                     {address.base, several ? list(values) : values[0]}, guard);
 }
 
 } // namespace kiln::codegen

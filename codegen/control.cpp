@@ -21,37 +21,39 @@ void syncCluster(Builder &b) {
   b.ptx("barrier.cluster.wait;");
 }
 
-/// A block's shared memory must outlive the reads that TMA stores make of it.
-void finishStores(Emitter &e, Operation *scope) {
+/// A thread must outlive the copies that it has started.
+void finishCopies(Emitter &e, Operation *scope) {
   if (!passes::collect<sched::StoreBlockOp>(scope).empty())
     e.b.ptx("cp.async.bulk.wait_group.read 0;");
+  if (!passes::collect<sched::CopyTileOp>(scope).empty())
+    e.b.ptx("cp.async.wait_all;");
 }
 
 /// Two warpgroups meet at a turn's barrier: the one that passes it, and the one that takes it.
 void passTurn(Emitter &e, Val guard = {}) {
   const Val next = e.team.warp / sched::warpgroupWarps + 1;
-  e.b.ptx("bar.arrive $, 256;", {e.b.select(next == e.team.warps / sched::warpgroupWarps, next.like(0), next) + e.team.firstTurn}, guard);
+  e.b.ptx("bar.arrive $, 256;",
+          {e.b.select(next == e.team.warps / sched::warpgroupWarps, next.like(0), next) +
+           e.team.firstTurn},
+          guard);
 }
 
 void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   Builder &b = e.b;
   const Team block = e.team;
-  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier, turnBarriers + firstWarp / sched::warpgroupWarps};
+  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
+            turnBarriers + firstWarp / sched::warpgroupWarps};
   if (const std::optional<uint64_t> registers = role.getRegisters()) {
     const bool claims = *registers * block.warps * layout::warpSize > 65536;
     b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
   }
   if (!passes::collect<sched::TakeTurnOp>(role).empty())
     passTurn(e, e.team.warp >= e.team.warps - sched::warpgroupWarps);
-  auto runAlone = [&] {
-    e.team.lane = e.team.warp = b.int32(0);
-    e.emitBlock(*role.getBody());
-  };
   if (role.getSingle())
-    b.when(e.team.warp == 0, [&] { b.when(e.electLane(), runAlone); });
+    e.once([&] { e.emitBlock(*role.getBody()); });
   else
     e.emitBlock(*role.getBody());
-  finishStores(e, role);
+  finishCopies(e, role);
   e.team = block;
 }
 
@@ -93,7 +95,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
   e.emitBlock(*op.getBody());
   if (roles.empty())
-    return finishStores(e, op);
+    return finishCopies(e, op);
 
   // No barrier of a channel may be used before it is set up, or after its block has left.
   const bool clustered = llvm::any_of(op.getOps<sched::ChannelOp>(),
@@ -174,12 +176,13 @@ void emit(Emitter &e, sched::ProgramOp op) {
   };
   Vals indices(counts.size());
   size_t left = counts.size();
-    if (op.getUneven()) {
+  if (op.getUneven()) {
     const Val columns = counts[--left];
     Val rows = b.int32(1);
     for (const Val count : ArrayRef(counts).drop_back())
       rows = rows * count;
-    std::tie(number, indices[left]) = walkBands(b, number, rows, columns, special(b, "nctaid.x") * 2 / columns + 1);
+    std::tie(number, indices[left]) =
+        walkBands(b, number, rows, columns, special(b, "nctaid.x") * 2 / columns + 1);
     if (op.getReversed())
       indices[left] = columns - 1 - indices[left];
   } else if (op.getBand()) {

@@ -30,7 +30,8 @@ bool dispatch(Operation *op, Use use) {
       .Case<scf::IfOp, scf::ForOp, scf::WhileOp, arith::ConstantOp, tile::IotaOp, tile::BroadcastOp,
             tile::PermuteOp, tile::ReshapeOp, tile::ReduceOp, tile::ScanOp, tile::LoadOp,
             tile::StoreOp, tile::AtomicOp, sched::BlockIndexOp, sched::BlockCountOp,
-            sched::ProgramOp, sched::BarrierOp, sched::TakeTurnOp, sched::PassTurnOp, sched::SendOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
+            sched::ProgramOp, sched::BarrierOp, sched::TakeTurnOp, sched::PassTurnOp, sched::SendOp,
+            sched::CopyTileOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
             sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
             sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp>([&](auto typed) {
@@ -111,6 +112,20 @@ Vals Emitter::areElements(const Layout &layout, layout::Shape shape) {
     }
   }
   return inside;
+}
+
+void Emitter::once(function_ref<void()> body) {
+  if (team.single)
+    return body();
+  const Team all = team;
+  b.when(team.warp == 0, [&] {
+    b.when(electLane(), [&] {
+      team.single = true;
+      team.lane = team.warp = b.int32(0);
+      body();
+    });
+  });
+  team = all;
 }
 
 void Emitter::barrier(bool proxy) {

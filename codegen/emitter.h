@@ -20,8 +20,10 @@ struct Team {
   Val lane, warp;
   int64_t warps = 0;
   /// The named barrier of the whole team, and that of its first warpgroup's turn.
-int barrier = 0;
-int64_t firstTurn = 0;
+  int barrier = 0;
+  int64_t firstTurn = 0;
+  /// Only one thread is running.
+  bool single = false;
 };
 
 class Emitter {
@@ -50,9 +52,11 @@ public:
   /// Whether each register holds an element of the tile rather than padding.
   Vals areElements(const Layout &layout, layout::Shape shape);
   /// True in one lane of each warp, always the same.
-    Val electLane();
-/// As `sched.barrier`.
-void barrier(bool proxy);
+  Val electLane();
+  /// Runs `body` on one thread of the team.
+  void once(llvm::function_ref<void()> body);
+  /// As `sched.barrier`.
+  void barrier(bool proxy);
 
   Builder &b;
   const Target target;
@@ -98,6 +102,7 @@ void emit(Emitter &e, sched::ScanOp op);
 void emit(Emitter &e, tile::LoadOp op);
 void emit(Emitter &e, tile::StoreOp op);
 void emit(Emitter &e, tile::AtomicOp op);
+void emit(Emitter &e, sched::CopyTileOp op);
 
 // shared_memory.cpp
 void emit(Emitter &e, sched::AllocOp op);

@@ -1,9 +1,10 @@
 // Loads, stores and atomics as predicated vector accesses, which work for any tensor and layout.
 #include "codegen/atomics.h"
-#include "codegen/emitter.h"
-#include "codegen/vectors.h"
+#include "codegen/shared_tile.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+
+#include <fmt/format.h>
 
 using namespace mlir;
 
@@ -124,7 +125,8 @@ private:
   /// The narrowest type in which a subscript's indices can be checked.
   Type checkedAs(size_t axis) {
     const passes::Bounds index = e.integers[subscripts[axis].index];
-    return facts.getSmall() && index.low >= INT32_MIN && index.high <= INT32_MAX - (1 << 24)
+    return e.integers[extentOf(axis)].high <= smallExtent && index.low >= INT32_MIN &&
+                   index.high <= INT32_MAX - (1 << 24)
                ? b.i32
                : b.i64;
   }
@@ -186,7 +188,31 @@ Vals maskOf(Emitter &e, tile::Access access) {
 
 } // namespace
 
+void emit(Emitter &e, sched::CopyTileOp op) {
+  auto load = op.getTile().getDefiningOp<tile::LoadOp>();
+  const Layout layout = e.layoutOf(load);
+  const Vals slot = e[op.getBuffer()];
+  const sched::BufferType type = op.getBuffer().getType();
+  DenseMap<int64_t, Vector> sources;
+  for (const Vector &vector :
+       Addresses(e, load).vectors(maskOf(e, load), 16 / type.getElementBytes()))
+    sources[vector.registers.front()] = vector;
+  const Val first = e.isFirstReplica(layout);
+  for (const SharedTile::Transfer &to : SharedTile(e, slot[0], type).vectors(layout)) {
+    const Vector &from = sources.at(to.registers.front());
+    // The bytes that are not read are zeroed.
+    e.b.ptx(
+        fmt::format("cp.async.cg.shared.global [$+{}], [$+{}], 16, $;", to.address.offset,
+                    from.address.offset),
+        {to.address.base, from.address.base, e.b.select(from.valid, e.b.int32(16), e.b.int32(0))},
+        first & to.valid);
+  }
+  e.b.ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$];", {slot[1]});
+}
+
 void emit(Emitter &e, tile::LoadOp op) {
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+    return;
   const Val fill = op.getFill() ? e.scalar(op.getFill()) : e.b.constant(e.elementOf(op), 0);
   const bool changes = e.changing.contains(op.getMemory());
   // Reading a masked-off element of an input does no harm, and keeps the vectors whole.
@@ -222,6 +248,14 @@ void emit(Emitter &e, tile::StoreOp op) {
 
 void emit(Emitter &e, tile::AtomicOp op) {
   Vals values = e[op.getValue()];
+  if (addsVectors(e, op)) {
+    Addresses(e, op).inVectors(maskOf(e, op), [&](ArrayRef<Vector> vectors) {
+      for (const Vector &vector : vectors)
+        emitVectorAdd(vector.address, vector.valid, vector.of(values));
+      return Vals();
+    });
+    return;
+  }
   const Vals expected = op.getExpected() ? e[op.getExpected()] : values;
   for (auto [vector, value, old] :
        llvm::zip(Addresses(e, op).vectors(maskOf(e, op), 1), values, expected))

@@ -38,7 +38,8 @@ LogicalResult checkEmittable(Operation *op, Target target) {
   if (target != Target::Sm90a && (isa<sched::RoleOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
                                   (dot && dot.getUnit() == sched::Unit::Wgmma)))
     return op->emitOpError("needs the target sm_90a");
-  if (isa<sched::ChannelOp>(op) && op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
+  if (isa<sched::ChannelOp>(op) &&
+      op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
     return op->emitOpError("needs roles to join");
   if (!Emitter::supports(op))
     return op->emitOpError("cannot stand in a scheduled launch");
@@ -48,8 +49,10 @@ LogicalResult checkEmittable(Operation *op, Target target) {
 LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
                          ArrayRef<Value> captures) {
   SmallVector<Type> types;
-    for (const Value value : captures) {
-    types.push_back(isa<sched::MapType>(value.getType()) ? LLVM::LLVMPointerType::get(launch.getContext()) : b.i64);
+  for (const Value value : captures) {
+    types.push_back(isa<sched::MapType>(value.getType())
+                        ? LLVM::LLVMPointerType::get(launch.getContext())
+                        : b.i64);
     if (auto memory = dyn_cast<tile::MemoryType>(value.getType()))
       types.append(memory.getRank(), tile::factsOf(value).getSmall() ? b.i32 : b.i64);
   }
@@ -109,8 +112,9 @@ SetVector<Value> capturesOf(sched::LaunchOp launch) {
 }
 
 SmallVector<int64_t> mapAxes(sched::TensorMapOp map) {
-  SmallVector<int64_t> axes = {tile::factsOf(map.getMemory()).getUnitAxis(),
-                               map.getRowAxisAttr().getInt()};
+  SmallVector<int64_t> axes = {tile::factsOf(map.getMemory()).getUnitAxis()};
+  if (map.getRowAxisAttr().getInt() >= 0)
+    axes.push_back(map.getRowAxisAttr().getInt());
   for (const int64_t axis : llvm::reverse(llvm::seq(map.getMemory().getType().getRank())))
     if (!llvm::is_contained(axes, axis))
       axes.push_back(axis);

@@ -73,8 +73,8 @@ SmallVector<int64_t> laneBits(const Layout &layout, const layout::Digit &digit) 
   return bits;
 }
 
-/// Reduces over the registers and lanes of an axis, in the order of the registers that remain.
-Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis) {
+/// Reduces over the registers of an axis, and unless `perThread` over its lanes.
+Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread) {
   const Layout layout = e.layoutOf(source), folded = sched::foldedLayout(layout, axis);
   const ArrayRef<int64_t> shape = tile::shapeOf(source);
   Combine combine(e, combiner, source.getType());
@@ -100,7 +100,7 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis) {
     results.push_back(group[0]);
   }
   for (const layout::Digit &digit : layout.along(axis))
-    if (digit.owner == Owner::Lane)
+    if (digit.owner == Owner::Lane && !perThread)
       for (const int64_t bit : laneBits(layout, digit))
         for (Val &result : results)
           result = combine(result, exchange(e.b, result, bit));
@@ -188,11 +188,13 @@ private:
 } // namespace
 
 void emit(Emitter &e, tile::ReduceOp op) {
-  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt()));
+  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
+                            /*perThread=*/false));
 }
 
 void emit(Emitter &e, sched::FoldOp op) {
-  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt()));
+  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
+                            op.getPerThread()));
 }
 
 void emit(Emitter &e, tile::ScanOp op) {

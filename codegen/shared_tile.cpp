@@ -140,6 +140,11 @@ SmallVector<SharedTile::Transfer> SharedTile::vectors(const Layout &layout, cons
   return transfers;
 }
 
+SmallVector<SharedTile::Transfer> SharedTile::vectors(const Layout &layout) {
+  const size_t rank = type.getShape().size();
+  return vectors(layout, {Point(rank, 0), Point(rank, 1), Point(type.getShape())});
+}
+
 /// A matrix is 8 rows of 16 bytes, of which each lane holds one word. An instruction moves `count`
 /// of them, and takes the address of each row from another lane: that is a layout too.
 std::optional<SmallVector<SharedTile::Transfer>>

@@ -23,13 +23,16 @@ public:
   /// The element at a position known only at run time.
   Val addressOf(llvm::ArrayRef<Val> position);
 
-private:
   /// One instruction: the registers it moves, in its order.
   struct Transfer {
     llvm::SmallVector<int64_t> registers;
     Address address;
     Val valid;
   };
+  /// Where the vectors of a tile as large as the buffer go.
+  llvm::SmallVector<Transfer> vectors(const Layout &layout);
+
+private:
   /// The part of the buffer that a tile lies over. Its positions must stay below `limits`.
   struct Window {
     Point offsets, steps, limits;

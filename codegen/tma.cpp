@@ -1,10 +1,12 @@
 // Channels, and the TMA transfers into and out of shared memory.
 //
 // Each slot of a channel has two mbarriers. `full` completes a phase when the producer has said
-// how many bytes to expect and they have all arrived; `empty`, when every reader has released the
-// slot. Each end keeps its own slot number and phase parity.
+// how many bytes to expect and they have all arrived, or when each of its threads' `cp.async`s
+// have; `empty`, when every reader has released the slot. Each end keeps its own slot number and
+// phase parity.
 #include "codegen/kernel.h"
 #include "codegen/shared_tile.h"
+#include "passes/rewriting.h"
 
 #include <fmt/format.h>
 
@@ -27,7 +29,9 @@ public:
     const Val arrivals = op.getMulticast() ? e.clusterSize * readers : b.int32(readers);
     b.when((e.team.warp == 0) & (e.team.lane == 0), [&] {
       for (const int64_t slot : llvm::seq(stages)) {
-        b.ptx("mbarrier.init.shared::cta.b64 [$], 1;", {full(b.int32(slot))});
+        b.ptx(fmt::format("mbarrier.init.shared::cta.b64 [$], {};",
+                          std::max<int64_t>(1, copyingThreads())),
+              {full(b.int32(slot))});
         b.ptx("mbarrier.init.shared::cta.b64 [$], $;", {empty(b.int32(slot)), arrivals});
       }
     });
@@ -36,18 +40,26 @@ public:
 
   /// Each buffer is its address, then the barrier that its copy completes.
   void acquire(ValueRange buffers) {
-    const Val slot = nextFree();
+    const auto [slot, phase] = advance();
     int64_t bytes = 0;
     for (const sched::BufferType type : op.getType().getBuffers())
       bytes += type.getBytes();
-    b.ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$], {};", bytes),
-          {full(slot)});
+    if (copyingThreads()) {
+      waitUntilFree(slot, phase);
+    } else {
+      e.once([&] {
+        waitUntilFree(slot, phase);
+        b.ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$], {};", bytes),
+              {full(slot)});
+      });
+    }
     for (auto [index, buffer] : llvm::enumerate(buffers))
       e.define(buffer, {addressOf(slot, index), full(slot)});
   }
 
   void send(Val value) {
-    const Val slot = nextFree();
+    const auto [slot, phase] = advance();
+    waitUntilFree(slot, phase);
     storeVector("st.shared", {addressOf(slot, 0)}, b.boolean(true), value);
     b.ptx("mbarrier.arrive.shared::cta.b64 _, [$];", {full(slot)});
   }
@@ -55,6 +67,8 @@ public:
   void receive(ValueRange buffers) {
     const auto [slot, phase] = advance();
     wait(full(slot), phase);
+    if (copyingThreads())
+      b.ptx("fence.proxy.async.shared::cta;");
     set(Field::Held, get(Field::Held) + 1);
     for (auto [index, buffer] : llvm::enumerate(buffers))
       e.define(buffer, addressOf(slot, index));
@@ -101,12 +115,16 @@ private:
     return {slot, phase};
   }
 
-  Val nextFree() {
-    const auto [slot, phase] = advance();
-    // A fresh barrier counts as having just completed the phase before its first.
-    wait(empty(slot), phase ^ 1);
-    return slot;
+  /// How many threads fill a slot by `cp.async`.
+  int64_t copyingThreads() {
+    for (Operation *end : op->getUsers())
+      if (llvm::any_of(end->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+        return sched::warpsAt(end) * layout::warpSize;
+    return 0;
   }
+
+  /// A fresh barrier counts as having just completed the phase before its first.
+  void waitUntilFree(Val slot, Val phase) { wait(empty(slot), phase ^ 1); }
 
   void wait(Val barrier, Val parity) {
     b.ptx("{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], $; @!done "
@@ -126,45 +144,12 @@ Operand boxAt(Emitter &e, sched::TensorMapOp map, ValueRange corner, Val rows, V
   for (const int64_t axis : mapAxes(map))
     coordinates.push_back(e.b.resize(e.scalar(corner[axis]), e.b.i32));
   coordinates[0] = coordinates[0] + columns;
-  coordinates[1] = coordinates[1] + rows;
+  if (map.getRows() > 1)
+    coordinates[1] = coordinates[1] + rows;
   return list(coordinates);
 }
 
-} // namespace
-
-void emit(Emitter &e, sched::ChannelOp op) { Channel(e, op).setUp(); }
-
-void emit(Emitter &e, sched::AcquireOp op) { Channel(e, op.getChannel()).acquire(op.getBuffers()); }
-
-void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive(op.getBuffers()); }
-
-void emit(Emitter &e, sched::ReleaseOp op) {
-  Channel(e, op.getChannel()).release(op.getKeepAttr().getInt());
-}
-
-void emit(Emitter &e, sched::SendOp op) {
-  Channel(e, op.getChannel()).send(e.scalar(op.getValue()));
-}
-
-void emit(Emitter &e, sched::ClearOp op) {
-  Builder &b = e.b;
-  const sched::BufferType type = op.getBuffer().getType();
-  const int64_t panelBytes = type.getRows() * type.getSwizzle(),
-                stride = 16 * layout::warpSize * e.team.warps;
-  b.when(below(e.scalar(op.getFirst()), b.int64(type.getRows())), [&] {
-    // The swizzle stays within a row, so the rows to clear are the end of each panel.
-    const Val mine = (e.team.warp * layout::warpSize + e.team.lane) * 16;
-    b.doWhile(b.resize(e.scalar(op.getFirst()), b.i32) * type.getSwizzle(), [&](ArrayRef<Val> at) {
-      for (int64_t panel = 0; panel < type.getBytes(); panel += panelBytes)
-        storeVector("st.shared", {e.scalar(op.getBuffer()) + at[0] + mine, panel},
-                    at[0] + mine < panelBytes, Vals(4, b.int32(0)));
-      return Vals{at[0] + stride < panelBytes, at[0] + stride};
-    });
-    e.barrier(/*proxy=*/true);
-  });
-}
-
-void emit(Emitter &e, sched::CopyOp op) {
+void emitCopy(Emitter &e, sched::CopyOp op) {
   Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
   const sched::BufferType type = op.getBuffer().getType();
@@ -206,6 +191,56 @@ void emit(Emitter &e, sched::CopyOp op) {
   });
 }
 
+/// Where the boxes that one warp stores lie, from its first element.
+SmallVector<Point> boxesOf(sched::StoreBlockOp op) {
+  const Layout layout = layout::layoutOf(op.getValue());
+  SmallVector<Point> corners;
+  for (int64_t row = 0; row < layout.extent(0);
+       row += sched::warpRows * layout.count(Owner::Warp, 0))
+    for (int64_t column = 0; column < layout.extent(1) / layout.count(Owner::Warp, 1);
+         column += op.getStaging().getType().getPanelWidth())
+      corners.push_back({row, column});
+  return corners;
+}
+
+} // namespace
+
+void emit(Emitter &e, sched::ChannelOp op) { Channel(e, op).setUp(); }
+
+void emit(Emitter &e, sched::AcquireOp op) { Channel(e, op.getChannel()).acquire(op.getBuffers()); }
+
+void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive(op.getBuffers()); }
+
+void emit(Emitter &e, sched::ReleaseOp op) {
+  Channel(e, op.getChannel()).release(op.getKeepAttr().getInt());
+}
+
+void emit(Emitter &e, sched::SendOp op) {
+  Channel(e, op.getChannel()).send(e.scalar(op.getValue()));
+}
+
+void emit(Emitter &e, sched::ClearOp op) {
+  Builder &b = e.b;
+  const sched::BufferType type = op.getBuffer().getType();
+  const int64_t panelBytes = type.getRows() * type.getSwizzle(),
+                stride = 16 * layout::warpSize * e.team.warps;
+  b.when(below(e.scalar(op.getFirst()), b.int64(type.getRows())), [&] {
+    // The swizzle stays within a row, so the rows to clear are the end of each panel.
+    const Val mine = (e.team.warp * layout::warpSize + e.team.lane) * 16;
+    b.doWhile(b.resize(e.scalar(op.getFirst()), b.i32) * type.getSwizzle(), [&](ArrayRef<Val> at) {
+      for (int64_t panel = 0; panel < type.getBytes(); panel += panelBytes)
+        storeVector("st.shared", {e.scalar(op.getBuffer()) + at[0] + mine, panel},
+                    at[0] + mine < panelBytes, Vals(4, b.int32(0)));
+      return Vals{at[0] + stride < panelBytes, at[0] + stride};
+    });
+    e.barrier(/*proxy=*/true);
+  });
+}
+
+void emit(Emitter &e, sched::CopyOp op) {
+  e.once([&] { emitCopy(e, op); });
+}
+
 void emit(Emitter &e, sched::StoreBlockOp op) {
   Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
@@ -222,22 +257,22 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
   const Val top = e.position(ofWarps, 0), left = e.position(ofWarps, 1), leader = e.electLane();
   const Val mine = e.scalar(op.getStaging()) + e.team.warp * (2 * box.getBytes());
 
-  SmallVector<Point> corners;
-  for (int64_t row = 0; row < shape[0]; row += sched::warpRows * layout.count(Owner::Warp, 0))
-    for (int64_t column = 0; column < shape[1] / layout.count(Owner::Warp, 1); column += width)
-      corners.push_back({row, column});
-  for (auto [turn, corner] : llvm::enumerate(corners)) {
-    // The last box to leave is from the other half, unless it ended an odd number of them.
-    b.ptx(
-        fmt::format("cp.async.bulk.wait_group.read {};", turn == 0 && corners.size() % 2 ? 0 : 1));
+  // The last box to leave was from the other half, unless it ended a store of an odd number.
+  const bool alternates =
+      llvm::all_of(passes::collect<sched::StoreBlockOp>(op->getParentOfType<sched::LaunchOp>()),
+                   [](sched::StoreBlockOp store) { return boxesOf(store).size() % 2 == 0; });
+  const std::string store = fmt::format(
+      "cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$, $], [$];",
+      op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
+  for (auto [turn, corner] : llvm::enumerate(boxesOf(op))) {
+    b.ptx(fmt::format("cp.async.bulk.wait_group.read {};", turn > 0 || alternates ? 1 : 0));
     b.ptx("bar.warp.sync -1;");
     const Val half = mine + (turn % 2 ? box.getBytes() : 0);
     SharedTile(e, half, box)
         .write(Layout(inWarp), shape, {-corner[0], -corner[1]}, e[op.getValue()]);
     b.ptx("fence.proxy.async.shared::cta;");
     b.ptx("bar.warp.sync -1;");
-    b.ptx(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$, $], [$];",
-                      op.getCorner().size()),
+    b.ptx(store,
           {e.scalar(map), boxAt(e, map, op.getCorner(), top + corner[0], left + corner[1]), half},
           leader);
     b.ptx("cp.async.bulk.commit_group;");

@@ -6,5 +6,5 @@ kiln_mlir_library(kiln-passes
   place_waits.cpp plan_memory.cpp rewriting.cpp simplify.cpp specialize.cpp split_roles.cpp
   store_blocks.cpp synchronize.cpp tensor_cores.cpp tma.cpp
   claim_programs.cpp guard_masks.cpp make_channels.cpp overlap_trips.cpp rotate_loops.cpp
-  take_turns.cpp
+  defer_sums.cpp relay_loads.cpp take_turns.cpp
   LINK kiln-sched)

@@ -5,8 +5,8 @@
 //   %c = tile.dot %a, %t           ->     %sb = sched.alloc;  sched.write %b, %sb
 //                                         %c = sched.dot wgmma %sa, (sched.view %sb)
 //
-// A left operand that was computed, not loaded, stays in registers where the unit allows. fp8 is
-// widened to f16, which is exact and keeps every partial sum in f32.
+// A left operand that was computed stays in registers if each warp needs only its own rows of it.
+// fp8 is widened to f16, which is exact and keeps every partial sum in f32.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/passes.h"
@@ -48,6 +48,19 @@ Unit unitOf(tile::DotOp dot, Target target) {
   return Unit::Wgmma;
 }
 
+/// Whether the left operand is likely to be in the registers of the very warps that need it.
+bool takesRegisters(tile::DotOp dot, Unit unit) {
+  const Source source(dot.getLhs());
+  if (unit == Unit::Fma || !suitsWgmma(dot) || source.transposed ||
+      source.value.getDefiningOp<tile::LoadOp>())
+    return false;
+  const ArrayRef<int64_t> shape = tile::shapeOf(dot);
+  const int64_t warps = sched::warpsAt(dot);
+  const layout::Layout result = unit == Unit::Wgmma ? *wgmmaLayout(shape, warps)
+                                                    : mmaLayout(shape, warps, /*wholeRows=*/true);
+  return result.count(layout::Owner::Warp, 1) == 1;
+}
+
 void widenFp8(OpOperand &operand) {
   if (!isFp8(tile::dtypeOf(operand.get().getType())))
     return;
@@ -82,7 +95,7 @@ public:
     const Unit unit = unitOf(dot, target);
     Writer writer(dot);
     Value lhs = dot.getLhs();
-    if (unit == Unit::Fma || !suitsWgmma(dot) || Source(lhs).value.getDefiningOp<tile::LoadOp>())
+    if (!takesRegisters(dot, unit))
       lhs = bufferOf(lhs, writer);
     replace(dot, writer
                      .make<sched::DotOp>(dot.getType(), unit, lhs, bufferOf(dot.getRhs(), writer),

@@ -20,8 +20,9 @@ void replaceLoop(scf::ForOp loop, function_ref<Value(Writer &)> next) {
   const Value first = loop.getLowerBound();
   auto repeat = writer.make<scf::WhileOp>(first.getType(), first);
   Block *test = writer.createBlock(&repeat.getBefore(), {}, first.getType(), writer.getLoc());
-  writer.make<scf::ConditionOp>(writer.compare(arith::CmpIPredicate::slt, test->getArgument(0), loop.getUpperBound()),
-                                test->getArguments());
+  writer.make<scf::ConditionOp>(
+      writer.compare(arith::CmpIPredicate::slt, test->getArgument(0), loop.getUpperBound()),
+      test->getArguments());
   repeat.getAfter().takeBody(loop.getRegion());
   writer.setInsertionPoint(repeat.getYieldOp());
   repeat.getYieldOp()->setOperands(next(writer));
@@ -30,12 +31,13 @@ void replaceLoop(scf::ForOp loop, function_ref<Value(Writer &)> next) {
 
 void claim(sched::LaunchOp launch, ArrayRef<sched::ProgramOp> programs) {
   Writer host(launch);
-  const Value drawn = host.make<tile::ScratchOp>(tile::MemoryType::get(host.getContext(), 0, host.getI64Type()),
-                                                 ValueRange(), /*zeroed=*/true, nullptr);
+  const Value drawn =
+      host.make<tile::ScratchOp>(tile::MemoryType::get(host.getContext(), 0, host.getI64Type()),
+                                 ValueRange(), /*zeroed=*/true, nullptr);
   host.setInsertionPointToStart(launch.getBody());
   const auto slot = sched::BufferType::holding({1}, host.getI64Type(), 0);
-  const Value numbers = host.make<sched::ChannelOp>(host.getType<sched::ChannelType>(slot), /*stages=*/1, false, false,
-                                                    false, nullptr, nullptr);
+  const Value numbers = host.make<sched::ChannelOp>(
+      host.getType<sched::ChannelType>(slot), /*stages=*/1, false, false, false, nullptr, nullptr);
   for (const sched::ProgramOp program : programs) {
     auto loop = cast<scf::ForOp>(program->getParentOp());
     const bool draws = loop->getParentOfType<sched::RoleOp>().getSingle();
@@ -44,10 +46,12 @@ void claim(sched::LaunchOp launch, ArrayRef<sched::ProgramOp> programs) {
       Value number;
       if (draws) {
         number = writer.make<arith::AddIOp>(
-            blocks, writer.make<tile::AtomicOp>(tile::AtomicKind::Add, writer.index(1), drawn, ArrayRef<tile::Subscript>()));
+            blocks, writer.make<tile::AtomicOp>(tile::AtomicKind::Add, writer.index(1), drawn,
+                                                ArrayRef<tile::Subscript>()));
         writer.make<sched::SendOp>(number, numbers);
       } else {
-        number = writer.read(writer.make<sched::ReceiveOp>(numbers).getResult(0), writer.getI64Type());
+        number =
+            writer.read(writer.make<sched::ReceiveOp>(numbers).getResult(0), writer.getI64Type());
         writer.make<sched::ReleaseOp>(numbers, 0);
       }
       return number;
@@ -60,7 +64,8 @@ void claim(sched::LaunchOp launch, ArrayRef<sched::ProgramOp> programs) {
 LogicalResult claimPrograms(KernelOp kernel, Target) {
   for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
     SmallVector<sched::ProgramOp> programs = collect<sched::ProgramOp>(launch);
-    if (programs.size() == 2 && llvm::all_of(programs, [](sched::ProgramOp program) {
+    if (programs.size() == 2 && programs.back()->getParentOfType<sched::RoleOp>().getSingle() &&
+        llvm::all_of(programs, [](sched::ProgramOp program) {
           return program.getUneven() && isProgramLoop(program->getParentOp());
         }))
       claim(launch, programs);

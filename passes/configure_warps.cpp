@@ -51,7 +51,7 @@ FailureOr<int64_t> largestTile(tile::GridOp grid) {
 int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots) {
   int64_t best = 0, bestWork = 0;
   for (const int64_t warps : {8, 12, 4}) {
-    int64_t work = 0;
+    int64_t work = 0, registers = 0;
     for (tile::DotOp dot : dots) {
       const ArrayRef<int64_t> shape = tile::shapeOf(dot);
       const std::optional<layout::Layout> layout = wgmmaLayout(shape, warps);
@@ -60,7 +60,11 @@ int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots) {
       // Warpgroups that share rows read the left operand twice, and exchange sums along rows.
       const bool shareRows = layout->count(layout::Owner::Warp, 1) > 1;
       work += shape[0] * shape[1] * tile::shapeOf(dot.getLhs())[1] * (shareRows ? 2 : 3);
+      registers += layout->count(layout::Owner::Register);
     }
+    // The results are likely to be live together, and spilling them costs more than anything.
+    if (registers > consumerRegisters(warps / sched::warpgroupWarps))
+      work /= 2;
     if (work > bestWork)
       std::tie(best, bestWork) = std::pair(warps, work);
   }

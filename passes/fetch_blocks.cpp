@@ -3,28 +3,25 @@
 //   %t = tile.load %a[span 0 from %m to %M, span 1 from %k to %K]
 //   %b = sched.alloc;  sched.write %t, %b             ->     %b = sched.fetch %a[%m, %k] rows on 0
 //
+// A single row that a loop loads beside such operands comes the same way, so that its latency is
+// hidden too without holding registers.
+//
 // Beyond the rules of tma.h, the fetch will run early and on one thread of a producer, so:
 //  1. it has no fill but zero, and a buffer with panels;
 //  2. nothing in the grid writes its tensor;
 //  3. its corner, and whether it runs, follow from scalar arithmetic and from scalar loads of
 //     tensors that nothing in the grid writes;
 //  4. the block has room for the producer's warps.
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/hardware.h"
 #include "passes/passes.h"
 #include "passes/tma.h"
 
-#include <mlir/IR/Matchers.h>
-
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
-
-bool fillsWithZero(tile::LoadOp load) {
-  return !load.getFill() || matchPattern(load.getFill(), m_Zero()) ||
-         matchPattern(load.getFill(), m_PosZeroFloat());
-}
 
 Obstacle obstacleToRunningAhead(tile::LoadOp load, tile::GridOp grid,
                                 const DenseSet<Value> &written) {
@@ -45,13 +42,10 @@ Obstacle obstacleToRunningAhead(tile::LoadOp load, tile::GridOp grid,
 Obstacle obstacleToFetch(tile::LoadOp load, sched::BufferType type, const Integers &integers) {
   if (const Obstacle obstacle = obstacleToTma(load, integers))
     return obstacle;
-  if (!fillsWithZero(load))
-    return "its fill is not zero";
-  if (!type.getSwizzle())
+
+  if (!type.getSwizzle() || (type.getRows() == 1) != (tmaRowAxis(load) < 0))
     return "the tile's shape fits no swizzle";
-  if (sched::warpsAt(load) > 3 * sched::warpgroupWarps)
-    return "more than 12 warps leave no room for a producer";
-  return nullptr;
+  return obstacleToProducer(load);
 }
 
 /// How many rows to keep of those that TMA brings, or null if it clips them all by itself.
@@ -67,27 +61,59 @@ Value rowsBeforeStop(tile::LoadOp load, Value start, const Integers &integers, W
       writer.clamp(before, 0, count), writer.index(count));
 }
 
-void fetchBlocks(tile::GridOp grid, const Integers &integers) {
+/// Replaces a load by a fetch, and gives the buffer. Null if that is not legal.
+Value fetch(tile::LoadOp load, sched::BufferType type, const DenseSet<Value> &written,
+            const Integers &integers) {
   constexpr StringLiteral faster = "TMA load";
+  if (ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
+      ruledOut(load, faster,
+               obstacleToRunningAhead(load, load->getParentOfType<tile::GridOp>(), written)))
+    return {};
+  Writer writer(load);
+  const SmallVector<Value> corner = tmaCorner(load, integers, writer);
+  const int64_t rowAxis = tmaRowAxis(load);
+  const Value rows =
+      rowAxis < 0 ? Value() : rowsBeforeStop(load, corner[rowAxis], integers, writer);
+  const Value buffer = writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows, rowAxis,
+                                                   load.getStagesAttr());
+  // Reading late keeps registers free.
+  Operation *first = nullptr;
+  for (Operation *user : load->getUsers())
+    if (user = load->getBlock()->findAncestorOpInBlock(*user);
+        !isa<sched::WriteOp>(user) && (!first || user->isBeforeInBlock(first)))
+      first = user;
+  if (first) {
+    writer.setInsertionPoint(first);
+    load.getResult().replaceUsesWithIf(writer.read(buffer, load.getType()), [](OpOperand &use) {
+      return !isa<sched::WriteOp>(use.getOwner());
+    });
+  }
+  return buffer;
+}
+
+void fetchBlocks(tile::GridOp grid, const Integers &integers) {
   const DenseSet<Value> written = writtenIn(grid);
+  DenseSet<Block *> streaming;
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
     auto load = write.getValue().getDefiningOp<tile::LoadOp>();
-    const sched::BufferType type = write.getBuffer().getType();
-    if (!load || ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
-        ruledOut(load, faster, obstacleToRunningAhead(load, grid, written)))
+    const Value buffer =
+        load ? fetch(load, write.getBuffer().getType(), written, integers) : Value();
+    if (!buffer)
       continue;
-    Writer writer(load);
-    const SmallVector<Value> corner = tmaCorner(load, integers, writer);
-    const Value rows = rowsBeforeStop(load, corner[tmaRowAxis(load)], integers, writer);
-    const Value buffer = writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows,
-                                                     tmaRowAxis(load), load.getStagesAttr());
+    if (loopDepth(load) > 0)
+      streaming.insert(load->getBlock());
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);
-    if (!load->use_empty())
-      load.replaceAllUsesWith(writer.read(buffer, load.getType()));
     load.erase();
   }
+  for (tile::LoadOp load : collect<tile::LoadOp>(grid))
+    if (streaming.contains(load->getBlock()) && tile::shapeOf(load).size() == 1 &&
+        fetch(load,
+              sched::BufferType::holding(tile::shapeOf(load), getElementTypeOrSelf(load.getType()),
+                                         0),
+              written, integers))
+      load.erase();
 }
 
 } // namespace

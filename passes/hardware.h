@@ -14,19 +14,19 @@ inline constexpr int64_t registerFileBytes = int64_t{256} * 1024;
 inline constexpr int64_t vectorBytes = 16;
 /// The most shared memory that one exchange between layouts uses at a time.
 inline constexpr int64_t exchangeBytes = int64_t{32} * 1024;
-/// What a producer keeps of its registers when it gives the rest to the consumers.
-inline constexpr int64_t producerRegisters = 24;
 
 constexpr int64_t sharedMemoryBytes(Target target) {
   return int64_t{target == Target::Sm90a ? 227 : 163} * 1024;
 }
 
-/// The registers that each thread of these consumer warpgroups can have beside a producer.
-constexpr int64_t consumerRegisters(int64_t warpgroups) {
-  constexpr int64_t perColumn = registerFileBytes / 4 / 128;
-  const int64_t atLaunch = perColumn / (warpgroups + 1) / 8 * 8;
-  const int64_t spare = atLaunch * (warpgroups + 1) - producerRegisters;
-  return std::min<int64_t>(248, spare / warpgroups / 8 * 8);
+/// The registers that a block starts with, summed over one thread of each of its warpgroups.
+constexpr int64_t registerPool(int64_t warpgroups) {
+  return registerFileBytes / 4 / 128 / warpgroups / 8 * 8 * warpgroups;
+}
+
+/// The registers that each thread of these consumer warpgroups can have if a producer keeps `kept`.
+constexpr int64_t consumerRegisters(int64_t warpgroups, int64_t kept = 24) {
+  return std::min<int64_t>(248, (registerPool(warpgroups + 1) - kept) / warpgroups / 8 * 8);
 }
 
 } // namespace kiln::passes

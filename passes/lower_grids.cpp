@@ -53,7 +53,8 @@ void lower(tile::GridOp grid) {
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
-  const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty());
+  const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty() ||
+                                                        !collect<sched::RelayOp>(grid).empty());
 
   Writer writer(grid);
   const Value programs = countPrograms(writer, grid.getCounts());

@@ -7,7 +7,8 @@
 //                                 sched.dot %a, %b
 //                                 sched.release %c keep 0
 //
-// Consecutive fetches that the same ops use share a channel, and so its barriers.
+// Consecutive fetches that the same ops use share a channel, and so its barriers. A relay has a
+// channel of its own.
 #include "passes/analysis/reuse.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
@@ -20,12 +21,18 @@ namespace {
 /// Where memory planning starts from, for fetches in a loop and for those once a program.
 constexpr int64_t streamStages = 8, programStages = 2;
 
-/// Fetches that travel in one slot.
+/// Fetches that travel in one slot, or one relay.
 struct Stream {
-  SmallVector<sched::FetchOp> fetches;
+  SmallVector<Operation *> sources;
   /// The first and last ops of the fetches' block that read the buffers.
   Operation *first = nullptr, *last = nullptr;
   bool onlyWgmma = true;
+
+  IntegerAttr stages() const { return sources.front()->getAttrOfType<IntegerAttr>("stages"); }
+  bool canJoin(const Stream &next) const {
+    return isa<sched::FetchOp>(sources.front()) && isa<sched::FetchOp>(next.sources.front()) &&
+           first == next.first && last == next.last && stages() == next.stages();
+  }
 
   void noteReaders(Value buffer, Block *block) {
     for (Operation *user : buffer.getUsers()) {
@@ -44,29 +51,35 @@ struct Stream {
 
 SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
   SmallVector<Stream> streams;
-  for (sched::FetchOp fetch : collect<sched::FetchOp>(launch)) {
-    Stream own{{fetch}};
-    own.noteReaders(fetch, fetch->getBlock());
-    if (streams.empty() || streams.back().first != own.first || streams.back().last != own.last ||
-        streams.back().fetches.front().getStages() != fetch.getStages()) {
+  for (Operation *source : collect<Operation *>(launch)) {
+    if (!isa<sched::FetchOp, sched::RelayOp>(source))
+      continue;
+    Stream own{{source}};
+    own.noteReaders(source->getResult(0), source->getBlock());
+    if (streams.empty() || !streams.back().canJoin(own)) {
       streams.push_back(own);
       continue;
     }
-    streams.back().fetches.push_back(fetch);
+    streams.back().sources.push_back(source);
     streams.back().onlyWgmma &= own.onlyWgmma;
   }
   return streams;
 }
 
 Value makeChannel(Writer &writer, const Stream &stream) {
-  sched::FetchOp first = stream.fetches.front();
-  const auto buffers = llvm::map_to_vector(stream.fetches, [](sched::FetchOp f) { return f.getType(); });
-  const bool multicast = llvm::any_of(stream.fetches, [](sched::FetchOp f) { return f.getShares() > 1; });
-  writer.setLoc(first.getLoc());
-  return writer.make<sched::ChannelOp>(
-      writer.getType<sched::ChannelType>(buffers),
-      first.getStages().value_or(loopDepth(first) ? streamStages : programStages),
-      /*flexible=*/!first.getStages(), stream.onlyWgmma, multicast, nullptr, nullptr);
+  SmallVector<sched::BufferType> buffers;
+  bool multicast = false;
+  for (Operation *source : stream.sources) {
+    buffers.push_back(cast<sched::BufferType>(source->getResult(0).getType()));
+    auto fetch = dyn_cast<sched::FetchOp>(source);
+    multicast |= fetch && fetch.getShares() > 1;
+  }
+  const int64_t stages = loopDepth(stream.sources.front()) ? streamStages : programStages;
+  writer.setLoc(stream.sources.front()->getLoc());
+  return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
+                                       stream.stages() ? stream.stages().getInt() : stages,
+                                       /*flexible=*/!stream.stages(), stream.onlyWgmma, multicast,
+                                       nullptr, nullptr);
 }
 
 /// The largest boxes, of at most 256 rows, that divide each block's share of a fetch.
@@ -76,14 +89,15 @@ Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
   Writer writer(fetch);
   writer.setInsertionPoint(launch);
   return writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), fetch.getMemory(),
-                                         8 * layout::divisorUpTo(share / 8, 32), fetch.getRowAxis(), type.getSwizzle());
+                                         share < 8 ? share : 8 * layout::divisorUpTo(share / 8, 32),
+                                         fetch.getRowAxis(), type.getSwizzle());
 }
 
 void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
   // Views come just before the dots that use them, and must follow the receive too.
   Operation *start = stream.first;
-  for (const sched::FetchOp fetch : stream.fetches)
-    for (Operation *user : fetch->getUsers())
+  for (Operation *source : stream.sources)
+    for (Operation *user : source->getUsers())
       if (user->getBlock() == start->getBlock() && user->isBeforeInBlock(start))
         start = user;
   Writer writer(stream.last);
@@ -93,15 +107,19 @@ void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
   writer.setInsertionPoint(start);
   writer.setLoc(channel.getLoc());
   auto empty = writer.make<sched::AcquireOp>(channel);
-  for (auto [fetch, buffer] : llvm::zip(llvm::to_vector(stream.fetches), empty.getBuffers())) {
-    writer.setLoc(fetch.getLoc());
-    writer.make<sched::CopyOp>(makeMap(fetch, launch), fetch.getCorner(), buffer, fetch.getShares() > 1);
+  for (auto [source, buffer] : llvm::zip(stream.sources, empty.getBuffers())) {
+    writer.setLoc(source->getLoc());
+    if (auto fetch = dyn_cast<sched::FetchOp>(source))
+      writer.make<sched::CopyOp>(makeMap(fetch, launch), fetch.getCorner(), buffer,
+                                 fetch.getShares() > 1);
+    else
+      writer.make<sched::CopyTileOp>(source->getOperand(0), buffer);
   }
   auto full = writer.make<sched::ReceiveOp>(channel);
-  for (auto [fetch, buffer] : llvm::zip(llvm::to_vector(stream.fetches), full.getBuffers())) {
-    if (fetch.getRows())
+  for (auto [source, buffer] : llvm::zip(stream.sources, full.getBuffers())) {
+    if (auto fetch = dyn_cast<sched::FetchOp>(source); fetch && fetch.getRows())
       writer.make<sched::ClearOp>(buffer, fetch.getRows());
-    replace(fetch, buffer);
+    replace(source, buffer);
   }
 }
 

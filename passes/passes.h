@@ -23,6 +23,8 @@ LogicalResult chooseDots(KernelOp kernel, Target target);
 LogicalResult fetchBlocks(KernelOp kernel, Target target);
 LogicalResult guardMasks(KernelOp kernel, Target target);
 LogicalResult assignLayouts(KernelOp kernel, Target target);
+LogicalResult relayLoads(KernelOp kernel, Target target);
+LogicalResult deferSums(KernelOp kernel, Target target);
 LogicalResult storeBlocks(KernelOp kernel, Target target);
 LogicalResult lowerExchanges(KernelOp kernel, Target target);
 LogicalResult lowerGrids(KernelOp kernel, Target target);

@@ -4,7 +4,8 @@
 //   = 0, ...} sched.alloc                                           sched.alloc at 196608
 //
 // Buffers that are never live together share bytes. Flexible channels then give up stages, the
-// longest first, until all fits; if that is not enough, the error lists what there is.
+// longest first, until all fits; if that is not enough, the error lists what there is. Shared bytes
+// cost a barrier, so if there is room left, buffers get bytes of their own after all.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
 #include "passes/hardware.h"
@@ -18,6 +19,7 @@ namespace {
 
 /// A full and an empty barrier for each slot.
 constexpr int64_t barrierBytes = 16;
+constexpr int64_t modestBytes = 4096;
 
 int64_t alignUp(int64_t value, int64_t alignment) {
   return static_cast<int64_t>(llvm::alignTo(value, alignment));
@@ -66,10 +68,13 @@ SmallVector<Lifetime> lifetimesIn(sched::LaunchOp launch) {
 }
 
 /// Gives each buffer the lowest offset that is free for all its life, and returns the bytes used.
-int64_t pack(MutableArrayRef<Lifetime> lifetimes) {
+/// Those of at most `apart` bytes share with none.
+int64_t pack(MutableArrayRef<Lifetime> lifetimes, int64_t apart) {
   SmallVector<Lifetime *> live;
   int64_t used = 0;
-  for (Lifetime &life : lifetimes) {
+  auto isApart = [&](Lifetime &life) { return life.alloc.getType().getBytes() <= apart; };
+  for (Lifetime &life : llvm::make_filter_range(lifetimes, std::not_fn(isApart))) {
+    life.offset = 0;
     llvm::erase_if(live, [&](const Lifetime *other) { return other->last < life.first; });
     auto *next = live.begin();
     for (; next != live.end() && life.end() > (*next)->offset; ++next)
@@ -77,7 +82,11 @@ int64_t pack(MutableArrayRef<Lifetime> lifetimes) {
     live.insert(next, &life);
     used = std::max(used, life.end());
   }
-  return used;
+  for (Lifetime &life : llvm::make_filter_range(lifetimes, isApart)) {
+    life.offset = alignUp(used, life.alloc.getType().getAlignment());
+    used = life.end();
+  }
+  return alignUp(used, barrierBytes);
 }
 
 int64_t slotBytes(sched::ChannelOp channel) { return channel.getType().getSlotBytes(); }
@@ -123,7 +132,7 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
 LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
-  const int64_t buffers = alignUp(pack(lifetimes), barrierBytes);
+  int64_t buffers = pack(lifetimes, 0);
   auto needed = [&] {
     int64_t bytes = buffers;
     for (const sched::ChannelOp channel : channels)
@@ -136,6 +145,12 @@ LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
       return refuse(launch, needed(), limit, channels, lifetimes);
     channel.setStages(stagesOf(channel) - 1);
   }
+
+  // Without channels, more shared memory may mean fewer blocks on a multiprocessor.
+  const int64_t room = channels.empty() ? std::min(limit, needed() + modestBytes) : limit;
+  for (const int64_t apart : {limit, int64_t{1024}, int64_t{0}})
+    if (buffers = pack(lifetimes, apart); needed() <= room)
+      break;
 
   int64_t offset = 0;
   for (sched::ChannelOp channel : channels)

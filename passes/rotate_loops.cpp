@@ -15,7 +15,7 @@
 //  3. what the rest computes from the tail's earlier results has no effects, and feeds no dot
 //     but the tail, so that it can wait until the end of the body;
 //  4. the results and register operands of all the dots fit in registers at once.
-#include "dialect/tile/scalar.h"
+
 #include "passes/hardware.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
@@ -30,13 +30,6 @@ namespace {
 
 /// For addresses, counters, and the rows' running values.
 constexpr int64_t spareRegisters = 32;
-
-int64_t registersOf(Value value) {
-  if (!isa<RankedTensorType>(value.getType()))
-    return 0;
-  return layout::layoutOf(value).count(layout::Owner::Register) *
-         bytesOf(tile::dtypeOf(value.getType())) / 4;
-}
 
 class Rotation {
 public:
@@ -111,9 +104,12 @@ private:
         return false;
       for (Operation *step : slot.getChannel().getUsers()) {
         tail.insert(step);
-        for (Operation *user : step->getUsers())
-          if (isa<sched::CopyOp, sched::ClearOp>(user))
+        for (Operation *user : step->getUsers()) {
+          if (isa<sched::CopyOp, sched::CopyTileOp, sched::ClearOp>(user))
             tail.insert(user);
+          if (auto copy = dyn_cast<sched::CopyTileOp>(user))
+            tail.insert(copy.getTile().getDefiningOp());
+        }
       }
     }
     return true;

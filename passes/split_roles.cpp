@@ -8,11 +8,13 @@
 //
 // The producer is a copy of the program with all but its copies, and what they depend on, taken
 // out. Both roles therefore follow the same control flow, and every wait is for something earlier
-// in program order, so no trip count can deadlock them.
+// in program order, so no trip count can deadlock them. One thread runs it, unless it has tiles to
+// copy.
 #include "passes/analysis/slice.h"
 #include "passes/hardware.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
+#include "passes/tensor_cores.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -44,35 +46,67 @@ void prune(Block &block, const Slice &slice) {
   }
 }
 
+/// Spreads a producer's tiles over its own warps.
+void narrowLayouts(sched::RoleOp producer) {
+  auto narrow = [&](Value value) {
+    if (isa<RankedTensorType>(value.getType()))
+      value.setType(layout::withLayout(
+          value.getType(), layout::layoutOf(value).onWarps(producer.getWarpsAttr().getInt())));
+  };
+  producer.walk([&](Operation *op) { llvm::for_each(op->getResults(), narrow); });
+  producer.walk([&](Block *block) { llvm::for_each(block->getArguments(), narrow); });
+}
+
+/// The producer keeps enough to work in comfort, unless the consumers' dots leave them short.
+void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer) {
+  constexpr int64_t besideDots = 56;
+  DenseMap<Block *, int64_t> inDots;
+  int64_t most = 0;
+  for (sched::DotOp dot : collect<sched::DotOp>(consumer))
+    most = std::max(most, inDots[dot->getBlock()] += registersOf(dot) + registersOf(dot.getLhs()));
+  const int64_t groups = consumer.getWarpsAttr().getInt() / sched::warpgroupWarps;
+  int64_t each = consumerRegisters(groups, producer.getSingle() ? 40 : 88);
+  while (each < most + besideDots && each < consumerRegisters(groups))
+    each += 8;
+  consumer.setRegisters(each);
+  producer.setRegisters(registerPool(groups + 1) - groups * each);
+}
+
 void split(sched::LaunchOp launch) {
   // Beyond eight warps a block's registers run short, and the producer gives most of its own up.
   const int64_t warps = sched::warpsAt(launch);
   const bool trades = warps >= 8 && warps % sched::warpgroupWarps == 0;
-  const int64_t producerWarps = trades ? sched::warpgroupWarps : 1;
+  const bool single = collect<sched::CopyTileOp>(launch).empty();
+  const int64_t producerWarps = trades || !single ? std::gcd(warps, sched::warpgroupWarps) : 1;
   launch.setWarps(warps + producerWarps);
 
   Region program;
   program.takeBody(launch.getBodyRegion());
   Writer writer(launch);
   Block *top = writer.createBlock(&launch.getBodyRegion());
-  for (const sched::ChannelOp channel : llvm::make_early_inc_range(program.getOps<sched::ChannelOp>()))
+  for (const sched::ChannelOp channel :
+       llvm::make_early_inc_range(program.getOps<sched::ChannelOp>()))
     channel->moveBefore(top, top->end());
   auto consumer = writer.make<sched::RoleOp>(warps, /*single=*/false, nullptr);
-  auto producer = writer.make<sched::RoleOp>(producerWarps, /*single=*/true, nullptr);
-  if (trades) {
-    consumer.setRegisters(consumerRegisters(warps / sched::warpgroupWarps));
-    producer.setRegisters(producerRegisters);
-  }
+  auto producer = writer.make<sched::RoleOp>(producerWarps, single, nullptr);
+
   IRMapping copies;
   program.cloneInto(&producer.getBodyRegion(), copies);
   consumer.getBodyRegion().takeBody(program);
 
+  if (trades)
+    tradeRegisters(consumer, producer);
+
   Slice slice(producer);
-  for (const sched::CopyOp copy : collect<sched::CopyOp>(producer))
-    slice.add(copy);
+  auto isCopy = llvm::IsaPred<sched::CopyOp, sched::CopyTileOp>;
+  for (Operation *op : collect<Operation *>(producer))
+    if (isCopy(op))
+      slice.add(op);
   prune(*producer.getBody(), slice);
-  for (sched::CopyOp copy : collect<sched::CopyOp>(consumer))
-    copy.erase();
+  narrowLayouts(producer);
+  for (Operation *op : collect<Operation *>(consumer))
+    if (isCopy(op))
+      op->erase();
   for (sched::AcquireOp acquire : collect<sched::AcquireOp>(consumer))
     acquire.erase();
 }

@@ -1,5 +1,6 @@
 // On Hopper, stores tiles that are in the accumulator layout by TMA, which saves converting them
-// and lets the warps go on while the data leaves.
+// and lets the warps go on while the data leaves. An `atomic_add` whose old values nobody reads
+// becomes a TMA reduction in the same way.
 //
 //   %t = sched.convert %acc         ->     %s = sched.alloc
 //   tile.store %t, %c[...]                 sched.store_block %acc, %map[%m, %n] through %s
@@ -8,8 +9,8 @@
 //  1. the tile's rows run along the unit axis, whose extent is a multiple of 16 bytes, because a
 //     TMA store clips no finer; and no coordinate is negative;
 //  2. the layout has no padding and no replicas;
-//  3. nothing else in the grid touches the tensor, and the store touches no element twice, since
-//     nothing orders it with other accesses;
+//  3. nothing orders it with other accesses, so a store is the grid's only access to the tensor and
+//     touches no element twice, and a sum meets only other such sums;
 //  4. the staging leaves room for two stages of each fetch in a loop.
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
@@ -23,7 +24,16 @@ using namespace kiln::layout;
 namespace kiln::passes {
 namespace {
 
-Obstacle obstacleToStore(tile::GridOp grid, tile::StoreOp store, const Integers &integers) {
+bool onlyAdds(Operation *op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  if (!atomic || atomic.getKind() != tile::AtomicKind::Add || atomic.getAcqRel() ||
+      !op->use_empty())
+    return false;
+  const DType type = tile::dtypeOf(atomic.getType());
+  return isFloat(type) ? bytesOf(type) <= 4 : bytesOf(type) == 4;
+}
+
+Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &integers) {
   if (const Obstacle obstacle = obstacleToTma(store, integers))
     return obstacle;
   if (runOf(store, integers).axis != 1)
@@ -32,10 +42,11 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::StoreOp store, const Integers 
     return "the tensor's rows are not a multiple of 16 bytes long";
   if (llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
     return "an index may be negative";
-  if (!touchesOnce(store))
+  if (!onlyAdds(store) && !touchesOnce(store))
     return "a program may store to an element twice";
-  if (llvm::any_of(store.getMemory().getUsers(),
-                   [&](Operation *user) { return user != store && grid->isAncestor(user); }))
+  if (llvm::any_of(store.getMemory().getUsers(), [&](Operation *user) {
+        return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user));
+      }))
     return "the grid has another access to this tensor";
   return nullptr;
 }
@@ -61,27 +72,38 @@ Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
 }
 
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
-  int64_t spare = spareSharedBytes(grid, target);
-  for (tile::StoreOp store : collect<tile::StoreOp>(grid)) {
-    auto convert = store.getValue().getDefiningOp<sched::ConvertOp>();
-    const Value tile = convert ? convert.getSource() : store.getValue();
-    if (tile::shapeOf(tile).size() != 2 ||
+  const int64_t spare = spareSharedBytes(grid, target);
+  // Staging buffers by size: stores that divide one among the warps alike can take turns in it.
+  std::map<int64_t, Value> stagings;
+  int64_t used = 0;
+  for (tile::Access store : collect<tile::Access>(grid)) {
+    auto convert = store.getTile().getDefiningOp<sched::ConvertOp>();
+    const Value tile = convert ? convert.getSource() : store.getTile();
+    if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || tile::shapeOf(tile).size() != 2 ||
         !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile)) ||
         ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
       continue;
-    const sched::BufferType staging = stagingFor(tile, spare);
-    if (ruledOut(store, "TMA store", obstacleToStaging(staging, spare)))
+    const sched::BufferType type = stagingFor(tile, spare);
+    const bool known = type && stagings.contains(type.getBytes());
+    if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, spare - used)))
       continue;
-    spare -= staging.getBytes();
 
     Writer writer(store);
     writer.setInsertionPoint(grid);
     const Value map =
         writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), store.getMemory(),
-                                        sched::warpRows, tmaRowAxis(store), staging.getSwizzle());
+                                        sched::warpRows, tmaRowAxis(store), type.getSwizzle());
+    if (!known) {
+      writer.setInsertionPointToStart(grid.getBody());
+      stagings[type.getBytes()] = writer.make<sched::AllocOp>(type);
+      used += type.getBytes();
+    }
     writer.setInsertionPoint(store);
-    writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer),
-                                     writer.make<sched::AllocOp>(staging));
+    Value staging = stagings[type.getBytes()];
+    if (staging.getType() != type)
+      staging = writer.make<sched::ViewOp>(type, staging);
+    writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer), staging,
+                                     onlyAdds(store));
     store.erase();
     if (convert && convert->use_empty())
       convert.erase();

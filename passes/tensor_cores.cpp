@@ -53,6 +53,12 @@ Layout mmaLayout(Shape shape, int64_t warps, bool wholeRows) {
   return Layout::accumulator(shape, rowWarps, divisorUpTo(warps / rowWarps, columnBlocks), warps);
 }
 
+int64_t registersOf(mlir::Value value) {
+  if (!mlir::isa<mlir::RankedTensorType>(value.getType()))
+    return 0;
+  return layoutOf(value).count(Owner::Register) * bytesOf(tile::dtypeOf(value.getType())) / 4;
+}
+
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {
   llvm::SmallVector<sched::DotOp> dots = collect<sched::DotOp>(scope);
   llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() != sched::Unit::Wgmma; });

@@ -25,6 +25,9 @@ Obstacle obstacleToWgmma(tile::DotOp dot);
 /// few to go round, so that a result can feed another dot from its registers.
 layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
 
+/// The 32-bit registers that each thread needs for a tile with a layout; none for anything else.
+int64_t registersOf(mlir::Value value);
+
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
 
 /// Makes a `sched.wait`, and gives what it passes on to the other users of these results.

@@ -1,5 +1,9 @@
 #include "passes/tma.h"
 
+#include "runtime/variant.h"
+
+#include <mlir/IR/Matchers.h>
+
 using namespace mlir;
 
 namespace kiln::passes {
@@ -7,15 +11,17 @@ namespace kiln::passes {
 Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
   const Value memory = access.getMemory();
   const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
-  if (!tile::factsOf(memory).getSmall())
-    return "the tensor's extents or strides are too large";
+  if (llvm::any_of(tile::extentsOf(memory),
+                   [&](Value size) { return integers[size].high > smallExtent; }))
+    return "the tensor's extents may be too large";
   if (subscripts.size() > 5)
     return "the tensor has more than five axes";
   if (access.getMask())
     return "it has a mask";
-  if (tile::shapeOf(access.getTile()).size() != 2 || access.getStops().size() != 2 ||
+  if (access.getStops().size() > 2 ||
+      access.getStops().size() != tile::shapeOf(access.getTile()).size() ||
       llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
-    return "its subscripts are not two spans and otherwise scalars";
+    return "its subscripts are not one or two spans and otherwise scalars";
   // Rows past a stop can be cleared once loaded, if reading them is no fault.
   auto tensor = memory.getDefiningOp<tile::TensorOp>();
   const bool clearsRows =
@@ -32,12 +38,21 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
   return nullptr;
 }
 
+Obstacle obstacleToProducer(tile::LoadOp load) {
+  if (load.getFill() && !matchPattern(load.getFill(), m_Zero()) &&
+      !matchPattern(load.getFill(), m_PosZeroFloat()))
+    return "its fill is not zero";
+  if (sched::warpsAt(load) > 3 * sched::warpgroupWarps)
+    return "more than 12 warps leave no room for a producer";
+  return nullptr;
+}
+
 int64_t tmaRowAxis(tile::Access access) {
   const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
-  int64_t axis = 0;
-  while (!subscripts[axis].isSpan() || axis == tile::factsOf(access.getMemory()).getUnitAxis())
-    ++axis;
-  return axis;
+  for (const int64_t axis : llvm::seq(std::ssize(subscripts)))
+    if (subscripts[axis].isSpan() && axis != tile::factsOf(access.getMemory()).getUnitAxis())
+      return axis;
+  return -1;
 }
 
 SmallVector<Value> tmaCorner(tile::Access access, const Integers &integers, Writer &writer) {

@@ -7,14 +7,17 @@
 namespace kiln::passes {
 
 /// What keeps TMA from moving an access as boxes. It needs
-///  1. an aligned, small tensor of at most five axes, which is not empty;
-///  2. no mask, and subscripts that are two spans and otherwise points;
+///  1. an aligned tensor of at most five axes, whose extents are small and not zero;
+///  2. no mask, and subscripts that are one or two spans and otherwise points;
 ///  3. one span along the unit axis, starting at a multiple of 16 bytes;
 ///  4. spans that stop no earlier than the tensor does, since TMA clips only at its extents;
 ///     but the rows that are loaded from an input may stop anywhere.
 Obstacle obstacleToTma(tile::Access access, const Integers &integers);
 
-/// The tensor axis along which the rows of such an access run.
+/// What keeps any producer from doing a load: a fill other than zero, or no room for its warps.
+Obstacle obstacleToProducer(tile::LoadOp load);
+
+/// The tensor axis along which the rows of a TMA access run; -1 if it is a single row.
 int64_t tmaRowAxis(tile::Access access);
 
 /// The first element of such an access, with each coordinate brought within an `i32`.

@@ -221,6 +221,17 @@ Layout Layout::sortedAlong(int64_t axis) const {
   return Layout(digits);
 }
 
+Layout Layout::onWarps(int64_t warps) const {
+  SmallVector<Digit> digits;
+  for (const Digit &digit : all) {
+    const int64_t kept = digit.owner == Owner::Warp ? std::gcd(digit.size, warps) : digit.size;
+    warps /= digit.owner == Owner::Warp ? kept : 1;
+    digits.append({{digit.owner, kept, digit.axis, digit.stride},
+                   {Owner::Register, digit.size / kept, digit.axis, digit.stride * kept}});
+  }
+  return Layout(digits);
+}
+
 llvm::hash_code hash_value(const Layout &layout) {
   llvm::hash_code code = 0;
   for (const Digit &digit : layout.digits())

@@ -85,6 +85,9 @@ public:
   /// The layout in which the digits of an axis rise from registers through lanes to warps.
   Layout sortedAlong(int64_t axis) const;
 
+  /// The layout for fewer warps, whose number divides this one's: registers take over the rest.
+  Layout onWarps(int64_t warps) const;
+
   bool operator==(const Layout &) const = default;
 
 private:

@@ -4,7 +4,7 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
   let summary = "Describes an aligned tensor to TMA";
   let description = [{
     Host code. One transfer moves a box of `rows` along tensor axis `row_axis` by `swizzle` bytes
-    along the unit axis.
+    along the unit axis. Single rows are on axis -1.
 
     ```mlir
     %map = sched.tensor_map %a rows 128 on 0 swizzle 128 : <2, bf16>
@@ -38,6 +38,20 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
     $memory `` `[` $corner `]` `rows` ($rows^)? `on` $row_axis attr-dict
     `:` type($memory) `to` qualified(type($result))
   }];
+}
+
+def Sched_RelayOp : Sched_Op<"relay"> {
+  let summary = "A loaded tile, brought to shared memory without passing through registers";
+  let description = [{
+    Becomes a `sched.copy_tile` through a channel before it is emitted.
+
+    ```mlir
+    %b = sched.relay %t : tensor<64x128xbf16, #layout> to !buffer
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$tile, OptionalAttr<I64Attr>:$stages);
+  let results = (outs Sched_Buffer:$result);
+  let assemblyFormat = "$tile attr-dict `:` type($tile) `to` qualified(type($result))";
 }
 
 def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
@@ -74,7 +88,7 @@ class Sched_SlotOp<string mnemonic> : Sched_Op<mnemonic> {
 def Sched_AcquireOp : Sched_SlotOp<"acquire"> {
   let summary = "Waits until the next slot is free, and gives its buffers";
   let description = [{
-    For a `single` role. The slot is sent once a `sched.copy` has filled each buffer.
+    The slot is sent once a `sched.copy` or `sched.copy_tile` has filled each buffer.
 
     ```mlir
     %a, %b = sched.acquire %c : !buffer, !buffer1
@@ -97,6 +111,21 @@ def Sched_CopyOp : Sched_Op<"copy"> {
   let assemblyFormat = [{
     (`multicast` $multicast^)? $map `` `[` $corner `]` `to` $buffer attr-dict `:` qualified(type($buffer))
   }];
+  let hasVerifier = 1;
+}
+
+def Sched_CopyTileOp : Sched_Op<"copy_tile"> {
+  let summary = "Starts filling an acquired buffer by `cp.async`";
+  let description = [{
+    The tile is the result of a `tile.load` of whole 16-byte vectors that has no other user. That
+    load happens here, and each thread of the role copies its own part. The channel has one buffer.
+
+    ```mlir
+    sched.copy_tile %t to %b : tensor<64x128xbf16, #layout>, !buffer
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$tile, Sched_Buffer:$buffer);
+  let assemblyFormat = "$tile `to` $buffer attr-dict `:` type($tile) `,` qualified(type($buffer))";
   let hasVerifier = 1;
 }
 
@@ -152,15 +181,17 @@ def Sched_StoreBlockOp : Sched_Op<"store_block"> {
   let description = [{
     Each warp passes its own rows, a box at a time, through two boxes of `staging` that are its
     alone, so no warp waits for another. The writes may complete as late as the end of the launch.
+    With `add`, each element is added atomically instead.
 
     ```mlir
     sched.store_block %t, %map[%m, %n] through %s : tensor<128x256xbf16, #layout>, !buffer
     ```
   }];
   let arguments = (ins Tile_Tile:$value, Sched_Map:$map, Variadic<I64>:$corner,
-                       Sched_Buffer:$staging);
+                       Sched_Buffer:$staging, UnitAttr:$add);
   let assemblyFormat = [{
-    $value `,` $map `` `[` $corner `]` `through` $staging attr-dict `:` type($value) `,` qualified(type($staging))
+    (`add` $add^)? $value `,` $map `` `[` $corner `]` `through` $staging attr-dict
+    `:` type($value) `,` qualified(type($staging))
   }];
   let hasVerifier = 1;
 }

@@ -84,7 +84,7 @@ std::optional<Layout> resultLayout(Operation *op, const Layout &source) {
   if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
     return source.reshape(shapeOf(reshape.getSource()), shapeOf(reshape.getResult()));
   if (auto fold = dyn_cast<FoldOp>(op))
-    return foldedLayout(source, fold.getAxis());
+    return foldedLayout(source, fold.getAxis(), fold.getPerThread());
   if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
     SmallVector<int64_t> kept = axesFrom(0, reduce.getSource().getType().getRank());
     kept.erase(kept.begin() + reduce.getAxis());
@@ -101,15 +101,16 @@ std::optional<Layout> resultLayout(Operation *op, const Layout &source) {
   return broadcastSource(broadcast, result) == source ? std::optional(result) : std::nullopt;
 }
 
-Layout foldedLayout(const Layout &source, int64_t axis) {
+Layout foldedLayout(const Layout &source, int64_t axis, bool perThread) {
+  auto stays = [&](const Digit &d) { return d.owner >= (perThread ? Owner::Lane : Owner::Warp); };
   SmallVector<Digit> digits(source.digits());
   for (Digit &digit : digits) {
     if (digit.axis != axis)
       continue;
     const int64_t stride = std::exchange(digit.stride, 1);
     for (const Digit &other : source.along(axis))
-      digit.stride *= other.owner == Owner::Warp && other.stride < stride ? other.size : 1;
-    digit.axis = digit.owner == Owner::Warp ? axis : noAxis;
+      digit.stride *= stays(other) && other.stride < stride ? other.size : 1;
+    digit.axis = stays(digit) ? axis : noAxis;
   }
   return Layout(digits);
 }

@@ -18,7 +18,7 @@ std::optional<layout::Layout> operandLayout(mlir::OpOperand &operand, const layo
 std::optional<layout::Layout> resultLayout(mlir::Operation *op, const layout::Layout &source);
 
 /// The result of a `sched.fold` on `source`.
-layout::Layout foldedLayout(const layout::Layout &source, int64_t axis);
+layout::Layout foldedLayout(const layout::Layout &source, int64_t axis, bool perThread = false);
 
 /// The same, once every thread holds the results of all warps.
 layout::Layout gatheredLayout(const layout::Layout &source, int64_t axis);

@@ -66,13 +66,17 @@ void SchedDialect::initialize() {
       >();
 }
 
+bool BufferType::fitsPanels(int64_t rows, int64_t swizzle) {
+  return rows % 8 == 0 || (rows == 1 && swizzle == 128);
+}
+
 BufferType BufferType::holding(ArrayRef<int64_t> shape, Type element, int64_t inner,
                                int64_t maxSwizzle) {
   MLIRContext *context = element.getContext();
   const auto tile = RankedTensorType::get(shape, element);
   const int64_t rowBytes = shape[inner] * bytesOf(tile::dtypeOf(element));
   const int64_t swizzle = std::gcd(rowBytes, maxSwizzle);
-  const bool panels = swizzle >= 16 && tile.getNumElements() / shape[inner] % 8 == 0;
+  const bool panels = swizzle >= 16 && fitsPanels(tile.getNumElements() / shape[inner], swizzle);
   return get(context, tile, layout::SharedAttr::get(context, inner, panels ? swizzle : 0));
 }
 

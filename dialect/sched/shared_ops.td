@@ -104,15 +104,17 @@ def Sched_ConvertOp : Sched_Op<"convert", [Pure, SameOperandsAndResultShape,
 def Sched_FoldOp : Sched_Op<"fold", [Pure, SameOperandsAndResultElementType]> {
   let summary = "The part of a reduction that each warp can do alone";
   let description = [{
-    Along `axis`, the result has one element for each warp.
+    Along `axis`, the result has one element for each warp. With `per_thread` lanes are not
+    combined either, and it has one for each thread.
 
     ```mlir
     %p = sched.fold add %x axis 0 : tensor<8192xf32, #layout> to tensor<8xf32, #layout1>
     ```
   }];
-  let arguments = (ins Tile_Combiner:$combiner, Tile_Tile:$source, I64Attr:$axis);
+  let arguments = (ins Tile_Combiner:$combiner, Tile_Tile:$source, I64Attr:$axis,
+                       UnitAttr:$per_thread);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "$combiner $source `axis` $axis attr-dict `:` type($source) `to` type($result)";
+  let assemblyFormat = "(`per_thread` $per_thread^)? $combiner $source `axis` $axis attr-dict `:` type($source) `to` type($result)";
   let hasVerifier = 1;
 }
 

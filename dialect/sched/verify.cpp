@@ -36,20 +36,20 @@ LogicalResult verifyIndexed(Operation *op, BufferType buffer, Value index, uint6
 }
 
 /// Until a launch is split into roles, one sequence of ops holds both ends of a channel.
-LogicalResult verifyEnd(Operation *op, Value channel, bool single) {
+LogicalResult verifyEnd(Operation *op, Value channel, std::optional<bool> single) {
   auto role = op->getParentOfType<RoleOp>();
-  if ((role && role.getSingle() != single) || !channel.getDefiningOp<ChannelOp>())
-    return op->emitOpError() << "needs a sched.channel, and belongs in a role that is "
-                             << (single ? "single" : "not single");
+  if ((role && single && role.getSingle() != *single) || !channel.getDefiningOp<ChannelOp>())
+    return op->emitOpError() << "needs a sched.channel"
+                             << (single ? ", and belongs in a role that is " : "")
+                             << (single == false ? "not " : "") << (single ? "single" : "");
   return success();
 }
 
-LogicalResult verifySlot(Operation *op, bool single) {
+LogicalResult verifySlot(Operation *op, std::optional<bool> single) {
   if (!llvm::equal(op->getResultTypes(),
                    cast<ChannelType>(op->getOperand(0).getType()).getBuffers()))
     return op->emitOpError("must give the buffers of its channel");
   return verifyEnd(op, op->getOperand(0), single);
-
 }
 
 /// Checks that the boxes of a map tile a buffer.
@@ -94,7 +94,7 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << tile << " has no axis " << inner << " to keep contiguous";
   const int64_t width = tile.getDimSize(inner);
   if (swizzle && (!isPanelWidth(swizzle) || width * bytesOf(tile::dtypeOf(tile)) % swizzle != 0 ||
-                  tile.getNumElements() / width % 8 != 0))
+                  !fitsPanels(tile.getNumElements() / width, swizzle)))
     return emitError() << tile << " does not divide into panels of 8 rows by " << swizzle
                        << " bytes";
   return success();
@@ -183,7 +183,8 @@ LogicalResult FoldOp::verify() {
   SmallVector<int64_t> shape(shapeOf(getSource()));
   if (!hasLayout(getSource()) || getAxis() >= shape.size())
     return emitOpError() << "needs a tile with a layout and an axis " << getAxis();
-  shape[getAxis()] = layoutOf(getSource()).count(Owner::Warp, getAxis());
+  shape[getAxis()] =
+      foldedLayout(layoutOf(getSource()), getAxis(), getPerThread()).extent(getAxis());
   if (shape != shapeOf(getResult()))
     return emitOpError() << "needs a result of shape [" << shape << "], but got " << getType();
   return success();
@@ -199,9 +200,10 @@ LogicalResult ScanOp::verify() {
 LogicalResult TensorMapOp::verify() {
   const tile::FactsAttr facts = tile::factsOf(getMemory());
   const int64_t rank = getMemory().getType().getRank(), rowAxis = getRowAxisAttr().getInt();
-  if (!facts.getAligned() || !facts.getSmall() || rank > 5)
-    return emitOpError() << "needs an aligned, small tensor of at most 5 axes, but got " << facts;
-  if (rowAxis < 0 || rowAxis >= rank || rowAxis == facts.getUnitAxis() || getRows() % 8 != 0 ||
+  if (!facts.getAligned() || rank > 5)
+    return emitOpError() << "needs an aligned tensor of at most 5 axes, but got " << facts;
+  if (rowAxis < -1 || rowAxis >= rank || rowAxis == facts.getUnitAxis() ||
+      (rowAxis < 0 ? getRows() != 1 : getRows() % 8 != 0) ||
       !isPanelWidth(getSwizzleAttr().getInt()))
     return emitOpError() << "cannot move boxes of " << getRows() << " rows on axis " << rowAxis
                          << " by " << getSwizzle() << " bytes";
@@ -212,20 +214,35 @@ LogicalResult ChannelOp::verify() {
   llvm::SmallPtrSet<Operation *, 2> writers, readers;
   for (Operation *user : getResult().getUsers())
     (isa<AcquireOp, SendOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
-  if (writers.size() != 1 || readers.size() != 1  || readers.contains(nullptr) != (*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty())
+  if (writers.size() != 1 || readers.size() != 1 ||
+      readers.contains(nullptr) != (*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty())
     return emitOpError() << "joins one role to one other, but " << writers.size() << " fill it and "
                          << readers.size() << " drain it";
   return success();
 }
 
-LogicalResult AcquireOp::verify() { return verifySlot(*this, /*single=*/true); }
+LogicalResult AcquireOp::verify() { return verifySlot(*this, /*single=*/std::nullopt); }
 
 LogicalResult ReceiveOp::verify() { return verifySlot(*this, /*single=*/false); }
 
+LogicalResult CopyTileOp::verify() {
+  auto slot = getBuffer().getDefiningOp<AcquireOp>();
+  if (!getTile().getDefiningOp<tile::LoadOp>() || !getTile().hasOneUse() || !slot ||
+      slot.getNumResults() != 1)
+    return emitOpError(
+        "needs a load that has no other user, and the one buffer of a sched.acquire");
+  if (shapeOf(getTile()) != shapeOf(getBuffer()))
+    return emitOpError() << "cannot fill " << getBuffer().getType().getTile() << " with "
+                         << getTile().getType();
+  return verifyFits(*this, getTile(), getBuffer().getType(), shapeOf(getTile()).size());
+}
+
 LogicalResult SendOp::verify() {
   const ArrayRef<BufferType> buffers = getChannel().getType().getBuffers();
-  if (buffers.size() != 1 || buffers[0].getTile() != RankedTensorType::get({1}, getValue().getType()))
-    return emitOpError() << "cannot send " << getValue().getType() << " through " << getChannel().getType();
+  if (buffers.size() != 1 ||
+      buffers[0].getTile() != RankedTensorType::get({1}, getValue().getType()))
+    return emitOpError() << "cannot send " << getValue().getType() << " through "
+                         << getChannel().getType();
   return verifyEnd(*this, getChannel(), /*single=*/true);
 }
 

@@ -14,6 +14,8 @@ int64_t spareSharedBytes(tile::GridOp grid, Target target) {
     if (auto fetch = dyn_cast<sched::FetchOp>(op))
       spare -= fetch.getType().getBytes() *
                static_cast<int64_t>(fetch.getStages().value_or(loopDepth(op) ? 2 : 1));
+    if (auto relay = dyn_cast<sched::RelayOp>(op))
+      spare -= relay.getType().getBytes() * static_cast<int64_t>(relay.getStages().value_or(2));
     if (auto alloc = dyn_cast<sched::AllocOp>(op))
       spare -= alloc.getType().getBytes();
   });
