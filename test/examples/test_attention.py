@@ -134,6 +134,16 @@ def test_varlen_beside_a_sequence_of_nan(example, normal, device, assert_near, c
         assert_near(batch(m, dq) + batch(n, dk, dv), exact, GRADIENT_TOLERANCE)
 
 
+@pytest.mark.parametrize("bad", [[0, 4, 16, 9], [-1, 4, 9, 16], [0, 4, 9, 17]], ids=str)
+def test_varlen_refuses_bad_offsets(example, normal, device, bad):
+    q, k, v = normal(3, 16, 1, 64)
+    good, bad = torch.tensor([[0, 4, 9, 16], bad], dtype=torch.int32, device=device.torch)
+    for starts in [(good, bad), (bad, good)]:
+        with pytest.raises(kiln.Error, match="offsets fall, or leave the tensor"):
+            example("flash_attention/varlen").varlen_forward(q, k, v, *starts)
+            kiln.synchronize()
+
+
 @pytest.fixture
 def check_variant(example, qkv, assert_near):
     def check(name, formula, *tensors, **scalars):
