@@ -115,7 +115,7 @@ void writeLaunches(Draft &draft) {
   const size_t first = draft.buffers.size();
   draft.random.weighted<void (*)(Draft &)>({{draft.matrixType ? 500 : 56, writePlainGrid},
                                             {24, writeMatmul},
-                                            {12, writeAttention},
+                                            {24, writeAttention},
                                             {3, writeStridingGrid},
                                             {3, writeLastToArrive},
                                             {2, writeKernelCall}})(draft);

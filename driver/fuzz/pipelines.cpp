@@ -49,7 +49,7 @@ std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, A
   Random &random = draft.random;
   if (transposed)
     std::swap(rows, columns);
-  if (rows.name != ":" && random.percent(8)) {
+  if (rows.name != ":" && random.percent(12)) {
     rows.name = fmt::format("{} + {}", count(draft, 9), rows.name);
     rows.extent = draft.size(rows.extent.value + 16);
   } else if (rows.name != ":" && random.percent(5)) {
@@ -99,18 +99,19 @@ void writeGuarded(Draft &draft, const Axis &inner, const std::function<void()> &
   body();
 }
 
-/// A loop over the spans of `inner`, or over some of them.
+/// A loop over the spans of `inner`, or over some of them: up to `stop`, if that is given.
 void writeInnerLoop(Draft &draft, const Axis &inner, int64_t bytesPerTrip,
-                    const std::function<void()> &body) {
+                    const std::function<void()> &body, std::string stop = {}) {
   Random &random = draft.random;
   const std::string start =
       random.percent(85)
           ? "0"
           : fmt::format("{} * {}", count(draft, 2), random.oneOf<int64_t>({inner.width, 8, 3}));
-  const std::string stop =
-      random.percent(75) ? inner.extent.text
-                         : fmt::format("{} - {} * {}", inner.extent.text, count(draft, 3),
-                                       random.oneOf<int64_t>({inner.width, inner.width / 2 + 1}));
+  if (stop.empty())
+    stop = random.percent(70)
+               ? inner.extent.text
+               : fmt::format("{} - {} * {}", inner.extent.text, count(draft, 3),
+                             random.oneOf<int64_t>({inner.width, inner.width / 2 + 1}));
   const int64_t stages = random.between(1, 5);
   const bool hinted = stages * bytesPerTrip <= sharedLimit && random.percent(30);
   const std::string tiles =
@@ -236,6 +237,30 @@ double writeAccumulation(Draft &draft, const Value &accumulator, const std::stri
   return 1;
 }
 
+/// Which scores count: comparisons of the indices of keys and rows, of which some hold for whole
+/// tiles on most trips.
+std::string visibility(Draft &draft, const Axis &rows, const Axis &keys) {
+  Random &random = draft.random;
+  std::vector<std::string> terms;
+  if (random.percent(85))
+    terms.push_back(keys.name + ".valid[None, :]");
+  for (int64_t more = random.oneOf({0, 1, 1, 2}); more > 0 || terms.empty(); --more) {
+    const char *pattern = random.oneOf(
+        {"{0} <= {1} + {2}", "{0} <= {1} + {2}", "{1} + {2} > {0}", "{0} > {1} - {2}", "{0} < {2}",
+         "{0} >= {2}", "{0} - {1} < {2}", "{0} != {1}", "{1} < {2}", "({0} < {1}) | ({0} >= {2})"});
+    const std::string shift =
+        random.percent(50) ? std::to_string(random.oneOf<int64_t>(
+                                 {0, keys.width - 1, keys.width, random.below(200)}))
+                           : fmt::format("({} - {})", keys.extent.text,
+                                         random.percent(60) ? rows.extent.text : count(draft, 70));
+    terms.push_back("(" +
+                    fmt::format(fmt::runtime(pattern), keys.name + "[None, :]",
+                                rows.name + "[:, None]", shift) +
+                    ")");
+  }
+  return fmt::to_string(fmt::join(terms, " & "));
+}
+
 /// One step of an online softmax, from the scores `s` to the accumulator `acc`.
 void writeSoftmaxStep(Draft &draft, const std::string &values, DType type) {
   draft.line("new_top = maximum(top, max(s, axis=1) * 0.125)");
@@ -244,6 +269,23 @@ void writeSoftmaxStep(Draft &draft, const std::string &values, DType type) {
   draft.line("decay = exp2(top - base)");
   draft.line("total = total * decay + sum(p, axis=1)");
   draft.line("acc = acc * decay[:, None] + dot({}(p), {})", nameOf(type), values);
+  draft.line("top = new_top");
+}
+
+/// A step with the dependences of a softmax, or some of them, in which everything is whole and
+/// exact.
+void writeExactStep(Draft &draft, const std::string &values, DType type) {
+  Random &random = draft.random;
+  draft.line("new_top = maximum(top, max(where(s > 0, s, 0.0), axis=1))");
+  draft.line("p = {}", random.oneOf({"s", "maximum(s, 0.0)", "minimum(s, new_top[:, None] - 1)",
+                                     "minimum(s, top[:, None])"}));
+  if (random.percent(15))
+    draft.line("total = maximum(total, max(where(acc > 0, acc, 0.0), axis=1))");
+  else if (random.percent(70))
+    draft.line("total += sum(p, axis=1)");
+  draft.line("acc = {} + dot({}(p), {})",
+             random.oneOf({"acc", "acc * where(new_top > top, -1.0, 1.0)[:, None]"}), nameOf(type),
+             values);
   draft.line("top = new_top");
 }
 
@@ -321,39 +363,42 @@ void writeAttention(Draft &draft) {
   const int64_t depth = random.oneOf({16, 32, 64, 64, 128});
   const int64_t width = random.percent(70) ? depth : random.oneOf({8, 24, 32, 64, 96});
   int64_t down = random.between(1, 4), batches = random.between(0, 3), trips = anyTrips(draft);
-  limitWork(draft, height * keyCount * (depth + width + 32),
-            {&down, &down, &batches, &batches, &trips});
+  limitWork(draft, height * keyCount * (depth + width + 32) / 2,
+            {&down, &down, &down, &batches, &batches, &batches, &trips});
 
   const std::optional<Axis> batch = batchOf(draft, batches);
   const Axis rows = spans(draft, "m", height, down, true),
              keys = spans(draft, "n", keyCount, trips, false);
   const Axis features = whole(draft, depth), columns = whole(draft, width);
-  const bool softmax = random.percent(55);
+  const bool softmax = random.percent(45);
   writeProductGrid(draft, batch, {rows}, height * (keyCount + width), [&] {
     draft.line("query = {}", matrix(draft, type, batch, rows, features, random.percent(10)));
     draft.line("acc = zeros(f32, {}, {})", height, width);
-    if (softmax) {
-      draft.line("top = full(f32, -inf, {})", height);
-      draft.line("total = zeros(f32, {})", height);
-    }
-    writeInnerLoop(draft, keys, keyCount * (depth + width) * bytesOf(type) + height * depth, [&] {
-      std::string seen = fmt::format("{}.valid[None, :]", keys.name);
-      if (random.percent(40))
-        seen += fmt::format(" & ({}[None, :] <= {}[:, None] + {})", keys.name, rows.name,
-                            random.between(-8, 64));
-      const std::string product = fmt::format(
-          "dot(query, {})", matrix(draft, type, batch, features, keys, random.percent(80)));
-      if (softmax || random.percent(50))
-        draft.line("s = where({}, {}, {})", seen, product, softmax ? "-inf" : "0.0");
+    draft.line("top = full(f32, {}, {})", softmax ? "-inf" : "0", height);
+    draft.line("total = zeros(f32, {})", height);
+    const std::string causalStop = fmt::format("minimum({}, {}.start + {})", keys.extent.text,
+                                               rows.name, height + random.between(-8, 100));
+    auto trip = [&] {
+      draft.line("keys = {}", matrix(draft, type, batch, features, keys, random.percent(80)));
+      const bool early = random.percent(30);
+      const std::string values =
+          width == depth && random.percent(12)
+              ? "keys.T"
+              : matrix(draft, type, batch, keys, columns, random.percent(20));
+      if (early)
+        draft.line("values = {}", values);
+      if (softmax || random.percent(75))
+        draft.line("s = where({}, dot(query, keys), {})", visibility(draft, rows, keys),
+                   softmax ? "-inf" : "1.0");
       else
-        draft.line("s = {}", product);
-      const std::string values = matrix(draft, type, batch, keys, columns, random.percent(20));
-      if (softmax)
-        writeSoftmaxStep(draft, values, type);
-      else
-        draft.line("acc += dot({}({}), {})", nameOf(type), random.oneOf({"s", "maximum(s, 0.0)"}),
-                   values);
-    });
+        draft.line("s = dot(query, keys)");
+      (softmax ? writeSoftmaxStep : writeExactStep)(draft, early ? "values" : values, type);
+    };
+    writeInnerLoop(draft, keys, keyCount * (depth + width) * bytesOf(type) + height * depth, trip,
+                   random.percent(35) ? causalStop : "");
+    if (random.percent(50))
+      storeNew(draft,
+               {softmax ? "top" : "(i32(top) + 3 * i32(total))", softmax ? F32 : I32, {height}});
     // A weight is within an ulp of its type. Without a softmax, everything is whole and exact.
     const double scores = operandBound * operandBound * depth;
     const Value result = softmax ? Value{"(acc * where(total == 0, 0.0, 1.0 / total)[:, None])",
