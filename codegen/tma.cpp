@@ -22,7 +22,7 @@ public:
         stages(op.getStagesAttr().getInt()) {}
 
   void setUp() {
-    int64_t readers = 0;
+    int64_t readers = 1;
     for (Operation *user : op->getUsers())
       if (isa<sched::ReceiveOp>(user))
         readers = sched::warpsAt(user) / (op.getByWarpgroup() ? sched::warpgroupWarps : 1);

@@ -96,7 +96,7 @@ int64_t stagesOf(sched::ChannelOp channel) { return channel.getStagesAttr().getI
 sched::ChannelOp longest(ArrayRef<sched::ChannelOp> channels) {
   auto rank = [](sched::ChannelOp channel) {
     return std::pair(channel.getFlexible() ? stagesOf(channel) : 0,
-                     -loopDepth(*channel->user_begin()));
+                     channel->use_empty() ? 0 : -loopDepth(*channel->user_begin()));
   };
   const auto *found = std::ranges::max_element(channels, {}, rank);
   return found != channels.end() && rank(*found).first > 1 ? *found : nullptr;

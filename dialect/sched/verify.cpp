@@ -211,11 +211,12 @@ LogicalResult TensorMapOp::verify() {
 }
 
 LogicalResult ChannelOp::verify() {
+  // An end may be missing: folding can find a loop dead in one role and not in the other.
   llvm::SmallPtrSet<Operation *, 2> writers, readers;
   for (Operation *user : getResult().getUsers())
     (isa<AcquireOp, SendOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
-  if (writers.size() != 1 || readers.size() != 1 ||
-      readers.contains(nullptr) != (*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty())
+  if (writers.size() > 1 || readers.size() > 1 ||
+      (readers.contains(nullptr) && !(*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty()))
     return emitOpError() << "joins one role to one other, but " << writers.size() << " fill it and "
                          << readers.size() << " drain it";
   return success();

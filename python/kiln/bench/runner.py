@@ -111,8 +111,12 @@ class Runner:
         return Row(name, error)
 
     def _copy_row(self, moved: float, count: int) -> Row:
+        def copy(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+            # In a graph, `copy_` becomes a memcpy node, which is a fifth slower than any kernel.
+            return torch.bitwise_not(source, out=target)
+
         def buffer() -> torch.Tensor:
-            return torch.randint(256, [int(moved) // 2], dtype=torch.uint8, device=self.device)
+            return torch.randint(1 << 31, [int(moved) // 8], dtype=torch.int32, device=self.device)
 
         sets = [[buffer(), buffer()] for _ in range(count)]
-        return Row("copy", record=functools.partial(record, torch.Tensor.copy_, sets))
+        return Row("copy", record=functools.partial(record, copy, sets))
