@@ -43,6 +43,26 @@ private:
   std::vector<Event> events;
 };
 
+using Graph = std::unique_ptr<CUgraph_st, CUresult (*)(CUgraph)>;
+
+Graph capture(CUstream stream, const std::function<void()> &work) {
+  check(api().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "begin a graph");
+  // The capture has to end even if the work fails, or the stream is lost.
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  CUgraph handle = nullptr;
+  CUresult result = api().cuStreamEndCapture(stream, &handle);
+  Graph graph(handle, api().cuGraphDestroy);
+  if (failure)
+    std::rethrow_exception(failure);
+  check(result, "record a graph");
+  return graph;
+}
+
 } // namespace
 
 Card describeCard(int ordinal) {
@@ -59,6 +79,25 @@ Card describeCard(int ordinal) {
 
 std::unique_ptr<Clock> makeEventClock(Stream stream) {
   return std::make_unique<EventClock>(static_cast<CUstream>(stream));
+}
+
+OwnedStream makeStream() {
+  CUstream stream = nullptr;
+  check(api().cuStreamCreate(&stream, CU_STREAM_DEFAULT), "create a stream");
+  return {stream, api().cuStreamDestroy};
+}
+
+Record recordGraph(Stream stream, const std::function<void(int call)> &enqueue) {
+  return [stream = static_cast<CUstream>(stream), enqueue](int calls) -> Replay {
+    Graph graph = capture(stream, [&] {
+      for (int call = 0; call < calls; ++call)
+        enqueue(call);
+    });
+    CUgraphExec handle = nullptr;
+    check(api().cuGraphInstantiateWithFlags(&handle, graph.get(), 0), "instantiate a graph");
+    std::shared_ptr<CUgraphExec_st> executable(handle, api().cuGraphExecDestroy);
+    return [=] { check(api().cuGraphLaunch(executable.get(), stream), "replay a graph"); };
+  };
 }
 
 } // namespace kiln::bench

@@ -1,4 +1,4 @@
-// What the timer needs from a GPU: its description and its clock.
+// What the timer needs from a GPU: its description, its clock and its graphs.
 #pragma once
 
 #include "driver/bench/timer.h"
@@ -18,5 +18,13 @@ Card describeCard(int ordinal);
 /// A clock made of CUDA events in a stream of the current context. It calls the driver only once
 /// it is marked.
 std::unique_ptr<Clock> makeEventClock(Stream stream);
+
+/// A stream of the current context. Unlike the default one, it can be captured.
+using OwnedStream = std::shared_ptr<void>;
+OwnedStream makeStream();
+
+/// Records by capturing what `enqueue` puts into the stream for each call. Whatever it has to
+/// compile or load, it must have done before.
+Record recordGraph(Stream stream, const std::function<void(int call)> &enqueue);
 
 } // namespace kiln::bench

@@ -68,7 +68,8 @@ Dims indexOf(int64_t element, const Dims &shape) {
 
 /// Nothing if they agree.
 std::optional<std::string> findDifference(const std::string &name, const HostTensor &actual,
-                                          const HostTensor &expected, double noise) {
+                                          const HostTensor &expected, double noise,
+                                          std::string_view reference) {
   const Tensor &view = expected.view();
   const double floor = isFloat(view.type) ? noise * rootMeanSquare(expected) : 0;
   int64_t wrong = 0, worst = 0;
@@ -81,22 +82,22 @@ std::optional<std::string> findDifference(const std::string &name, const HostTen
   }
   if (wrong == 0)
     return std::nullopt;
-  return fmt::format(
-      "{} of the {} elements of '{}' differ: {}[{}] is {}, but the interpreter gives {}", wrong,
-      view.elements(), name, name, fmt::join(indexOf(worst, view.shape), ", "),
-      formatScalar(actual.at(worst), view.type), formatScalar(expected.at(worst), view.type));
+  return fmt::format("{} of the {} elements of '{}' differ: {}[{}] is {}, but {} gives {}", wrong,
+                     view.elements(), name, name, fmt::join(indexOf(worst, view.shape), ", "),
+                     formatScalar(actual.at(worst), view.type), reference,
+                     formatScalar(expected.at(worst), view.type));
 }
 
 } // namespace
 
 void checkAgreement(const NamedTensors &actual, const NamedTensors &expected,
-                    std::span<const DType> types) {
+                    std::span<const DType> types, std::string_view reference) {
   double noise = 0;
   for (const DType type : types)
     noise = std::max(noise, toleranceOf(type).noise);
   std::vector<std::string> differences;
   for (const auto &[name, tensor] : actual)
-    if (auto difference = findDifference(name, tensor, expected.at(name), noise))
+    if (auto difference = findDifference(name, tensor, expected.at(name), noise, reference))
       differences.push_back(std::move(*difference));
   if (!differences.empty())
     fail("check failed: {}", fmt::join(differences, "; "));

@@ -10,8 +10,9 @@
 namespace kiln::command {
 
 /// Fails, showing the worst element, unless each tensor of `actual` agrees with its namesake in
-/// `expected`. The noise allowed is that of the coarsest of `types`, the call's element types.
+/// `expected`, which came from `reference`. The noise allowed is that of the coarsest of `types`,
+/// the call's element types.
 void checkAgreement(const NamedTensors &actual, const NamedTensors &expected,
-                    std::span<const DType> types);
+                    std::span<const DType> types, std::string_view reference = "the interpreter");
 
 } // namespace kiln::command

@@ -1,0 +1,82 @@
+#include "driver/command/workload.h"
+
+#include "driver/command/check.h"
+#include "driver/command/random.h"
+#include "runtime/binder.h"
+
+#include <utility>
+
+namespace kiln::command {
+
+double bytesNeeded(const Selection &selection) {
+  // Binding looks at addresses, but never through them.
+  alignas(256) static std::byte nowhere;
+  const auto pretend = [](size_t, DType type, const Dims &shape) {
+    return Tensor::rowMajor(&nowhere, type, shape);
+  };
+  Arguments bound;
+  Binder(selection.signature).bind(selection.arguments, pretend, bound);
+  double bytes = 0;
+  for (const Argument &argument : bound)
+    if (const auto *tensor = std::get_if<Tensor>(&argument))
+      bytes += bytesOf(tensor->type, tensor->shape);
+  return bytes;
+}
+
+void completeTensors(Selection &selection, NamedTensors &tensors, int seed) {
+  const auto make = [&](size_t position, DType type, const Dims &shape) {
+    const Parameter &parameter = selection.signature.parameters[position];
+    HostTensor &tensor = tensors.try_emplace(parameter.name, type, shape).first->second;
+    Tensor view = tensor.view();
+    view.fresh = parameter.kind == Parameter::Kind::Out;
+    if (!view.fresh)
+      fillRandomly(tensor, seed ? parameter.name + std::to_string(seed) : parameter.name);
+    selection.arguments[position] = view;
+    return view;
+  };
+  const std::vector<Argument> given = selection.arguments;
+  Arguments bound;
+  Binder(selection.signature).bind(given, make, bound);
+}
+
+DeviceArguments::DeviceArguments(const Selection &selection, Device &device)
+    : arguments(selection.arguments) {
+  for (Argument &argument : arguments) {
+    if (auto *tensor = std::get_if<Tensor>(&argument)) {
+      const size_t bytes = tensor->range().size();
+      std::byte *copy = memory.emplace_back(allocateOn(device, bytes)).get();
+      device.copy(copy, std::exchange(tensor->data, copy), bytes, nullptr);
+    }
+  }
+}
+
+NamedTensors execute(const Selection &selection, Device &device) {
+  const DeviceArguments arguments(selection, device);
+  selection.kernel.call(arguments.view(), device);
+  device.synchronize();
+
+  NamedTensors results;
+  const auto &parameters = selection.signature.parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const auto *tensor = std::get_if<Tensor>(&arguments.view()[i]);
+    if (!tensor || parameters[i].kind == Parameter::Kind::In)
+      continue;
+    const auto bytes =
+        results.try_emplace(parameters[i].name, tensor->type, tensor->shape).first->second.bytes();
+    device.copy(bytes.data(), tensor->data, bytes.size(), nullptr);
+  }
+  device.waitFor(nullptr);
+  return results;
+}
+
+void checkResults(const Selection &selection, const NamedTensors &results, Device &reference,
+                  std::string_view name) {
+  reference.reports().redirectPrints([](const std::string &) {});
+  std::vector<DType> types;
+  for (const Argument &argument : selection.arguments)
+    if (const auto *tensor = std::get_if<Tensor>(&argument))
+      types.push_back(tensor->type);
+  checkAgreement(results, execute(selection, reference), types, name);
+}
+
+} // namespace kiln::command
