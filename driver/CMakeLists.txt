@@ -19,6 +19,8 @@ set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/e
 find_package(CLI11 REQUIRED)
 add_executable(kiln-command command/build.cpp command/check.cpp command/main.cpp
   command/random.cpp command/run.cpp command/selection.cpp command/workload.cpp)
+target_sources(kiln-command PRIVATE
+  command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp)
 target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES

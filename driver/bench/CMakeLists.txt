@@ -1,2 +1,4 @@
-add_library(kiln-bench STATIC card.cpp report.cpp timer.cpp)
+add_library(kiln-bench STATIC
+  card.cpp compare.cpp json.cpp markup.cpp present.cpp report.cpp roofline.cpp supervisor.cpp
+  timer.cpp)
 target_link_libraries(kiln-bench PUBLIC kiln-runtime PRIVATE nlohmann_json::nlohmann_json)

@@ -77,6 +77,12 @@ Card describeCard(int ordinal) {
   return {name.data(), fmt::format("{}.{}", version / 1000, version % 1000 / 10), l2Bytes};
 }
 
+size_t freeMemory() {
+  size_t free = 0, total = 0;
+  check(api().cuMemGetInfo(&free, &total), "read the GPU's free memory");
+  return free;
+}
+
 std::unique_ptr<Clock> makeEventClock(Stream stream) {
   return std::make_unique<EventClock>(static_cast<CUstream>(stream));
 }

@@ -1,8 +1,8 @@
 // What the timer needs from a GPU: its description, its clock and its graphs.
 #pragma once
 
+#include "driver/bench/roofline.h"
 #include "driver/bench/timer.h"
-#include "runtime/device.h"
 
 namespace kiln::bench {
 
@@ -11,9 +11,14 @@ struct Card {
   /// The CUDA version of its driver, as in `13.0`.
   std::string driver;
   int l2Bytes = 0;
+  /// For `measureRoofline` to fill in.
+  Roofline roofline;
 };
 
 Card describeCard(int ordinal);
+
+/// In bytes, on the GPU of the current context.
+size_t freeMemory();
 
 /// A clock made of CUDA events in a stream of the current context. It calls the driver only once
 /// it is marked.

@@ -66,8 +66,12 @@ void measure(std::span<const Runner> runners, const Method &method, Clock &clock
 
   std::vector<double> intervals = clock.takeIntervals();
   std::span<const double> latest = std::span(intervals).last(order.size());
-  for (size_t i = 0; i < order.size(); ++i)
+  double elapsed = 0;
+  for (size_t i = 0; i < order.size(); ++i) {
     order[i]->samples.push_back(latest[i] / order[i]->callsPerGraph);
+    order[i]->starts.push_back(elapsed);
+    elapsed += latest[i];
+  }
 }
 
 double quantile(std::span<const double> sorted, double fraction) {
@@ -77,6 +81,17 @@ double quantile(std::span<const double> sorted, double fraction) {
 }
 
 } // namespace
+
+Record recordCalls(const std::function<void(int call)> &enqueue) {
+  return [enqueue](int calls) -> Replay {
+    return [=] {
+      for (int call = 0; call < calls; ++call)
+        enqueue(call);
+    };
+  };
+}
+
+double Candidate::seconds() const { return summarize(samples).median; }
 
 int setsFor(const Method &method, double bytes, double l2Bytes) {
   if (!method.cold)

@@ -25,6 +25,8 @@ struct Method {
   int callsPerGraph = 0;
   /// Whether calls take turns among enough sets of arguments that none is still in L2.
   bool cold = true;
+  /// Whether candidates record graphs. Otherwise they launch each call, and host time can show.
+  bool graphs = true;
 };
 
 /// Puts the recorded calls into the clock's stream, without waiting for them.
@@ -33,6 +35,9 @@ using Replay = std::function<void()>;
 /// Records this many calls as a graph, call `i` on argument set `i % sets`. The candidate does the
 /// recording because a framework's allocator has to know of it.
 using Record = std::function<Replay(int calls)>;
+
+/// Records nothing: each replay makes the calls anew.
+Record recordCalls(const std::function<void(int call)> &enqueue);
 
 struct Candidate {
   std::string name;
@@ -46,6 +51,12 @@ struct Candidate {
   int callsPerGraph = 0;
   /// Seconds per call.
   std::vector<double> samples;
+  /// When each sample's replay began, in seconds after the first of any candidate.
+  std::vector<double> starts;
+
+  bool isTimed() const { return failure.empty() && !samples.empty(); }
+  /// The median of the samples.
+  double seconds() const;
 };
 
 /// Tells the time at points in a stream.

@@ -1,4 +1,5 @@
 // The command line of `kiln`. Exit status: 0 fine, 1 an error or a failed check, 2 wrong usage.
+#include "driver/command/bench.h"
 #include "driver/command/commands.h"
 #include "runtime/error.h"
 
@@ -26,14 +27,17 @@ std::string checkDefinition(const std::string &text) {
   return equals == 0 || equals == std::string::npos ? "expected NAME=VALUE, but got " + text : "";
 }
 
-void addKernelOptions(CLI::App &app, KernelOptions &options) {
-  app.add_option("FILE", options.file, "A .tile or .mlir file")->required()->type_name("");
-  app.add_option("--kernel", options.kernel, "Which kernel, if the file has several")
-      ->type_name("NAME");
-  app.add_option("-D", options.definitions, "Set a constant, a size, a scalar or an element type")
+void addSelection(CLI::App &app, std::string &kernel, std::vector<std::string> &definitions) {
+  app.add_option("--kernel", kernel, "Which kernel, if the file has several")->type_name("NAME");
+  app.add_option("-D", definitions, "Set a constant, a size, a scalar or an element type")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false)
       ->check(checkDefinition);
+}
+
+void addKernelOptions(CLI::App &app, KernelOptions &options) {
+  app.add_option("FILE", options.file, "A .tile or .mlir file")->required()->type_name("");
+  addSelection(app, options.kernel, options.definitions);
   addChoice(app, "--target", options.target, driver::parseTarget,
             "The default is that of the GPU that runs, else sm_90a")
       ->type_name("sm_90a|sm_80");
@@ -63,6 +67,58 @@ void addRun(CLI::App &kiln, RunOptions &options) {
   app.callback([&options] { run(options); });
 }
 
+void addMethodOptions(CLI::App &app, bench::Method &method) {
+  const CLI::Range sane(0, 1000000);
+  app.add_option("--warm-up-ms", method.warmUpMs, "Device time for each case before it is measured")
+      ->check(sane)
+      ->capture_default_str();
+  app.add_option("--measure-ms", method.measureMs, "Device time for each case's samples")
+      ->check(CLI::Range(1, 1000000))
+      ->capture_default_str();
+  app.add_option("--calls-per-graph", method.callsPerGraph, "The default is 3 ms of calls")
+      ->check(sane);
+  app.add_flag("!--warm-l2", method.cold, "Give every call the same tensors");
+  app.add_flag("!--no-graphs", method.graphs, "Launch every call, between events");
+}
+
+void addBench(CLI::App &kiln) {
+  CLI::App &app = *kiln.add_subcommand("bench", "Check and time kernels, beside their peers");
+  const auto options = std::make_shared<BenchOptions>();
+  app.add_option("PATH", options->paths, "A kernel file, a bench.py, a folder of them, or results")
+      ->required()
+      ->type_name("");
+  addSelection(app, options->kernel, options->definitions);
+  app.add_option("--filter", options->filters, "Run the cases whose NAME or FAMILY/NAME matches")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  app.add_flag("--list", options->list, "Show the names of the cases");
+  app.add_flag("--all-peers", options->allPeers, "Include peers that are slow to compile");
+  app.add_flag("--quick", options->quick, "Spend a fifth of the time");
+  app.add_option("--seed", options->seed, "Of the random inputs")->check(CLI::Range(0, 1000000));
+  app.add_option("--time-limit", options->timeLimit, "Seconds that one case may take")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  addMethodOptions(app, options->method);
+  app.add_option("--out", options->output, "Write results.json, results.md and results.svg here")
+      ->type_name("DIR");
+  app.add_option("--trace", options->trace, "Write a trace for Perfetto or Chrome")
+      ->type_name("FILE");
+  app.callback([options] { runBench(*options); });
+}
+
+void addCompare(CLI::App &kiln) {
+  CLI::App &app = *kiln.add_subcommand("compare", "Compare two runs of kiln bench");
+  const auto options = std::make_shared<CompareOptions>();
+  app.add_option("OLD", options->before, "A results file, or the folder of one")->required();
+  app.add_option("NEW", options->after, "Another")->required();
+  app.add_option("--threshold", options->threshold, "The least change that counts, in percent")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  app.add_option("--out", options->output, "Write comparison.md and comparison.svg here")
+      ->type_name("DIR");
+  app.callback([options] { runCompare(*options); });
+}
+
 /// A message about source code already says where and "error:".
 void report(std::string_view message) {
   const bool isDiagnostic =
@@ -79,6 +135,8 @@ int execute(int argc, char **argv) {
   RunOptions runOptions;
   addBuild(kiln, buildOptions);
   addRun(kiln, runOptions);
+  addBench(kiln);
+  addCompare(kiln);
   try {
     kiln.parse(argc, argv);
     if (kiln.get_subcommands().empty())

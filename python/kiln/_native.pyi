@@ -13,21 +13,20 @@ def synchronize() -> None: ...
 def begin_report(
     family: str,
     constants: str,
+    peers: str,
     seed: int,
     on_gpu: bool,
-    warm_up_ms: float,
-    measure_ms: float,
-    calls_per_graph: int,
-    cold: bool,
+    method: tuple[float, float, int, bool, bool],
     /,
 ) -> tuple[object, str]:
-    """A new report, and the heading of its table."""
+    """A new report, and the heading of its table. `method` holds the fields of `bench::Method`."""
 
 def sets_for(report: object, set_bytes: float, /) -> int:
     """How many sets of arguments the calls should take turns among."""
 
 def add_case(
     report: object,
+    family: str,
     name: str,
     flops: float,
     moved_bytes: float,
@@ -37,6 +36,9 @@ def add_case(
     /,
 ) -> str:
     """Times the candidates (name, error, failure, record) that can record. Gives their rows."""
+
+def send_report(report: object, channel: int, remaining: list[str], /) -> None:
+    """Hands the cases added so far to `kiln bench`, with the names of those still to come."""
 
 def end_report(report: object, /) -> tuple[str, int]:
     """The report as JSON, and how many of its rows failed."""

@@ -1,7 +1,10 @@
 #include "python/native/bench.h"
 
-#include "driver/bench/card.h"
-#include "driver/bench/report.h"
+#include "driver/bench/present.h"
+#include "driver/bench/supervisor.h"
+#include "driver/library.h"
+
+#include <utility>
 
 namespace kiln::python {
 namespace {
@@ -36,17 +39,23 @@ bench::Candidate candidateOf(PyObject *tuple) {
 PyObject *beginReport(PyObject *, PyObject *arguments) {
   return guarded([&] {
     auto report = std::make_unique<bench::Report>();
-    bench::Method &method = report->method;
-    const char *family = nullptr, *constants = nullptr;
-    int onGpu = 0, cold = 0;
-    unpack(arguments, "ssipddip", &family, &constants, &report->seed, &onGpu, &method.warmUpMs,
-           &method.measureMs, &method.callsPerGraph, &cold);
-    report->family = family;
-    report->constants = constants;
-    method.cold = cold;
-    if (onGpu)
-      report->card = bench::describeCard(0);
-    Object heading = makeString(bench::formatHeading(*report));
+    bench::Setup &setup = report->setup;
+    const char *family = nullptr, *constants = nullptr, *peers = nullptr;
+    int onGpu = 0, cold = 0, graphs = 0;
+    unpack(arguments, "sssip(ddipp)", &family, &constants, &peers, &setup.seed, &onGpu,
+           &setup.method.warmUpMs, &setup.method.measureMs, &setup.method.callsPerGraph, &cold,
+           &graphs);
+    setup.constants = constants;
+    setup.peers = peers;
+    setup.commit = bench::currentCommit();
+    setup.method.cold = cold;
+    setup.method.graphs = graphs;
+    if (onGpu) {
+      setup.card = bench::describeCard(0);
+      setup.card->roofline = bench::measureRoofline(
+          dynamic_cast<PtxDevice &>(driver::openDevice(driver::DeviceKind::Gpu)));
+    }
+    Object heading = makeString(formatHeading(setup, family));
     return own(Py_BuildValue("OO", makeCapsule(std::move(report)).get(), heading.get()));
   });
 }
@@ -56,34 +65,48 @@ PyObject *setsFor(PyObject *, PyObject *arguments) {
     PyObject *capsule = nullptr;
     double bytes = 0;
     unpack(arguments, "Od", &capsule, &bytes);
-    const auto &report = contentsOf<bench::Report>(capsule);
-    return own(PyLong_FromLong(bench::setsFor(report.method, bytes, report.card.value().l2Bytes)));
+    const bench::Setup &setup = contentsOf<bench::Report>(capsule).setup;
+    return own(PyLong_FromLong(bench::setsFor(setup.method, bytes, setup.card.value().l2Bytes)));
   });
 }
 
 PyObject *addCase(PyObject *, PyObject *arguments) {
   return guarded([&] {
     PyObject *capsule = nullptr, *candidates = nullptr;
-    const char *name = nullptr;
+    const char *family = nullptr, *name = nullptr;
     uintptr_t stream = 0;
     bench::Case added;
-    unpack(arguments, "OsddikO", &capsule, &name, &added.flops, &added.bytes, &added.sets, &stream,
-           &candidates);
+    unpack(arguments, "OssddikO", &capsule, &family, &name, &added.flops, &added.bytes, &added.sets,
+           &stream, &candidates);
     auto &report = contentsOf<bench::Report>(capsule);
+    added.family = family;
     added.name = name;
     for (Py_ssize_t i = 0; i < PyList_Size(candidates); ++i)
       added.candidates.push_back(candidateOf(PyList_GetItem(candidates, i)));
-    bench::timeInTurn(added.candidates, added.sets, report.method,
-                      *bench::makeEventClock(reinterpret_cast<Stream>(stream)));
-    return makeString(bench::formatRows(report.cases.emplace_back(std::move(added))));
+    timeInTurn(added.candidates, added.sets, report.setup.method,
+               *bench::makeEventClock(reinterpret_cast<Stream>(stream)));
+    return makeString(formatRows(report, report.cases.emplace_back(std::move(added))));
+  });
+}
+
+PyObject *sendReport(PyObject *, PyObject *arguments) {
+  return guarded([&] {
+    PyObject *capsule = nullptr, *remaining = nullptr;
+    int channel = 0;
+    unpack(arguments, "OiO", &capsule, &channel, &remaining);
+    auto &report = contentsOf<bench::Report>(capsule);
+    bench::Report news{report.setup, std::exchange(report.cases, {})};
+    for (Py_ssize_t i = 0; i < PyList_Size(remaining); ++i)
+      news.remaining.emplace_back(textOf(PyList_GetItem(remaining, i)));
+    send(news, channel);
+    return share(Py_None);
   });
 }
 
 PyObject *endReport(PyObject *, PyObject *capsule) {
   return guarded([&] {
     const auto &report = contentsOf<bench::Report>(capsule);
-    return own(
-        Py_BuildValue("Oi", makeString(bench::toJson(report)).get(), bench::countFailures(report)));
+    return own(Py_BuildValue("Oi", makeString(toJson(report)).get(), report.countFailures()));
   });
 }
 

@@ -8,6 +8,7 @@ namespace kiln::python {
 PyObject *beginReport(PyObject *, PyObject *arguments);
 PyObject *setsFor(PyObject *, PyObject *arguments);
 PyObject *addCase(PyObject *, PyObject *arguments);
+PyObject *sendReport(PyObject *, PyObject *arguments);
 PyObject *endReport(PyObject *, PyObject *capsule);
 
 } // namespace kiln::python

@@ -60,6 +60,7 @@ PyMethodDef functions[] = {
     {"begin_report", beginReport, METH_VARARGS},
     {"sets_for", setsFor, METH_VARARGS},
     {"add_case", addCase, METH_VARARGS},
+    {"send_report", sendReport, METH_VARARGS},
     {"end_report", endReport, METH_O},
     {},
 };

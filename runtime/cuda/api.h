@@ -35,6 +35,7 @@ namespace kiln::cuda {
   X(cuLaunchKernelEx)                                                                              \
   X(cuMemAllocFromPoolAsync)                                                                       \
   X(cuMemFreeAsync)                                                                                \
+  X(cuMemGetInfo)                                                                                  \
   X(cuMemHostAlloc)                                                                                \
   X(cuMemPoolCreate)                                                                               \
   X(cuMemPoolSetAttribute)                                                                         \

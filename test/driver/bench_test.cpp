@@ -1,8 +1,11 @@
-// The timer and the report, on a clock that only replays move.
-#include "driver/bench/report.h"
+// The timer, on a clock that only replays move, and the statistics of a comparison.
+#include "driver/bench/compare.h"
 #include "runtime/error.h"
+#include "runtime/files.h"
 
 #include <gmock/gmock.h>
+
+#include <random>
 
 namespace kiln::bench {
 namespace {
@@ -105,32 +108,52 @@ TEST(Timer, SummaryIgnoresOutliers) {
   EXPECT_EQ(summary.spread, 0.1);
 }
 
-Case timedCase() {
-  return {.name = "square",
-          .flops = 1e11,
-          .bytes = 2e8,
-          .candidates = {{.name = "kiln", .error = 0.0017, .samples = {2e-4}},
-                         {.name = "slow", .samples = {4e-4}},
-                         {.name = "fast", .samples = {1e-4}},
-                         {.name = "broken", .failure = "out of \"memory\""}}};
+TEST(Comparison, RankSumChanceIsExact) {
+  using Times = std::vector<double>;
+  EXPECT_DOUBLE_EQ(rankSumChance(Times{1, 2, 3, 4, 5}, Times{6, 7, 8, 9, 10}), 2.0 / 252);
+  EXPECT_DOUBLE_EQ(rankSumChance(Times{7, 8, 4.5}, Times{1, 2, 3, 5}), 2 * 2.0 / 35);
+  EXPECT_EQ(rankSumChance(Times{1, 1, 1}, Times{1, 1, 1}), 1);
+  EXPECT_EQ(rankSumChance(Times{1}, Times{2}), 1);
 }
 
-TEST(Report, RowsGiveRatesAndRatios) {
-  std::string rows = formatRows(timedCase());
-  EXPECT_THAT(rows, testing::ContainsRegex(
-                        "square +kiln +1.7e-03 +200.00 +0.0% +500.0 +1000 +0.500x best peer\n"));
-  EXPECT_THAT(rows, HasSubstr("2.000x slow\n"));
-  EXPECT_THAT(rows, testing::ContainsRegex("broken +FAILED: out of"));
+/// A run on a card that is up to a tenth off its usual speed, and wanders during the run too.
+Report noisyRun(std::mt19937 &random, double slowdown) {
+  std::normal_distribution noise(0.0, 0.005);
+  double drift = std::uniform_real_distribution(-0.1, 0.1)(random);
+  Case result{.candidates = {{.name = "kiln"}, {.name = "peer"}}};
+  for (int round = 0; round < 60; ++round) {
+    drift += noise(random);
+    result.candidates[0].samples.push_back(slowdown * std::exp(drift + 3 * noise(random)));
+    result.candidates[1].samples.push_back(std::exp(drift + 3 * noise(random)));
+  }
+  return {.cases = {result}};
 }
 
-TEST(Report, JsonKeepsSamplesAndFailures) {
-  Report report{.card = Card{"H100", "13.0", 1 << 25}, .cases = {timedCase()}};
-  std::string json = toJson(report);
-  EXPECT_THAT(json, HasSubstr(R"("format": 1,)"));
-  EXPECT_THAT(json, HasSubstr(R"("card": "H100")"));
-  EXPECT_THAT(json, testing::ContainsRegex("samples_seconds[^0-9]*0.0002"));
-  EXPECT_THAT(json, HasSubstr(R"("failure": "out of \"memory\"")"));
-  EXPECT_EQ(countFailures(report), 1);
+TEST(Comparison, SeesFivePercentThroughDriftAndNothingElse) {
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  auto verdict = [&](double slowdown) {
+    Report before = noisyRun(random, 1);
+    return compare(before, noisyRun(random, slowdown), 0.025).changes[0].verdict;
+  };
+  for (int trial = 0; trial < 200; ++trial) {
+    EXPECT_EQ(verdict(1), Verdict::Same);
+    EXPECT_EQ(verdict(1.05), Verdict::Slower);
+    EXPECT_EQ(verdict(0.95), Verdict::Faster);
+  }
+}
+
+TEST(Roofline, KernelsAssembleAtFullSpeed) {
+  for (auto [target, name] : {std::pair{Target::Sm80, "sm_80"}, {Target::Sm90a, "sm_90a"}}) {
+    std::string path = testing::TempDir() + "roofline-" + name;
+    std::ofstream(path + ".ptx") << tensorCorePtx(target);
+    std::string command = fmt::format("'{0}' -v -arch {1} '{2}.ptx' -o /dev/null 2> '{2}.log'",
+                                      KILN_PTXAS, name, path);
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    EXPECT_EQ(std::system(command.c_str()), 0);
+    std::string log = readFile(path + ".log");
+    EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
+    EXPECT_THAT(log, testing::Not(HasSubstr("C75")));
+  }
 }
 
 } // namespace

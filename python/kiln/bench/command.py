@@ -2,9 +2,10 @@
 
 import argparse
 import ast
-import fnmatch
+import os
 import sys
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,11 +23,9 @@ def main(family: str, cases: Iterable[Case]) -> NoReturn:
         options.measure_ms /= 5
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"cannot write a file at {options.json}")
-    selected = [
-        case
-        for case in cases
-        if any(fnmatch.fnmatchcase(case.name, glob) for glob in options.filter or ["*"])
-    ]
+    selected = [case for case in cases if _matches(family, case.name, options.filter or ["*"])]
+    if options.channel is not None:
+        _serve(Runner(family, options), selected, options)
     if not selected:
         parser.error("no case matches the filter; --list shows their names")
     if options.list:
@@ -44,6 +43,23 @@ def main(family: str, cases: Iterable[Case]) -> NoReturn:
     if options.json:
         options.json.write_text(text, encoding="utf-8")
     sys.exit(1 if failures else 0)
+
+
+def _matches(family: str, name: str, globs: list[str]) -> bool:
+    return any(fnmatchcase(f"{family}/{name}" if "/" in glob else name, glob) for glob in globs)
+
+
+def _serve(runner: Runner, cases: list[Case], options: argparse.Namespace) -> NoReturn:
+    """Runs cases for `kiln bench`, as driver/bench/supervisor.h lays down."""
+    left = [case for case in cases if options.list or runner.on_gpu or case.small][options.skip :]
+    while True:
+        _native.send_report(runner.report, options.channel, [case.name for case in left])
+        if not runner.is_usable():
+            # PyTorch's own clean-up would trip over the fault.
+            os._exit(0)
+        if not left:
+            sys.exit(0)
+        runner.run(left.pop(0))
 
 
 def _make_parser(family: str) -> argparse.ArgumentParser:
@@ -64,10 +80,13 @@ def _make_parser(family: str) -> argparse.ArgumentParser:
         help="set a constant of the kernels",
     )
     add("--seed", type=count, default=0, help="of the random inputs")
-    add("--warm-up-ms", type=count, default=100, metavar="MS", help="per case (default: 100)")
-    add("--measure-ms", type=count, default=500, metavar="MS", help="per case (default: 500)")
+    add("--warm-up-ms", type=amount, default=100, metavar="MS", help="per case (default: 100)")
+    add("--measure-ms", type=amount, default=500, metavar="MS", help="per case (default: 500)")
     add("--calls-per-graph", type=count, default=0, metavar="N", help="(default: 3 ms of calls)")
     add("--warm-l2", action="store_true", help="give every call the same tensors")
+    add("--no-graphs", dest="graphs", action="store_false", help="launch every call")
+    add("--channel", type=int, help=argparse.SUPPRESS)
+    add("--skip", type=int, default=0, help=argparse.SUPPRESS)
     return parser
 
 
@@ -79,7 +98,12 @@ def constant(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def count(text: str) -> int:
-    if not 0 <= int(text) <= 10**6:
+def amount(text: str) -> float:
+    if not 0 <= float(text) <= 10**6:
         raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1000000")
+    return float(text)
+
+
+def count(text: str) -> int:
+    amount(text)
     return int(text)

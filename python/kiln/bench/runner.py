@@ -20,7 +20,7 @@ class Row(NamedTuple):
     record: Callable[[int], Replay] | None = None
 
 
-def record(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> Replay:
+def record_graph(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> Replay:
     """Captures through PyTorch, so that what a peer allocates belongs to the graph."""
     graph = torch.cuda.CUDAGraph()
     # Holding on to results makes a peer that allocates them rotate its buffers like the others.
@@ -29,6 +29,14 @@ def record(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> Replay
         for index in range(calls):
             results[index % len(sets)] = call(*sets[index % len(sets)])
     return graph.replay
+
+
+def record_calls(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> Replay:
+    def replay() -> None:
+        for index in range(calls):
+            call(*sets[index % len(sets)])
+
+    return replay
 
 
 def describe(error: Exception) -> str:
@@ -42,8 +50,10 @@ def count_bytes(arguments: Sequence[Any]) -> int:
 
 class Runner:
     def __init__(self, family: str, options: Namespace) -> None:
+        self.family = family
         self.options = options
-        self.on_gpu = torch.cuda.is_available()
+        self.record = record_graph if options.graphs else record_calls
+        self.on_gpu = not options.list and torch.cuda.is_available()
         self.device = "cuda" if self.on_gpu else "cpu"
         # The default stream cannot be captured. Checks run in this one too, which lets cuBLAS make
         # its workspace before any capture.
@@ -51,12 +61,16 @@ class Runner:
         self.report, self.heading = _native.begin_report(
             family,
             " ".join(f"{name}={value}" for name, value in options.constants),
+            f"PyTorch {torch.__version__}",
             options.seed,
             self.on_gpu,
-            options.warm_up_ms,
-            options.measure_ms,
-            options.calls_per_graph,
-            not options.warm_l2,
+            (
+                options.warm_up_ms,
+                options.measure_ms,
+                options.calls_per_graph,
+                not options.warm_l2,
+                options.graphs,
+            ),
         )
 
     def run(self, case: Case) -> str:
@@ -67,9 +81,22 @@ class Runner:
             except Exception as error:
                 moved, sets, rows = 0, 1, [Row("kiln", failure=describe(error))]
             stream = self.stream.cuda_stream if self.stream else 0
-            return _native.add_case(self.report, case.name, case.flops, moved, sets, stream, rows)
+            return _native.add_case(
+                self.report, self.family, case.name, case.flops, moved, sets, stream, rows
+            )
+
+    def is_usable(self) -> bool:
+        """After a fault in a kernel, CUDA refuses all further work from the process."""
+        try:
+            if self.on_gpu:
+                torch.cuda.synchronize()
+        except RuntimeError:
+            return False
+        return True
 
     def _prepare(self, case: Case) -> tuple[float, int, list[Row]]:
+        if self.options.list:
+            return 0, 1, [Row("kiln")]
         inputs, outputs = case.arguments(self.options.seed, self.device)
         moved = count_bytes(inputs + outputs) if case.bytes is None else case.bytes
         expected = case.reference(*inputs)
@@ -81,7 +108,7 @@ class Runner:
         seeds = range(self.options.seed, self.options.seed + _native.sets_for(self.report, moved))
         sets = [[*ins, *outs] for ins, outs in (case.arguments(s, self.device) for s in seeds)]
         rows = [
-            row if row.failure else row._replace(record=functools.partial(record, call, sets))
+            row if row.failure else row._replace(record=functools.partial(self.record, call, sets))
             for row, call in zip(rows, candidates.values(), strict=True)
         ]
         if case.beside_copy:
@@ -119,4 +146,4 @@ class Runner:
             return torch.randint(1 << 31, [int(moved) // 8], dtype=torch.int32, device=self.device)
 
         sets = [[buffer(), buffer()] for _ in range(count)]
-        return Row("copy", record=functools.partial(record, copy, sets))
+        return Row("copy", record=functools.partial(self.record, copy, sets))

@@ -1,0 +1,26 @@
+// The two ceilings of a card, as measured: they depend on its power limit, not only on its model.
+#pragma once
+
+#include "runtime/device.h"
+
+namespace kiln::bench {
+
+struct Roofline {
+  /// Of the tensor cores, on random 16-bit operands that are already on the chip.
+  double flopsPerSecond = 0;
+  /// Of a large copy, counting what is read and what is written.
+  double bytesPerSecond = 0;
+
+  /// The least time that this much work can take.
+  double secondsFor(double flops, double bytes) const {
+    return std::max(flops / flopsPerSecond, bytes / bytesPerSecond);
+  }
+};
+
+/// A kernel that does nothing but keep the tensor cores busy.
+std::string tensorCorePtx(Target target);
+
+/// Takes about a tenth of a second.
+Roofline measureRoofline(PtxDevice &gpu);
+
+} // namespace kiln::bench

@@ -1,0 +1,48 @@
+// `kiln bench` and `kiln compare`. Each throws `Error` for bad input, having changed no file, and
+// also once it has reported a failed row or a regression.
+#pragma once
+
+#include "driver/bench/supervisor.h"
+#include "driver/command/commands.h"
+
+namespace kiln::command {
+
+struct BenchOptions {
+  /// Kernel files, drivers, folders of drivers, and results of earlier runs.
+  std::vector<std::string> paths;
+  std::string kernel;
+  std::vector<std::string> definitions;
+  std::vector<std::string> filters;
+  bool list = false;
+  bool quick = false;
+  bool allPeers = false;
+  bench::Method method{.warmUpMs = 100, .measureMs = 500};
+  int seed = 0;
+  double timeLimit = 120;
+  std::string output;
+  std::string trace;
+};
+
+struct CompareOptions {
+  std::string before;
+  std::string after;
+  /// In percent.
+  double threshold = 2.5;
+  std::string output;
+};
+
+void runBench(BenchOptions options);
+void runCompare(const CompareOptions &options);
+
+/// The job that checks and times the kernel of a `.tile` or `.mlir` file, unless the filters leave
+/// it out. Mistakes in the options are refused here, before any job starts.
+std::optional<bench::Job> kernelJob(const std::filesystem::path &file, const BenchOptions &options);
+
+/// The jobs of a driver, or of every `bench.py` under a folder. The options must outlive them.
+std::vector<bench::Job> driverJobs(const std::filesystem::path &path, const BenchOptions &options);
+
+/// Writes each text to the file of its name in a folder, which is made if need be.
+void writeFiles(const std::filesystem::path &folder,
+                std::initializer_list<std::pair<std::string_view, std::string>> files);
+
+} // namespace kiln::command

@@ -1,0 +1,136 @@
+// `kiln bench` on a kernel file: checks and times one kernel on random tensors, with no Python.
+#include "driver/command/bench.h"
+#include "driver/command/workload.h"
+#include "runtime/error.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+namespace kiln::command {
+namespace {
+
+using driver::DeviceKind;
+
+/// Past this many bytes of tensors, a CPU takes too long over a kernel.
+constexpr double mostForCpu = 16 << 20;
+
+void requireRoom(double needed, double available, std::string_view where) {
+  if (needed > available)
+    fail("the tensors need {:.3g} GB {}, which has room for {:.3g} GB", 1e-9 * needed, where,
+         1e-9 * available);
+}
+
+class KernelBench {
+public:
+  KernelBench(const std::filesystem::path &file, const BenchOptions &options)
+      : options(options), which{file, options.kernel, options.definitions}, selection(which),
+        result{.family = file.stem(),
+               .name = selection.signature.name,
+               .bytes = bytesNeeded(selection),
+               .candidates = {{.name = "kiln"}}} {
+    // The arguments, the results, and the results of the reference.
+    requireRoom(3 * result.bytes, 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                "on the host");
+  }
+
+  const bench::Case &described() const { return result; }
+
+  /// Runs in the job's process.
+  void run(int channel) {
+    bench::Report report{.setup = {.method = options.method,
+                                   .constants = fmt::to_string(fmt::join(options.definitions, " ")),
+                                   .seed = options.seed,
+                                   .commit = bench::currentCommit()},
+                         .remaining = {result.name}};
+    if (!options.list) {
+      DeviceKind kind = driver::defaultDeviceKind();
+      auto &device = dynamic_cast<PtxDevice &>(driver::openDevice(kind));
+      if (kind == DeviceKind::Gpu) {
+        report.setup.card = bench::describeCard(0);
+        report.setup.card->roofline = bench::measureRoofline(device);
+      }
+      bench::send(report, channel);
+      try {
+        checkAndTime(device, report.setup.card);
+      } catch (const Error &error) {
+        result.candidates[0].failure = error.what();
+      }
+    }
+    bench::send({report.setup, {result}}, channel);
+  }
+
+private:
+  void checkAndTime(Device &device, const std::optional<bench::Card> &card) {
+    if (!card && result.bytes > mostForCpu)
+      fail("there is no GPU, and the simulator checks at most {} MiB of tensors; "
+           "give smaller sizes with -D",
+           mostForCpu / (1 << 20));
+    if (card) {
+      result.sets = setsFor(options.method, result.bytes, card->l2Bytes);
+      requireRoom(result.sets * result.bytes, bench::freeMemory(), "on the GPU");
+    }
+    completeTensors(selection, tensors, options.seed);
+    poisonOutputs();
+    check(device);
+    if (card)
+      time(device);
+  }
+
+  /// All ones is NaN in every float type.
+  void poisonOutputs() {
+    for (const Parameter &parameter : selection.signature.parameters)
+      if (parameter.kind == Parameter::Kind::Out && tensors.contains(parameter.name))
+        std::ranges::fill(tensors.at(parameter.name).bytes(), std::byte{0xff});
+  }
+
+  void check(Device &device) {
+    NamedTensors results = execute(selection, device);
+    if (result.bytes <= mostForCpu)
+      checkResults(selection, results, driver::openDevice(DeviceKind::Interp), "the interpreter");
+    else
+      checkResults(selection, results, driver::openDevice(DeviceKind::Gpu, 0, Target::Sm80),
+                   "the sm_80 build");
+  }
+
+  void time(Device &gpu) {
+    gpu.reports().redirectPrints([](const std::string &) {});
+    std::vector<DeviceArguments> sets;
+    for (int set = 0; set < result.sets; ++set)
+      sets.emplace_back(selection, gpu);
+    gpu.synchronize();
+
+    bench::OwnedStream stream = bench::makeStream();
+    auto enqueue = [&](int call) {
+      selection.kernel.call(sets[call % sets.size()].view(), gpu, stream.get());
+    };
+    result.candidates[0].record = options.method.graphs ? bench::recordGraph(stream.get(), enqueue)
+                                                        : bench::recordCalls(enqueue);
+    timeInTurn(result.candidates, result.sets, options.method,
+               *bench::makeEventClock(stream.get()));
+    gpu.synchronize();
+  }
+
+  const BenchOptions &options;
+  KernelOptions which;
+  Selection selection;
+  NamedTensors tensors;
+  bench::Case result;
+};
+
+} // namespace
+
+std::optional<bench::Job> kernelJob(const std::filesystem::path &file,
+                                    const BenchOptions &options) {
+  auto kernel = std::make_shared<KernelBench>(file, options);
+  const bench::Case &result = kernel->described();
+  auto matches = [&](const std::string &glob) {
+    return fnmatch(glob.c_str(), result.name.c_str(), 0) == 0 ||
+           fnmatch(glob.c_str(), result.fullName().c_str(), 0) == 0;
+  };
+  if (!options.filters.empty() && std::ranges::none_of(options.filters, matches))
+    return std::nullopt;
+  return bench::Job{result.family, result.name,
+                    [kernel](size_t, int channel) { kernel->run(channel); }};
+}
+
+} // namespace kiln::command
