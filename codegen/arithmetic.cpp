@@ -130,7 +130,7 @@ Val real(Opcode op, ArrayRef<Val> operands) {
   case Opcode::Log2:
     return library("log2");
   case Opcode::Tanh:
-    return library("tanh");
+    return a.width() == 32 ? emitTanh(a)[0] : library("tanh");
   case Opcode::Erf:
     return library("erf");
   case Opcode::Sin:

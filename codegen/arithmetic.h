@@ -11,4 +11,7 @@ Val emitArithmetic(Arithmetic op, llvm::ArrayRef<Val> operands, Target target);
 /// Casts many values at once, since the hardware converts two at a time.
 Vals emitCasts(llvm::ArrayRef<Val> values, DType from, DType to, Target target);
 
+/// `tanh` of many `f32` values at once. If they are many, the whole warp must be here.
+Vals emitTanh(llvm::ArrayRef<Val> values);
+
 } // namespace kiln::codegen

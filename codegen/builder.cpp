@@ -78,10 +78,12 @@ Val Builder::binary(Binary op, Val a, Val b) {
     return same;
   // Constants go to the outside of sums. The registers of a tile of indices then differ by a last
   // addition alone, and LLVM finds no row of loop invariants to hoist and keep in registers.
-  if (auto sum = a.value.getDefiningOp<LLVM::AddOp>(); sum && (op == Binary::Add || op == Binary::Sub) && !b.constant())
+  if (auto sum = a.value.getDefiningOp<LLVM::AddOp>();
+      sum && (op == Binary::Add || op == Binary::Sub) && !b.constant())
     if (const Val offset = wrap(sum.getRhs()); offset.constant())
       return binary(op, wrap(sum.getLhs()), b) + offset;
-  if (auto sum = b.value.getDefiningOp<LLVM::AddOp>(); sum && (op == Binary::Add || op == Binary::Sub))
+  if (auto sum = b.value.getDefiningOp<LLVM::AddOp>();
+      sum && (op == Binary::Add || op == Binary::Sub))
     if (const Val offset = wrap(sum.getRhs()); offset.constant())
       return binary(op, binary(op, a, wrap(sum.getLhs())), offset);
   auto make = [&]<class Op>(Op, auto... flags) {

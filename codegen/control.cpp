@@ -123,7 +123,7 @@ void emit(Emitter &e, scf::ForOp op) {
   Builder &b = e.b;
   const Val start = e.scalar(op.getLowerBound()), stop = e.scalar(op.getUpperBound());
   const Val step = e.scalar(op.getStep());
-  const Vals initial = e.flatten(op.getInitArgs());
+  Vals initial = e.flatten(op.getInitArgs());
   auto run = [&] {
     Vals state = {start};
     state.append(initial);

@@ -26,6 +26,17 @@ void rename(Emitter &e, Operation *op, function_ref<Point(const Point &)> source
                [&](const Point &offset) { return source[from.registerAt(sourceOf(offset))]; }));
 }
 
+/// An operation on each of many lists of operands. Some are quicker on all at once.
+Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
+  const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
+  if (op.op == Opcode::Cast)
+    return emitCasts(firsts, op.type, op.result, target);
+  if (op.op == Opcode::Tanh && op.type == DType::F32)
+    return emitTanh(firsts);
+  return llvm::map_to_vector(operands,
+                             [&](const Vals &at) { return emitArithmetic(op, at, target); });
+}
+
 } // namespace
 
 void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
@@ -45,12 +56,7 @@ void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
     numberOf.push_back(found->second);
   }
 
-  const bool casts = arithmetic.op == Opcode::Cast;
-  Vals results = llvm::map_to_vector(distinct, [&](const Vals &at) {
-    return casts ? at[0] : emitArithmetic(arithmetic, at, e.target);
-  });
-  if (casts)
-    results = emitCasts(results, arithmetic.type, arithmetic.result, e.target);
+  const Vals results = compute(arithmetic, distinct, e.target);
   e.define(op->getResult(0),
            llvm::map_to_vector(numberOf, [&](size_t number) { return results[number]; }));
 }

@@ -75,7 +75,8 @@ private:
       return index(greatest ? tile::shapeOf(value)[0] - 1 : 0);
     // Arithmetic that could wrap has no order, and then the analysis knows no bounds for it.
     constexpr int64_t far = int64_t{1} << 62;
-    if (!getElementTypeOrSelf(value).isInteger(64) || integers[value].low < -far || integers[value].high > far ||
+    if (!getElementTypeOrSelf(value).isInteger(64) || integers[value].low < -far ||
+        integers[value].high > far ||
         !isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
       return {};
     return onScalars(op, extreme(op->getOperand(0), greatest),
@@ -87,7 +88,8 @@ private:
 };
 
 /// Makes a mask anew at the writer, so that it is not computed where it is not needed.
-Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writer, IRMapping &copies) {
+Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writer,
+              IRMapping &copies) {
   Operation *op = value.getDefiningOp();
   if (ops.contains(op) && !copies.contains(value)) {
     for (const Value operand : op->getOperands())
@@ -118,7 +120,8 @@ void guard(arith::SelectOp select, const Integers &integers) {
 LogicalResult guardMasks(KernelOp kernel, Target) {
   llvm::SetVector<Operation *> loops;
   kernel.walk([&](sched::DotOp dot) {
-    if (auto loop = dot->getParentOfType<LoopLikeOpInterface>(); loop && loop->getParentOfType<tile::GridOp>())
+    if (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+        loop && loop->getParentOfType<tile::GridOp>())
       loops.insert(loop);
   });
   if (loops.empty())
@@ -127,7 +130,8 @@ LogicalResult guardMasks(KernelOp kernel, Target) {
   for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
     const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
     if (loops.contains(select->getParentOfType<LoopLikeOpInterface>()) &&
-        ShapedType::getNumElements(shape) >= minElementsPerThread * layout::warpSize * sched::warpsAt(select))
+        ShapedType::getNumElements(shape) >=
+            minElementsPerThread * layout::warpSize * sched::warpsAt(select))
       guard(select, integers);
   }
   cleanUp(kernel);

@@ -111,7 +111,8 @@ LogicalResult overlapTrips(KernelOp kernel, Target) {
   const Integers integers(kernel);
   for (const scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const SmallVector<sched::DotOp> dots = wgmmasIn(loop);
-    if (!dots.empty() && llvm::all_of(dots, [&](sched::DotOp d) { return onlyAccumulates(d, loop); }))
+    if (!dots.empty() &&
+        llvm::all_of(dots, [&](sched::DotOp d) { return onlyAccumulates(d, loop); }))
       waitLate(loop, dots, integers);
   }
   return success();

@@ -26,7 +26,8 @@ public:
         holdBack(release);
         continue;
       }
-      const auto needed = llvm::find_if(llvm::reverse(running), [&](Running &r) { return needs(&op, r); });
+      const auto needed =
+          llvm::find_if(llvm::reverse(running), [&](Running &r) { return needs(&op, r); });
       finish(running.rend() - needed, Writer(&op));
       if (auto dot = dyn_cast<sched::DotOp>(op); dot && dot.getUnit() == sched::Unit::Wgmma)
         running.push_back({dot});
@@ -53,7 +54,8 @@ private:
     }
 
     bool reads(Value channel) {
-      return llvm::any_of(buffersFrom<sched::ReceiveOp>(), [&](sched::ReceiveOp slot) { return slot.getChannel() == channel; });
+      return llvm::any_of(buffersFrom<sched::ReceiveOp>(),
+                          [&](sched::ReceiveOp slot) { return slot.getChannel() == channel; });
     }
   };
 
@@ -75,14 +77,15 @@ private:
     const bool allocated = !running.buffersFrom<sched::AllocOp>().empty();
     if ((allocated && isa<sched::WriteOp>(op)) || overwritesOperand(op, dot))
       return true;
-    return ((allocated || !isContinued(dot)) && llvm::any_of(dot->getUsers(), [&](Operation *user) { return op->isAncestor(user); }));
+    return ((allocated || !isContinued(dot)) &&
+            llvm::any_of(dot->getUsers(), [&](Operation *user) { return op->isAncestor(user); }));
   }
 
   /// Whether another wgmma adds to a result in its registers, and nothing else reads it.
   static bool isContinued(sched::DotOp dot) {
     auto next = dot->hasOneUse() ? dyn_cast<sched::DotOp>(*dot->user_begin()) : nullptr;
     return next && next.getUnit() == sched::Unit::Wgmma && next->getBlock() == dot->getBlock() &&
-           next.getAccumulator() == dot.getResult() ;
+           next.getAccumulator() == dot.getResult();
   }
 
   void holdBack(sched::ReleaseOp release) {
@@ -98,7 +101,8 @@ private:
     const auto done = MutableArrayRef(running).take_front(count);
     SmallVector<Value> results;
     for (Running &one : done)
-      if (llvm::none_of(running, [&](Running &r) { return r.dot.getAccumulator() == one.dot.getResult(); }))
+      if (llvm::none_of(running,
+                        [&](Running &r) { return r.dot.getAccumulator() == one.dot.getResult(); }))
         results.push_back(one.dot);
     writer.setLoc(done.back().dot.getLoc());
     Operation *last = waitFor(writer, std::ssize(running) - std::ssize(done), results);
@@ -118,7 +122,8 @@ LogicalResult placeWaits(KernelOp kernel, Target) {
   for (const sched::DotOp dot : wgmmasIn(kernel))
     blocks.insert(dot->getBlock());
   for (Block *block : blocks)
-    if (llvm::none_of(block->getOps<sched::WaitOp>(), [](sched::WaitOp w) { return w.getDots().empty(); }))
+    if (llvm::none_of(block->getOps<sched::WaitOp>(),
+                      [](sched::WaitOp w) { return w.getDots().empty(); }))
       Waits().place(*block);
   return success();
 }

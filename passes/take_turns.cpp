@@ -36,8 +36,8 @@ LogicalResult takeTurns(KernelOp kernel, Target) {
 
   for (const scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const SmallVector<sched::DotOp> dots = wgmmasIn(loop);
-    if (!loop->getParentOfType<sched::RoleOp>() || sched::warpsAt(loop) < 2 * sched::warpgroupWarps ||
-        !issuesInOneGo(loop, dots))
+    if (!loop->getParentOfType<sched::RoleOp>() ||
+        sched::warpsAt(loop) < 2 * sched::warpgroupWarps || !issuesInOneGo(loop, dots))
       continue;
     Writer writer(dots.front());
     writer.make<sched::TakeTurnOp>();

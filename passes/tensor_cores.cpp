@@ -21,7 +21,7 @@ std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
     return std::nullopt;
   const int64_t rowGroups = std::gcd(groups, shape[0] / 64);
   const int64_t columnGroups = std::gcd(groups / rowGroups, shape[1] / 8);
-  const Layout layout =
+  Layout layout =
       Layout::accumulator(shape, rowGroups * sched::warpgroupWarps, columnGroups, warps);
   if (shape[1] / columnGroups > 256 ||
       layout.count(Owner::Register) > consumerRegisters(groups) - spareRegisters)

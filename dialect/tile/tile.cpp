@@ -144,18 +144,18 @@ void GridOp::build(OpBuilder &builder, OperationState &state, ValueRange counts)
     body.addArgument(count.getType(), state.location);
 }
 
-ParseResult GridOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult GridOp::parse(OpAsmParser &parser, OperationState &result) {
   const Type i64 = parser.getBuilder().getI64Type();
   SmallVector<OpAsmParser::Argument> indices;
   SmallVector<OpAsmParser::UnresolvedOperand> counts;
   if (parser.parseArgumentList(indices, AsmParser::Delimiter::Paren) || parser.parseKeyword("in") ||
       parser.parseOperandList(counts, AsmParser::Delimiter::Paren) ||
-      parser.resolveOperands(counts, i64, state.operands) ||
-      parser.parseOptionalAttrDictWithKeyword(state.attributes))
+      parser.resolveOperands(counts, i64, result.operands) ||
+      parser.parseOptionalAttrDictWithKeyword(result.attributes))
     return failure();
   for (OpAsmParser::Argument &index : indices)
     index.type = i64;
-  return parser.parseRegion(*state.addRegion(), indices);
+  return parser.parseRegion(*result.addRegion(), indices);
 }
 
 void GridOp::print(OpAsmPrinter &printer) {

@@ -86,7 +86,8 @@ bool advancesWith(tile::Access access, Operation *loop) {
 }
 
 bool isProgramLoop(Operation *loop) {
-  return isa<scf::ForOp, scf::WhileOp>(loop) && !loop->getRegions().back().getOps<sched::ProgramOp>().empty();
+  return isa<scf::ForOp, scf::WhileOp>(loop) &&
+         !loop->getRegions().back().getOps<sched::ProgramOp>().empty();
 }
 
 bool touchesOnce(tile::Access access) {

@@ -6,6 +6,8 @@
 #include "passes/rewriting.h"
 #include "passes/tensor_cores.h"
 
+#include <deque>
+
 using namespace mlir;
 using namespace kiln::layout;
 
@@ -97,13 +99,13 @@ void LayoutClasses::group(Operation *op) {
 }
 
 void LayoutClasses::choose(Value value, const Layout &layout) {
-  std::vector<std::pair<Value, Layout>> offers = {{value, layout}};
+  std::deque<std::pair<Value, Layout>> offers = {{value, layout}};
   auto offer = [&](Value to, const std::optional<Layout> &offered) {
     if (offered)
       offers.emplace_back(to, *offered);
   };
-  for (size_t next = 0; next < offers.size(); ++next) {
-    const auto [tile, offered] = offers[next];
+  for (; !offers.empty(); offers.pop_front()) {
+    const auto [tile, offered] = offers.front();
     if (!isTile(tile) || isFree(tile) ||
         !chosen.try_emplace(classes.getLeaderValue(tile), offered).second)
       continue;
