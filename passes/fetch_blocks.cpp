@@ -11,7 +11,8 @@
 //  2. nothing in the grid writes its tensor;
 //  3. its corner, and whether it runs, follow from scalar arithmetic and from scalar loads of
 //     tensors that nothing in the grid writes;
-//  4. the block has room for the producer's warps.
+//  4. the block has room for the producer's warps, and for all the grid's operands at once.
+#include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/hardware.h"
@@ -123,7 +124,8 @@ LogicalResult fetchBlocks(KernelOp kernel, Target target) {
     return success();
   const Integers integers(kernel);
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    fetchBlocks(grid, integers);
+    if (!ruledOut(grid, "TMA load", obstacleToChannels(grid, target)))
+      fetchBlocks(grid, integers);
   return success();
 }
 

@@ -9,6 +9,7 @@
 //  2. whole vectors of 16 bytes, which neither the tensor's edge nor a mask divides;
 //  3. indices, a mask and control flow that each thread can work out alone, from tensors that
 //     nothing in the grid writes.
+#include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/hardware.h"
@@ -65,6 +66,8 @@ LogicalResult relayLoads(KernelOp kernel, Target target) {
     return success();
   const Integers integers(kernel);
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+    if (obstacleToChannels(grid, target))
+      continue;
     const DenseSet<Value> written = writtenIn(grid);
     for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
       auto load = write.getValue().getDefiningOp<tile::LoadOp>();

@@ -35,7 +35,7 @@ CONSTANTS = {
 }
 
 # Their accumulators leave so few registers that some words spill.
-SPILLING = {"attention_backward", "varlen_backward", "sink_backward"}
+SPILLING = {"varlen_backward"}
 
 KERNELS = pytest.mark.parametrize(
     ("path", "kernel", "constants"),

@@ -1,0 +1,126 @@
+"""Programs that reach each of the Hopper rewrites, or its edge, give the plain answer."""
+
+import pytest
+import torch
+
+
+def integers(device, *shape, dtype=torch.bfloat16, seed=0):
+    """Small whole numbers, whose products and sums are exact in any order."""
+    generator = torch.Generator().manual_seed(seed + sum(shape))
+    return torch.randint(-2, 3, shape, generator=generator).to(dtype).to(device.torch)
+
+
+def test_more_dots_than_channels_fit(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, 64], b: bf16[40, 64, 64], y: Out[f32[64, 64]]):
+    for _ in grid(1):
+        total = zeros(f32, 64, 64)
+        for i in unroll(range(40)):
+            total += dot(a[:, :], b[i, :, :])
+        y[:, :] = total
+""").f
+    a, b = integers(device, 64, 64), integers(device, 40, 64, 64)
+    assert torch.equal(kernel(a, b), a.float() @ b.float().sum(0))
+
+
+@pytest.mark.parametrize("skip", [0, 1])
+def test_a_pipeline_that_never_runs(device, skip):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, K], y: InOut[f32[64, 64]], skip: i64):
+    for _ in grid(1):
+        if skip % 3 != 0:
+            continue
+        total = y[:, :] + 1
+        if skip % 3 != 0:
+            for k in tiles(K, 64):
+                total += dot(a[:, k], a[:, k].T)
+        y[:, :] = total
+""").f
+    y = torch.zeros(64, 64, device=device.torch)
+    kernel(integers(device, 64, 128), y, skip)
+    assert torch.equal(y, torch.full_like(y, 1 - skip))
+
+
+@pytest.mark.parametrize("warps", [4, 8])
+def test_gathered_rows(device, warps):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[128, K], b: bf16[R, 64], rows: i32[K], y: Out[f32[128, 64]], W: const):
+    for _ in grid(1, warps=W):
+        total = zeros(f32, 128, 64)
+        for k in tiles(K, 64):
+            total += dot(a[:, k], load(b[rows[k], :], mask=k.valid[:, None]))
+        y[:, :] = total
+""").f
+    a, b = integers(device, 128, 648), integers(device, 50, 64)
+    rows = (torch.arange(648, dtype=torch.int32, device=device.torch) * 7) % 60 - 5
+    inside = ((rows >= 0) & (rows < 50))[:, None]
+    expected = a.float() @ (b[rows.clamp(0, 49)].float() * inside)
+    assert torch.equal(kernel(a, b, rows, W=warps), expected)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0), (-70, 30), (3, 200), (64, 128), (100, 999)])
+def test_rows_that_stop_at_run_time(device, start, stop):
+    kernel = device.compile("""
+@kernel
+def f(x: bf16[R, 128], y: Out[f32[128, 128]], start: i64, stop: i64):
+    for _ in grid(1):
+        total = zeros(f32, 128, 128)
+        for r in tiles(start, stop, 64):
+            total += dot(x[r, :].T, x[r, :])
+        y[:, :] = total
+""").f
+    x = integers(device, 300, 128)
+    x[stop:] = torch.nan
+    kept = x[max(start, 0) : stop].float()
+    assert torch.equal(kernel(x, start=start, stop=stop), kept.T @ kept)
+
+
+def test_scaled_products_added_by_several_programs(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[M, K], b: bf16[N, K], scales: f32[N], y: InOut[f32[M, N]]):
+    for m, k in grid(tiles(M, 128), tiles(K, 64)):
+        rows = a[m, k]
+        for n in tiles(N, 96):
+            atomic_add(y[m, n], dot(rows, b[n, k].T) * scales[n][None, :])
+""").f
+    a, b = integers(device, 200, 136), integers(device, 220, 136)
+    scales = integers(device, 220, dtype=torch.float32)
+    y = torch.ones(200, 220, device=device.torch)
+    kernel(a, b, scales, y)
+    assert torch.equal(y, 1 + a.float() @ b.float().T * scales)
+
+
+@pytest.mark.parametrize("length", [0, 100, 1000])
+def test_a_running_sum_with_a_start_and_a_decay(device, length):
+    kernel = device.compile("""
+@kernel
+def f(x: f32[2, N], y: Out[f32[2]]):
+    for _ in grid(1):
+        total = full(f32, 3, 2)
+        for n in tiles(N, 512):
+            total = total * 2 + sum(x[:, n], axis=1)
+        y[:] = total
+""").f
+    x = integers(device, 2, length, dtype=torch.float32)
+    expected = torch.full([2], 3.0, device=device.torch)
+    for start in range(0, length, 512):
+        expected = expected * 2 + x[:, start : start + 512].sum(1)
+    assert torch.equal(kernel(x), expected)
+
+
+def test_swap_loops_between_barriers(device):
+    kernel = device.compile("""
+@kernel
+def f(x: f32[8, 11], most: InOut[f32[11]], sums: Out[f32[8, 11]]):
+    for r in grid(8, warps=12):
+        old = atomic_max(most[:], x[r, :])
+        sums[r, :] = cumsum(x[r, :], axis=0) + 0 * sum(old)
+""").f
+    x = integers(device, 8, 11, dtype=torch.float32)
+    most = torch.full([11], -1.0, device=device.torch)
+    assert torch.equal(kernel(x, most), x.cumsum(1))
+    assert torch.equal(most, x.amax(0).clamp(min=-1))
