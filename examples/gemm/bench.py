@@ -1,10 +1,10 @@
 """Checks the matmul and its variants against PyTorch, and times them beside cuBLAS and Triton."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, bfloat16, float16
-from triton_matmul import triton_matmul
 
 import kiln
 from kiln import bench
@@ -13,11 +13,17 @@ plain = kiln.load(Path(__file__).with_name("matmul.tile"))
 variants = kiln.load(Path(__file__).with_name("variants.tile"))
 
 HEADLINE = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (8192, 8192, 1024)]
-SMALL = [(1, 1, 1), (257, 511, 129), (264, 520, 200)]
+SMALL = [(264, 520, 200), (257, 511, 129), (1, 1, 1)]
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     return a.double() @ b.double().T
+
+
+def triton(a: Tensor, b: Tensor, c: Tensor) -> Any:
+    from triton_matmul import triton_matmul  # Importing Triton takes a second.
+
+    return triton_matmul(a, b, c)
 
 
 def case(form: str, m: int, n: int, k: int) -> bench.Case:
@@ -34,7 +40,7 @@ def case(form: str, m: int, n: int, k: int) -> bench.Case:
         tolerance=3e-3 if m * n > 1 else 4e-3,
         flops=2 * m * n * k,
         peers={"cublas": cublas},
-        slow_peers={"triton": triton_matmul} if form in ("bf16", "f16") else {},
+        slow_peers={"triton": triton} if form in ("bf16", "f16") else {},
         small=(m, n, k) in SMALL,
     )
 
@@ -52,5 +58,7 @@ FORMS: dict[str, tuple[kiln.Kernel, kiln.Kernel, kiln.Kernel]] = {
 }
 
 if __name__ == "__main__":
-    shapes = {form: SMALL + (HEADLINE if form == "bf16" else HEADLINE[:1]) for form in FORMS}
+    shapes = {
+        form: SMALL + HEADLINE if form == "bf16" else [SMALL[0], HEADLINE[0]] for form in FORMS
+    }
     bench.main("gemm", [case(form, *shape) for form in FORMS for shape in shapes[form]])

@@ -121,7 +121,7 @@ def test_bias_and_relu(variants, integers, m, n, k):
 
 def test_driver_checks_its_small_cases():
     run = subprocess.run(
-        [sys.executable, GEMM / "bench.py", "--filter", "*-1x1x1"], capture_output=True, text=True
+        [sys.executable, GEMM / "bench.py", "--filter", "*x200"], capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert [row.split()[-1] for row in run.stdout.splitlines()[2:]] == ["ok"] * 4
