@@ -29,6 +29,17 @@ public:
   Corners(arith::SelectOp select, const Integers &integers) : Writer(select), integers(integers) {}
 
   /// A condition under which every element of a mask is true.
+  Value isUnneeded(Value mask) {
+    Value condition = holdsEverywhere(mask);
+    for (const Value assumption : assumptions)
+      condition = condition ? make<arith::AndIOp>(condition, assumption) : Value();
+    return condition;
+  }
+
+  /// The ops on tiles that the mask is made of.
+  llvm::SetVector<Operation *> ops;
+
+private:
   Value holdsEverywhere(Value mask) {
     Operation *op = enter(mask);
     if (!op)
@@ -44,10 +55,6 @@ public:
     return onScalars(op, extreme(compare.getLhs(), less), extreme(compare.getRhs(), !less));
   }
 
-  /// The ops on tiles that the mask is made of.
-  llvm::SetVector<Operation *> ops;
-
-private:
   Operation *enter(Value value) {
     if (tile::shapeOf(value).empty() || !value.getDefiningOp() || ++visits > maxMaskOps)
       return nullptr;
@@ -64,19 +71,24 @@ private:
     return scalar->getResult(0);
   }
 
+  /// Sums that wrap have no order. Those of a mask cannot, if none of their terms is huge.
+  Value moderate(Value term) {
+    constexpr int64_t huge = int64_t{1} << 55;
+    if (integers[term].low < -huge || integers[term].high > huge)
+      assumptions.push_back(compare(ult, make<arith::AddIOp>(term, index(huge)), index(2 * huge)));
+    return term;
+  }
+
   /// A scalar that no element exceeds, or that none is below.
   Value extreme(Value value, bool greatest) {
     Operation *op = enter(value);
     if (!op)
-      return tile::shapeOf(value).empty() ? value : Value();
+      return tile::shapeOf(value).empty() ? moderate(value) : Value();
     if (isa<tile::BroadcastOp, tile::PermuteOp>(op))
       return extreme(op->getOperand(0), greatest);
     if (isa<tile::IotaOp>(op))
       return index(greatest ? tile::shapeOf(value)[0] - 1 : 0);
-    // Arithmetic that could wrap has no order, and then the analysis knows no bounds for it.
-    constexpr int64_t far = int64_t{1} << 62;
-    if (!getElementTypeOrSelf(value).isInteger(64) || integers[value].low < -far ||
-        integers[value].high > far ||
+    if (!getElementTypeOrSelf(value).isInteger(64) ||
         !isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
       return {};
     return onScalars(op, extreme(op->getOperand(0), greatest),
@@ -85,6 +97,7 @@ private:
 
   const Integers &integers;
   size_t visits = 0;
+  SmallVector<Value> assumptions;
 };
 
 /// Makes a mask anew at the writer, so that it is not computed where it is not needed.
@@ -101,7 +114,7 @@ Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writ
 
 void guard(arith::SelectOp select, const Integers &integers) {
   Corners corners(select, integers);
-  const Value unneeded = corners.holdsEverywhere(select.getCondition());
+  const Value unneeded = corners.isUnneeded(select.getCondition());
   if (!unneeded)
     return;
   Writer writer(select);
