@@ -65,7 +65,7 @@ struct Report {
 
 /// On one line.
 std::string toJson(const Report &report);
-Report parseReport(std::string_view json);
+Report parseReport(std::string_view text);
 /// From a JSON file, or from the `results.json` of a folder.
 Report readReport(const std::filesystem::path &path);
 
