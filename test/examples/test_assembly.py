@@ -32,6 +32,15 @@ CONSTANTS = {
     "decode_paged": ["T=bf16 D=128 PAGE=16"],
     "mla": ["T=bf16 H=128", "T=bf16 H=16"],
     "mla_paged": ["T=bf16 H=128 PAGE=64"],
+    **dict.fromkeys(["add", "silu_mul", "cast", "cast_grouped", "gemv"], ("T=bf16",)),
+    **dict.fromkeys(
+        ["softmax", "rms_norm", "add_rms_norm", "layer_norm"], ("T=bf16 N=8192", "T=bf16 N=131072")
+    ),
+    "top_few": ["T=f32 N=256 K=8"],
+    "route": ["T=f32 E=256"],
+    "top_many": ["T=f32 K=2048", "T=bf16 K=2048 sorted=True"],
+    "repeat_arange": ["T=i32", "T=i64"],
+    "append": ["T=bf16 H=8 D=128 PAGE=16"],
 }
 
 # Their accumulators leave so few registers that some words spill.

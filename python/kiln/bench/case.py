@@ -26,6 +26,8 @@ class Case:
     """The right results for the inputs, in higher precision."""
     tolerance: float
     """The greatest |result - reference| / |reference| that passes, in the 2-norm."""
+    compared: Callable[..., Any] = lambda results, *inputs: results
+    """Given results and the inputs, what to compare: for results that have several right forms."""
     flops: float = 0
     bytes: float | None = None
     """What a call has to read and write. By default, each tensor once."""

@@ -130,7 +130,7 @@ class Runner:
             inputs, outputs = case.arguments(self.options.seed, self.device)
             results = call(*inputs, *outputs)
             synchronize()
-            error = relative_error(results, expected)
+            error = relative_error(case.compared(results, *inputs), expected)
         except Exception as failure:
             return Row(name, failure=describe(failure))
         if error > case.tolerance:

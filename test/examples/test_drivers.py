@@ -1,0 +1,29 @@
+"""The benchmark drivers of the memory-bound families pass their small cases."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+SMALL = {
+    "elementwise": ["*-3x2501"],
+    "cast": ["*-37x300", "grouped-3-*"],
+    "norm": ["*-3x777"],
+    "gemv": ["37x*"],
+    "topk": ["*-3x1001-*", "route-7x*"],
+    "repeat_arange": ["small-*"],
+    "paged_kv": ["3x19"],
+}
+
+
+@pytest.mark.parametrize("family", SMALL)
+def test_small_cases(family):
+    filters = [f"--filter={glob}" for glob in SMALL[family]]
+    run = subprocess.run(
+        [sys.executable, EXAMPLES / family / "bench.py", *filters], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert {row.split()[-1] for row in run.stdout.splitlines()[2:]} == {"ok"}
