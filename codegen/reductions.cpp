@@ -28,6 +28,16 @@ public:
     return result;
   }
 
+  /// Whether one instruction combines the values of all lanes.
+  bool spansWarp() const { return type == DType::I32 || type == DType::U32; }
+
+  Val acrossWarp(Val value) const {
+    const char *name = op == Opcode::Max ? "max" : "min";
+    return e.b.ptx(fmt::format("redux.sync.{}.{}32 $, $, -1;", op == Opcode::Add ? "add" : name,
+                               isSigned(type) ? 's' : 'u'),
+                   {e.b.result(e.b.i32), value})[0];
+  }
+
   Val identity() const {
     constexpr double infinity = std::numeric_limits<double>::infinity();
     double value = op == Opcode::Max ? -infinity : infinity;
@@ -99,8 +109,12 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
         group[i] = combine(group[i], group[i + half]);
     results.push_back(group[0]);
   }
+  if (perThread)
+    return results;
+  if (combine.spansWarp() && layout.count(Owner::Lane, axis) == layout::warpSize)
+    return llvm::map_to_vector(results, [&](Val result) { return combine.acrossWarp(result); });
   for (const layout::Digit &digit : layout.along(axis))
-    if (digit.owner == Owner::Lane && !perThread)
+    if (digit.owner == Owner::Lane)
       for (const int64_t bit : laneBits(layout, digit))
         for (Val &result : results)
           result = combine(result, exchange(e.b, result, bit));
