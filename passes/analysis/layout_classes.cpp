@@ -23,10 +23,25 @@ bool isRecomputable(Operation *op) {
          isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp>(op);
 }
 
+/// The same digits, rearranged so that each warp holds one range of an axis.
+Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
+  auto rank = [](const Digit &d) { return std::pair(d.owner == Owner::Warp, d.stride); };
+  SmallVector<Digit> digits(layout.digits());
+  for (Digit &digit : digits) {
+    if (digit.axis != axis)
+      continue;
+    int64_t stride = 1;
+    for (const Digit &other : layout.along(axis))
+      stride *= rank(other) < rank(digit) ? other.size : 1;
+    digit.stride = stride;
+  }
+  return Layout(digits);
+}
+
 } // namespace
 
 LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
-    : integers(integers), warps(sched::warpsAt(grid)) {
+    : integers(integers), warps(sched::warpsAt(grid)), scans(collect<tile::ScanOp>(grid)) {
   const SmallVector<Operation *> ops = collect<Operation *>(grid);
   for (Operation *op : ops) {
     if (isRecomputable(op) && isTile(op->getResult(0)) &&
@@ -78,7 +93,13 @@ Layout LayoutClasses::coalesced(Shape shape, Run run) const {
   // Shorter vectors are better than idle threads.
   while (run.vector > 1 && run.vector * warps * warpSize > ShapedType::getNumElements(shape))
     run.vector /= 2;
-  return Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector, warps);
+  Layout layout =
+      Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector, warps);
+  // Otherwise a scan would need its tile converted, there and back.
+  for (tile::ScanOp scan : scans)
+    if (tile::shapeOf(scan) == shape)
+      layout = withWarpsOutermost(layout, scan.getAxisAttr().getInt());
+  return layout;
 }
 
 void LayoutClasses::join(Value a, Value b) {

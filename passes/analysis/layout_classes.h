@@ -38,6 +38,7 @@ private:
 
   const Integers &integers;
   int64_t warps;
+  llvm::SmallVector<tile::ScanOp> scans;
   bool chainsDots = false;
   llvm::DenseSet<mlir::Value> free;
   llvm::EquivalenceClasses<mlir::Value> classes;
