@@ -3,6 +3,8 @@
 //
 //   %j = arith.addi %i, %n : i64     ->     %t = arith.addi (trunci %i), (trunci %n) : i32
 //                                           %j = arith.extsi %t : i32 to i64
+//
+// Sums along an axis are narrowed by a pass of their own, before they are spread over warps.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
 #include "passes/passes.h"
@@ -55,7 +57,23 @@ void narrow(Operation *op) {
     narrowValue(defined);
 }
 
+/// Sums wrap, so their low bits depend on the low bits of the terms alone.
+bool needsOnlyLowBits(Value sum, const Integers &integers) {
+  return integers[sum].fitsInt32() || llvm::all_of(sum.getUsers(), llvm::IsaPred<arith::TruncIOp>);
+}
+
 } // namespace
+
+LogicalResult narrowSums(KernelOp kernel, Target) {
+  const Integers integers(kernel);
+  SmallVector<Operation *> sums = collect<Operation *>(kernel);
+  llvm::erase_if(sums, [&](Operation *op) {
+    return !isSum(op) || !isWide(op->getResult(0)) || !needsOnlyLowBits(op->getResult(0), integers);
+  });
+  for (Operation *sum : sums)
+    narrow(sum);
+  return success();
+}
 
 LogicalResult narrowIntegers(KernelOp kernel, Target) {
   const Integers integers(kernel);

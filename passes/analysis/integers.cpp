@@ -83,7 +83,16 @@ Bounds binary(Opcode op, Type type, Bounds a, Bounds b) {
   }
 }
 
+int64_t lengthOfAxis(Operation *op) {
+  return tile::shapeOf(op->getOperand(0))[op->getAttrOfType<IntegerAttr>("axis").getInt()];
+}
+
 } // namespace
+
+bool isSum(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return reduce ? reduce.getCombiner() == tile::Combiner::Add : isa<tile::ScanOp>(op);
+}
 
 Integers::Integers(tile::KernelOp kernel) {
   for (auto tensor : kernel.getOps<tile::TensorOp>())
@@ -156,6 +165,13 @@ Bounds Integers::infer(Operation *op) const {
     return {0, tile::shapeOf(type)[0] - 1};
   if (isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, sched::ConvertOp>(op))
     return operand(0);
+  if (isa<tile::HistogramOp>(op))
+    return {0, lengthOfAxis(op)};
+  if (isSum(op)) {
+    const Bounds term = operand(0);
+    const Wide terms = lengthOfAxis(op);
+    return spanning(type, {term.low, term.high, terms * term.low, terms * term.high});
+  }
 
   const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
   if (!arithmetic || isFloat(arithmetic->type))

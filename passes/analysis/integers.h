@@ -15,6 +15,9 @@ struct Bounds {
   bool fitsInt32() const { return low >= INT32_MIN && high <= INT32_MAX; }
 };
 
+/// Whether an op is a sum or a running sum along an axis.
+bool isSum(mlir::Operation *op);
+
 class Integers {
 public:
   explicit Integers(tile::KernelOp kernel);
