@@ -1,0 +1,93 @@
+"""Holds every device to the table of error bounds in docs/numbers.md."""
+
+import functools
+import math
+import re
+from pathlib import Path
+
+import mpmath
+import pytest
+import torch
+
+TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+TABLE = (Path(__file__).parents[2] / "docs/numbers.md").read_text()
+BOUNDS = {
+    expression: dict(zip(TYPES, map(int, cells.split("|")), strict=True))
+    for expression, cells in re.findall(r"^\| `(.*)` \|([ \d|]+)\|$", TABLE, re.MULTILINE)
+}
+
+NAMES = ("sqrt", "rsqrt", "exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "sigmoid")
+IN_F64 = {name: getattr(torch, name) for name in NAMES}
+PRECISE = {name: getattr(mpmath, name, None) for name in NAMES} | {
+    "rsqrt": lambda x: 1 / mpmath.sqrt(x),
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mpmath.log(x, 2),
+}
+
+
+@functools.cache
+def arguments(dtype):
+    generator = torch.Generator().manual_seed(0)
+    if dtype.itemsize == 2:
+        x = torch.arange(-(2**15), 2**15).short().view(dtype)
+    else:
+        count = 4096 if dtype == torch.float32 else 256
+        patterns = torch.randint(256, (count * dtype.itemsize,), generator=generator)
+        normal = torch.randn(count, dtype=dtype, generator=generator)
+        x = torch.cat((patterns.byte().view(dtype), normal * 3, normal * 50, 1 + normal / 64))
+        x[:7] = torch.tensor([0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan])
+    y = 4 * torch.randn(len(x), generator=generator)
+    y[::4] = y[::4].round()
+    return x, y.to(dtype)
+
+
+@functools.cache
+def correctly_rounded(expression, dtype):
+    x, y = arguments(dtype)
+    result = eval(expression, IN_F64 | {"x": x.double(), "y": y.double()})
+    if dtype == torch.float64:
+        # PyTorch still decides the special cases, and the results that round to nothing.
+        ordinary = x.isfinite() & result.isfinite() & (result.abs() > 1e-300) & (result.abs() != 1)
+        with mpmath.workprec(120):
+            for i in ordinary.nonzero().flatten().tolist():
+                operands = {"x": mpmath.mpf(x[i].item()), "y": mpmath.mpf(y[i].item())}
+                result[i] = float(eval(expression, PRECISE | operands))
+    if expression == "exp2(x)" and dtype != torch.float64:
+        result[x < -126] = 0
+    return result.to(dtype)
+
+
+def rank(values):
+    """Neighbouring floats have neighbouring ranks."""
+    magnitude = values.abs().view(INTEGERS[values.element_size()]).long()
+    return torch.where(values < 0, -magnitude, magnitude)
+
+
+def test_the_table_names_every_function():
+    assert set(BOUNDS) == {f"{name}(x)" for name in NAMES} | {"x / y", "x ** y"}
+
+
+@pytest.mark.parametrize("type_name", TYPES)
+@pytest.mark.parametrize("expression", BOUNDS)
+def test_error_bound(device, expression, type_name):
+    kernel = device.compile(f"""
+@kernel
+def f(xs: T[N], ys: T[N], results: Out[T[N]], T: dtype):
+    for n in grid(tiles(N, 128)):
+        x, y = xs[n], ys[n]
+        results[n] = {expression}
+""").f
+    dtype = TYPES[type_name]
+    x, y = arguments(dtype)
+    found = kernel(x.to(device.torch), y.to(device.torch)).cpu()
+    wanted = correctly_rounded(expression, dtype)
+
+    assert torch.equal(found.isnan(), wanted.isnan())
+    excused = wanted.isnan()
+    if expression == "sigmoid(x)":
+        excused |= (found == 0) & (wanted < torch.finfo(dtype).smallest_normal)
+    errors = (rank(found) - rank(wanted)).abs().masked_fill(excused, 0)
+    worst = errors.argmax()
+    assert errors[worst] <= BOUNDS[expression][type_name], (x[worst], y[worst], found[worst])
