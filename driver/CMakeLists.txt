@@ -5,8 +5,11 @@ kiln_mlir_library(kiln-driver
 
 add_subdirectory(bench)
 
+add_library(kiln-tuner STATIC check.cpp record.cpp tuner.cpp)
+target_link_libraries(kiln-tuner PUBLIC kiln-bench PRIVATE nlohmann_json::nlohmann_json)
+
 # libkiln.so exports these parts. The rest of the compiler, and LLVM, are hidden inside it.
-set(exported kiln-numbers kiln-device kiln-runtime kiln-bench kiln-driver)
+set(exported kiln-numbers kiln-device kiln-runtime kiln-bench kiln-tuner kiln-driver)
 list(TRANSFORM exported REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(kiln SHARED ${objects})
 target_link_libraries(kiln PRIVATE ${exported} INTERFACE fmt::fmt-header-only)
@@ -17,7 +20,7 @@ target_link_options(kiln PRIVATE
 set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 find_package(CLI11 REQUIRED)
-add_executable(kiln-command command/build.cpp command/check.cpp command/main.cpp
+add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
   command/random.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
   command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp)

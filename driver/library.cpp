@@ -2,6 +2,7 @@
 
 #include "dialect/interpreter/interpreter.h"
 #include "driver/compilation.h"
+#include "driver/record.h"
 #include "runtime/error.h"
 #include "runtime/executor.h"
 #include "runtime/facts.h"
@@ -65,12 +66,16 @@ struct Library::State {
 
   std::unique_ptr<Source> source;
   std::string file;
+  /// Empty for source text.
+  std::filesystem::path record;
   std::mutex mutex;
   std::map<std::string, Module, std::less<>> modules;
 };
 
 Library Library::load(const std::filesystem::path &path) {
-  return Library(std::make_shared<State>(readSource(path), path));
+  const auto state = std::make_shared<State>(readSource(path), path);
+  state->record = recordBeside(path);
+  return Library(state);
 }
 
 Library Library::compile(std::string text, const std::filesystem::path &path) {
@@ -89,7 +94,16 @@ Module &Library::kernel(std::string_view name) const {
                                                                 Device &device) {
     return compileFor(source, signature, guard, device);
   };
-  return state->modules.try_emplace(std::string(name), signature, compile).first->second;
+  const std::vector<Winner> winners = readWinners(state->record, signature.name);
+  Module &module = state->modules.try_emplace(signature.name, signature, compile).first->second;
+  module.addWinners(winners);
+  return module;
+}
+
+void Library::keep(std::string_view kernel, const Winner &winner) const {
+  this->kernel(kernel).addWinners({&winner, 1});
+  if (!state->record.empty())
+    writeWinner(state->record, std::string(kernel), winner);
 }
 
 std::string Library::emit(std::string_view kernel, const Guard &guard, Target target,

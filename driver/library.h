@@ -44,8 +44,13 @@ public:
   /// In source order.
   std::vector<std::string> kernelNames() const;
 
-  /// Compiles as its calls need, through the disk cache. It lasts as long as the library.
+  /// Compiles as its calls need, through the disk cache, and has the winners of the tuner's record.
+  /// It lasts as long as the library.
   Module &kernel(std::string_view name) const;
+
+  /// Makes a kernel's later calls use a winner, and adds it to the record beside the library's
+  /// file, if it came from one.
+  void keep(std::string_view kernel, const Winner &winner) const;
 
   /// One variant of a kernel at one stage: text, or the bytes of a cubin.
   std::string emit(std::string_view kernel, const Guard &guard, Target target, Stage stage) const;

@@ -9,6 +9,6 @@ add_subdirectory(simulator)
 
 add_library(kiln-runtime STATIC
   aliasing.cpp binder.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp overlap.cpp
-  safetensors.cpp cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/program.cpp)
+  safetensors.cpp winners.cpp cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/program.cpp)
 target_link_libraries(kiln-runtime PUBLIC kiln-device kiln-cuda-headers ${CMAKE_DL_LIBS}
   PRIVATE nlohmann_json::nlohmann_json)

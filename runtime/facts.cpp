@@ -19,6 +19,8 @@ int unitAxisOf(const Tensor &tensor, bool empty) {
   return free;
 }
 
+} // namespace
+
 Literal literalOf(const Argument &argument) {
   return std::visit(
       []<class T>(const T &value) -> Literal {
@@ -31,8 +33,6 @@ Literal literalOf(const Argument &argument) {
       },
       argument);
 }
-
-} // namespace
 
 TensorFacts establishFacts(Tensor &tensor) {
   const int64_t bytes = bytesOf(tensor.type);

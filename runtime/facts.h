@@ -15,6 +15,9 @@ bool satisfies(const TensorFacts &actual, const TensorFacts &assumed);
 /// Whether a variant with the guard `assumed` may run a call whose exact guard is `actual`.
 bool satisfies(const Guard &actual, const Guard &assumed);
 
+/// For the argument of a constant or a type parameter.
+Literal literalOf(const Argument &argument);
+
 /// The exact guard of bound arguments.
 Guard guardOf(const Signature &signature, std::span<const Argument> arguments);
 

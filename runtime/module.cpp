@@ -101,6 +101,29 @@ void raiseEarlierFailure(Device &device, Stream stream) {
 struct Module::State {
   explicit State(Signature declared) : signature(std::move(declared)), binder(signature) {}
 
+  void bind(std::span<const Argument> given, const AllocateOutput &allocate, Call &call) const {
+    binder.requireInputs(given);
+    binder.bind(given, allocate, call.arguments);
+    const WinnerTable *table = latestTable.load(std::memory_order_acquire);
+    if (table && table->apply(given, call))
+      recomputeDefaults(given, call);
+  }
+
+  /// A computed default may depend on a tuned constant.
+  void recomputeDefaults(std::span<const Argument> given, Call &call) const {
+    const auto &parameters = signature.parameters;
+    if (std::ranges::none_of(parameters,
+                             [](const Parameter &p) { return p.computedDefault.has_value(); }))
+      return;
+    Arguments again(call.arguments.size());
+    std::ranges::copy(given, again.begin());
+    for (size_t i = 0; i < parameters.size(); ++i)
+      if (parameters[i].isTensor() || !parameters[i].candidates.empty())
+        again[i] = call.arguments[i];
+    call.arguments.truncate(call.arguments.begin());
+    binder.bind(again, {}, call.arguments);
+  }
+
   /// Takes no lock once the call's guard has been seen.
   Executable &choose(Call &call) {
     const CallFacts facts = establishFacts(call);
@@ -128,6 +151,10 @@ struct Module::State {
   std::atomic<Specialisation *> first = nullptr;
   std::mutex appending;
   std::deque<Specialisation> specialisations;
+  std::vector<Winner> winners;
+  /// The last of `tables`. Calls may still be reading the earlier ones.
+  std::atomic<const WinnerTable *> latestTable = nullptr;
+  std::deque<WinnerTable> tables;
 };
 
 Module::Module(Signature signature, Compile compile)
@@ -150,8 +177,7 @@ void Module::call(std::span<const Argument> arguments, Device &device, Stream st
                   const AllocateOutput &allocate) {
   raiseEarlierFailure(device, stream);
   Call call{state->signature, device, stream};
-  state->binder.requireInputs(arguments);
-  state->binder.bind(arguments, allocate, call.arguments);
+  state->bind(arguments, allocate, call);
 
   Aliasing aliasing(call);
   Executable *executable = &state->choose(call);
@@ -159,6 +185,21 @@ void Module::call(std::span<const Argument> arguments, Device &device, Stream st
   while (aliasing.separateFor(*executable))
     executable = &state->choose(call);
   executable->run(call);
+}
+
+void Module::prepare(std::span<const Argument> arguments, Device &device) {
+  Call call{state->signature, device};
+  state->bind(arguments, {}, call);
+  state->choose(call);
+}
+
+void Module::addWinners(std::span<const Winner> winners) {
+  if (winners.empty())
+    return;
+  const std::scoped_lock lock(state->appending);
+  for (const Winner &winner : winners)
+    replaceWinner(state->winners, winner);
+  state->latestTable = &state->tables.emplace_back(state->signature, state->winners);
 }
 
 } // namespace kiln

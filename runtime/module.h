@@ -1,7 +1,7 @@
 // A callable kernel: a signature, and the variants that serve its calls.
 #pragma once
 
-#include "runtime/call.h"
+#include "runtime/winners.h"
 
 #include <functional>
 #include <memory>
@@ -27,6 +27,12 @@ public:
   /// the stream. First raises any `assert` that an earlier call on this device has failed.
   void call(std::span<const Argument> arguments, Device &device, Stream stream = nullptr,
             const AllocateOutput &allocate = {});
+
+  /// Compiles what a call with these arguments, none of which overlap, would run.
+  void prepare(std::span<const Argument> arguments, Device &device);
+
+  /// From now on, a call that sets no tuned constant takes those of its winner, if it has one.
+  void addWinners(std::span<const Winner> winners);
 
 private:
   struct State;

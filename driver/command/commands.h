@@ -30,5 +30,7 @@ struct RunOptions : KernelOptions {
 
 void build(const BuildOptions &options);
 void run(const RunOptions &options);
+/// Takes no `output` and no `check`.
+void tune(const RunOptions &options);
 
 } // namespace kiln::command

@@ -53,14 +53,25 @@ void addBuild(CLI::App &kiln, BuildOptions &options) {
   app.callback([&options] { build(options); });
 }
 
-void addRun(CLI::App &kiln, RunOptions &options) {
-  CLI::App &app = *kiln.add_subcommand("run", "Run a kernel once");
+void addCallOptions(CLI::App &app, RunOptions &options) {
   addKernelOptions(app, options);
   addChoice(app, "--device", options.device, driver::parseDeviceKind,
             "The default is gpu where there is one, else sim")
       ->type_name("gpu|sim|interp");
   app.add_option("--in", options.input, "Tensors by parameter name; other inputs are random")
       ->type_name("IN.safetensors");
+}
+
+void addTune(CLI::App &kiln) {
+  CLI::App &app = *kiln.add_subcommand("tune", "Find and keep the fastest tune(...) candidates");
+  const auto options = std::make_shared<RunOptions>();
+  addCallOptions(app, *options);
+  app.callback([options] { tune(*options); });
+}
+
+void addRun(CLI::App &kiln, RunOptions &options) {
+  CLI::App &app = *kiln.add_subcommand("run", "Run a kernel once");
+  addCallOptions(app, options);
   app.add_option("--out", options.output, "Where to save every Out and InOut tensor")
       ->type_name("OUT.safetensors");
   app.add_flag("--check", options.check, "Compare the results with the interpreter's");
@@ -137,6 +148,7 @@ int execute(int argc, char **argv) {
   addRun(kiln, runOptions);
   addBench(kiln);
   addCompare(kiln);
+  addTune(kiln);
   try {
     kiln.parse(argc, argv);
     if (kiln.get_subcommands().empty())

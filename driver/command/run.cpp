@@ -2,24 +2,6 @@
 #include "runtime/error.h"
 
 namespace kiln::command {
-namespace {
-
-/// Reads the tensors of a file into the arguments.
-NamedTensors readInputs(const std::string &file, Selection &selection) {
-  NamedTensors tensors = readSafetensors(file);
-  const auto &parameters = selection.signature.parameters;
-  for (const auto &[name, tensor] : tensors) {
-    const auto found = std::ranges::find(parameters, name, &Parameter::name);
-    if (found == parameters.end() || !found->isTensor())
-      fail("{} holds '{}', but {} has no tensor parameter of that name", file, name,
-           selection.signature.name);
-    selection.arguments[found - parameters.begin()] = tensor.view();
-  }
-  return tensors;
-}
-
-} // namespace
-
 void run(const RunOptions &options) {
   Selection selection(options);
   Device &device = driver::openDevice(

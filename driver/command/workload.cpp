@@ -1,8 +1,9 @@
 #include "driver/command/workload.h"
 
-#include "driver/command/check.h"
+#include "driver/check.h"
 #include "driver/command/random.h"
 #include "runtime/binder.h"
+#include "runtime/error.h"
 
 #include <utility>
 
@@ -21,6 +22,19 @@ double bytesNeeded(const Selection &selection) {
     if (const auto *tensor = std::get_if<Tensor>(&argument))
       bytes += bytesOf(tensor->type, tensor->shape);
   return bytes;
+}
+
+NamedTensors readInputs(const std::string &file, Selection &selection) {
+  NamedTensors tensors = readSafetensors(file);
+  const auto &parameters = selection.signature.parameters;
+  for (const auto &[name, tensor] : tensors) {
+    const auto found = std::ranges::find(parameters, name, &Parameter::name);
+    if (found == parameters.end() || !found->isTensor())
+      fail("{} holds '{}', but {} has no tensor parameter of that name", file, name,
+           selection.signature.name);
+    selection.arguments[found - parameters.begin()] = tensor.view();
+  }
+  return tensors;
 }
 
 void completeTensors(Selection &selection, NamedTensors &tensors, int seed) {
@@ -76,7 +90,7 @@ void checkResults(const Selection &selection, const NamedTensors &results, Devic
   for (const Argument &argument : selection.arguments)
     if (const auto *tensor = std::get_if<Tensor>(&argument))
       types.push_back(tensor->type);
-  checkAgreement(results, execute(selection, reference), types, name);
+  driver::checkAgreement(results, execute(selection, reference), types, name);
 }
 
 } // namespace kiln::command

@@ -9,6 +9,9 @@ namespace kiln::command {
 /// The size of all the call's tensors together. Fails as a call would, but allocates nothing.
 double bytesNeeded(const Selection &selection);
 
+/// Reads the tensors of a file into the arguments.
+NamedTensors readInputs(const std::string &file, Selection &selection);
+
 /// Makes the tensors that were not given, in `tensors`: random if they are read, else zero.
 void completeTensors(Selection &selection, NamedTensors &tensors, int seed = 0);
 

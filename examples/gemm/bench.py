@@ -13,6 +13,7 @@ plain = kiln.load(Path(__file__).with_name("matmul.tile"))
 variants = kiln.load(Path(__file__).with_name("variants.tile"))
 
 HEADLINE = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (8192, 8192, 1024)]
+TUNED = [(1024, 1024, 1024), (2048, 2048, 2048)]
 SMALL = [(264, 520, 200), (257, 511, 129), (1, 1, 1)]
 
 
@@ -48,6 +49,7 @@ def case(form: str, m: int, n: int, k: int) -> bench.Case:
 # Kiln's kernel, the reference, and the matching cuBLAS call.
 FORMS: dict[str, tuple[kiln.Kernel, kiln.Kernel, kiln.Kernel]] = {
     "bf16": (plain.matmul, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
+    "tuned": (variants.matmul_tuned, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
     "f16": (variants.matmul_typed, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
     "kn": (variants.matmul_kn, lambda a, b: product(a, b.T), lambda a, b, c: torch.mm(a, b, out=c)),
     "bias-relu": (
@@ -58,7 +60,6 @@ FORMS: dict[str, tuple[kiln.Kernel, kiln.Kernel, kiln.Kernel]] = {
 }
 
 if __name__ == "__main__":
-    shapes = {
-        form: SMALL + HEADLINE if form == "bf16" else [SMALL[0], HEADLINE[0]] for form in FORMS
-    }
+    shapes = {form: [SMALL[0], HEADLINE[0]] for form in FORMS}
+    shapes |= {"bf16": SMALL + HEADLINE, "tuned": [SMALL[0], *TUNED]}
     bench.main("gemm", [case(form, *shape) for form in FORMS for shape in shapes[form]])

@@ -7,12 +7,23 @@ ops.matmul(a, b, c, BN=128)     # a supplied output, and a constant
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from . import _native
 from ._native import Error, synchronize
 
-__all__ = ["Device", "Error", "Kernel", "Library", "Target", "compile", "load", "synchronize"]
+__all__ = [
+    "Device",
+    "Error",
+    "Kernel",
+    "Library",
+    "Target",
+    "Trial",
+    "compile",
+    "load",
+    "synchronize",
+    "tune",
+]
 
 Device = Literal["gpu", "sim", "interp"]
 Target = Literal["sm_90a", "sm_80"]
@@ -48,3 +59,23 @@ def load(
 def compile(source: str, *, device: Device | None = None, target: Target | None = None) -> Library:
     """As `load`, from the text of a `.tile` file."""
     return Library(_native.kernels(b"<source>", source, device, target))
+
+
+class Trial(NamedTuple):
+    """One value for each tuned constant, and how the kernel fared with them."""
+
+    constants: dict[str, Any]
+    seconds: float | None
+    """For one call. Only a GPU times kernels."""
+    failure: str | None
+    """Why the candidate was dropped."""
+
+
+def tune(kernel: Kernel, /, *arguments: Any, **keywords: Any) -> list[Trial]:
+    """Tries the `tune(...)` candidates of a call on copies of its tensors; the fastest comes first.
+
+    Later calls of about this size use the fastest. For a kernel from a file, it is also kept in the
+    record beside that file.
+    """
+    trials = _native.tune(kernel, *arguments, **keywords)
+    return [Trial(values, seconds or None, failure or None) for values, seconds, failure in trials]

@@ -7,6 +7,9 @@ def kernels(
     path: bytes, source: str | None, device: str | None, target: str | None, /
 ) -> dict[str, Callable[..., Any]]: ...
 def synchronize() -> None: ...
+def tune(
+    kernel: Callable[..., Any], /, *arguments: Any, **keywords: Any
+) -> list[tuple[dict[str, Any], float, str]]: ...
 
 # The timer and the report of driver/bench. A report is an opaque handle.
 

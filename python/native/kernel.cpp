@@ -2,6 +2,7 @@
 // tensors with its outputs supplied allocates nothing and runs no Python code.
 #include "python/native/kernel.h"
 
+#include "driver/tuner.h"
 #include "python/native/arrays.h"
 #include "runtime/error.h"
 
@@ -76,11 +77,15 @@ public:
                    positional.size());
   }
 
+  std::vector<driver::Trial> tune() {
+    Device &device = prepare();
+    WithoutGil released;
+    return driver::tune(kernel.library, signature.name, arguments, device,
+                        place == onHost ? std::nullopt : std::optional(place));
+  }
+
   Object run() {
-    convertArguments();
-    if (!model)
-      chooseModel();
-    Device &device = kernel.deviceFor(place);
+    Device &device = prepare();
     {
       WithoutGil released;
       kernel.module.call(arguments, device, stream,
@@ -93,6 +98,13 @@ public:
   }
 
 private:
+  Device &prepare() {
+    convertArguments();
+    if (!model)
+      chooseModel();
+    return kernel.deviceFor(place);
+  }
+
   void placeKeyword(std::string_view name, PyObject *value, size_t positionalCount) {
     std::optional<size_t> position = positionOf(signature, name);
     if (!position)
@@ -224,13 +236,47 @@ PyObject *callKernel(PyObject *self, PyObject *const *values, Py_ssize_t count,
   });
 }
 
+const auto kernelFunction = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callKernel));
+
+Object objectOf(const Literal &setting) {
+  if (const auto *flag = std::get_if<bool>(&setting))
+    return own(PyBool_FromLong(*flag));
+  if (const auto *integer = std::get_if<int64_t>(&setting))
+    return own(PyLong_FromLongLong(*integer));
+  if (const auto *real = std::get_if<double>(&setting))
+    return own(PyFloat_FromDouble(*real));
+  return makeString(std::get<std::string>(setting));
+}
+
+Object objectOf(const driver::Trial &trial) {
+  const Object constants = own(PyDict_New());
+  for (const auto &[name, value] : trial.constants)
+    if (PyDict_SetItemString(constants.get(), name.c_str(), objectOf(value).get()) != 0)
+      throwPending();
+  return own(Py_BuildValue("OdO", constants.get(), trial.seconds, makeString(trial.failure).get()));
+}
+
 } // namespace
+
+PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  return guarded([&] {
+    if (count < 1 || !PyCFunction_Check(values[0]) ||
+        PyCFunction_GetFunction(values[0]) != kernelFunction)
+      fail("tune takes a kernel and then its arguments, as in kiln.tune(ops.matmul, a, b)");
+    Invocation invocation(contentsOf<Kernel>(PyCFunction_GetSelf(values[0])),
+                          {values + 1, static_cast<size_t>(count - 1)}, keywords);
+    Object trials = own(PyList_New(0));
+    for (const driver::Trial &trial : invocation.tune())
+      if (PyList_Append(trials.get(), objectOf(trial).get()) != 0)
+        throwPending();
+    return trials;
+  });
+}
 
 Object makeKernel(const driver::Library &library, const std::string &name, Placement placement) {
   auto kernel = std::make_unique<Kernel>(library, library.kernel(name), placement);
   // A built-in function is the one callable that the stable ABI lets skip the argument tuple.
-  kernel->definition = {kernel->module.signature().name.c_str(),
-                        reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callKernel)),
+  kernel->definition = {kernel->module.signature().name.c_str(), kernelFunction,
                         METH_FASTCALL | METH_KEYWORDS};
   PyMethodDef *definition = &kernel->definition;
   return own(PyCFunction_New(definition, makeCapsule(std::move(kernel)).get()));

@@ -14,4 +14,7 @@ struct Placement {
 
 Object makeKernel(const driver::Library &library, const std::string &name, Placement placement);
 
+/// `kiln._native.tune(kernel, *arguments, **keywords)`.
+PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
+
 } // namespace kiln::python

@@ -55,6 +55,8 @@ PyObject *synchronize(PyObject *, PyObject *) {
 
 PyMethodDef functions[] = {
     {"kernels", kernels, METH_VARARGS},
+    {"tune", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tuneKernel)),
+     METH_FASTCALL | METH_KEYWORDS},
     {"synchronize", synchronize, METH_NOARGS,
      "Waits for every device, shows what kernels have printed, and raises a failed `assert`."},
     {"begin_report", beginReport, METH_VARARGS},

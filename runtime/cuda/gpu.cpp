@@ -57,10 +57,8 @@ public:
     check(api().cuDeviceGet(&device, ordinal), "open the GPU");
     check(api().cuDeviceGetName(model.data(), model.size() - 1, device), "name the GPU");
     chosen = chooseTarget(wanted);
-    card = {{nullptr, ordinal},
-            attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    card = {primaryContext(ordinal), attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
             attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
-    check(api().cuDevicePrimaryCtxRetain(&card.context.handle, device), "open the GPU");
     const ContextScope scope(card.context);
   }
 
@@ -202,6 +200,14 @@ private:
 };
 
 } // namespace
+
+Context primaryContext(int ordinal) {
+  Context context{nullptr, ordinal};
+  CUdevice device = 0;
+  check(api().cuDeviceGet(&device, ordinal), "open the GPU");
+  check(api().cuDevicePrimaryCtxRetain(&context.handle, device), "open the GPU");
+  return context;
+}
 
 std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target) {
   return std::make_unique<Gpu>(ordinal, target);

@@ -11,6 +11,9 @@ struct Context {
   int ordinal = 0;
 };
 
+/// It lasts as long as the process.
+Context primaryContext(int ordinal);
+
 /// Makes a context current.
 class ContextScope {
 public:

@@ -1,4 +1,4 @@
-#include "driver/command/check.h"
+#include "driver/check.h"
 #include "test/runtime/helpers.h"
 
 namespace kiln::testing {
@@ -15,7 +15,7 @@ NamedTensors resultOf(DType type, const std::array<double, 4> &values) {
 std::string check(DType type, const std::array<double, 4> &actual,
                   const std::array<double, 4> &expected, DType input = DType::I8) {
   return errorOf([&] {
-    command::checkAgreement(resultOf(type, actual), resultOf(type, expected), {{type, input}});
+    driver::checkAgreement(resultOf(type, actual), resultOf(type, expected), {{type, input}});
   });
 }
 

@@ -1,11 +1,11 @@
-#include "driver/command/check.h"
+#include "driver/check.h"
 
 #include "runtime/error.h"
 #include "runtime/report.h"
 
 #include <cmath>
 
-namespace kiln::command {
+namespace kiln::driver {
 namespace {
 
 struct Tolerance {
@@ -103,4 +103,4 @@ void checkAgreement(const NamedTensors &actual, const NamedTensors &expected,
     fail("check failed: {}", fmt::join(differences, "; "));
 }
 
-} // namespace kiln::command
+} // namespace kiln::driver
