@@ -1,9 +1,11 @@
-# Finds the three CUDA files that the build needs, in NVIDIA's wheels or else in a toolkit, and
+# Finds the four CUDA files that the build needs, in NVIDIA's wheels or else in a toolkit, and
 # DLPack's header. scripts/setup installs the wheels into .venv.
 file(GLOB site_packages ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
 set(cuda_roots ${site_packages}/nvidia/cu13 $ENV{CUDA_HOME} /usr/local/cuda)
 
 find_path(KILN_CUDA_INCLUDE_DIR cuda.h
+  PATHS ${cuda_roots} PATH_SUFFIXES include NO_DEFAULT_PATH REQUIRED)
+find_path(KILN_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
   PATHS ${cuda_roots} PATH_SUFFIXES include NO_DEFAULT_PATH REQUIRED)
 find_program(KILN_PTXAS ptxas
   PATHS ${cuda_roots} PATH_SUFFIXES bin NO_DEFAULT_PATH REQUIRED)

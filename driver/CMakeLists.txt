@@ -21,7 +21,7 @@ set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/e
 
 find_package(CLI11 REQUIRED)
 add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
-  command/random.cpp command/run.cpp command/selection.cpp command/workload.cpp)
+  command/random.cpp command/replay.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
   command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp)
 target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
@@ -30,6 +30,11 @@ set_source_files_properties(command/main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 
 add_subdirectory(fuzz)
+
+add_executable(kiln-embed-statistics embed_statistics.cpp)
+target_link_libraries(kiln-embed-statistics PRIVATE kiln-codegen kiln-syntax)
+target_precompile_headers(kiln-embed-statistics REUSE_FROM kiln-precompiled)
+target_compile_options(kiln-embed-statistics PRIVATE -fPIC)
 
 add_executable(kiln-opt kiln_opt.cpp)
 target_link_libraries(kiln-opt PRIVATE kiln-passes MLIROptLib)

@@ -1,6 +1,6 @@
 #include "driver/cache.h"
 
-#include "driver/archive.h"
+#include "runtime/archive.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
 

@@ -51,6 +51,20 @@ std::unique_ptr<Executable> compileFor(const Source &source, const Signature &si
   return loadVariant(signature, variant, *ptxDevice);
 }
 
+/// The files as a capture keeps them, side by side. The standard library is left out.
+std::vector<SourceFile> filesOf(const Source &source) {
+  std::vector<SourceFile> files;
+  for (const auto &[path, text] : source.files()) {
+    if (path.starts_with("<kiln>/"))
+      continue;
+    const std::filesystem::path name = std::filesystem::path(path).filename();
+    const bool isPlain = name.extension() == ".tile" || name.extension() == ".mlir";
+    // No import can have this name.
+    files.push_back({isPlain ? name.string() : "kernel-source.tile", std::string(text)});
+  }
+  return files;
+}
+
 } // namespace
 
 struct Library::State {
@@ -95,7 +109,9 @@ Module &Library::kernel(std::string_view name) const {
     return compileFor(source, signature, guard, device);
   };
   const std::vector<Winner> winners = readWinners(state->record, signature.name);
-  Module &module = state->modules.try_emplace(signature.name, signature, compile).first->second;
+  Module &module =
+      state->modules.try_emplace(signature.name, signature, compile, filesOf(*state->source))
+          .first->second;
   module.addWinners(winners);
   return module;
 }

@@ -9,6 +9,18 @@ add_subdirectory(simulator)
 
 add_library(kiln-runtime STATIC
   aliasing.cpp binder.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp overlap.cpp
-  safetensors.cpp winners.cpp cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/program.cpp)
+  safetensors.cpp transfer.cpp winners.cpp
+  cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/program.cpp
+  observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp
+  observation/observer.cpp observation/record.cpp observation/settings.cpp
+  observation/shared_file.cpp observation/statistics.cpp)
 target_link_libraries(kiln-runtime PUBLIC kiln-device kiln-cuda-headers ${CMAKE_DL_LIBS}
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json INTERFACE kiln-statistics)
+target_include_directories(kiln-runtime SYSTEM PRIVATE ${KILN_NVTX_INCLUDE_DIR})
+
+# The statistics kernels, as data. The compiler is needed to build the runtime, but not to run it.
+set(statistics ${CMAKE_CURRENT_BINARY_DIR}/compiled_statistics.cpp)
+add_custom_command(OUTPUT ${statistics} DEPENDS kiln-embed-statistics observation/statistics.tile
+  COMMAND kiln-embed-statistics statistics.tile ${statistics}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/observation)
+add_library(kiln-statistics STATIC ${statistics})

@@ -34,6 +34,15 @@ std::string describe(const Argument &argument);
 std::optional<size_t> positionOf(const Signature &signature, std::string_view name);
 const std::string &nameAt(const Signature &signature, size_t position);
 
+/// Hears of each launch of a call, just before it is made.
+class LaunchListener {
+public:
+  virtual void launching(const plan::Launch &launch, uint32_t blocks, uint32_t cluster) = 0;
+
+protected:
+  ~LaunchListener() = default;
+};
+
 /// A call whose arguments have been checked and completed.
 struct Call {
   const Signature &signature;
@@ -42,6 +51,7 @@ struct Call {
   /// A `Tensor`, or nothing if it is absent; the `Bits` of a size or run-time scalar; the literal
   /// of a constant; the `DType` of a type parameter.
   Arguments arguments;
+  LaunchListener *listener = nullptr;
 
   const Tensor &tensorAt(size_t position) const { return std::get<Tensor>(arguments[position]); }
   Bits bitsAt(size_t position) const { return std::get<Bits>(arguments[position]); }

@@ -150,6 +150,8 @@ private:
       return argument.kind == plan::Argument::Kind::Map ? static_cast<void *>(&maps[argument.index])
                                                         : &slots[argument.index];
     });
+    if (call.listener)
+      call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
     entry.launch({static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get()});
   }
 

@@ -26,7 +26,8 @@ void write(const fs::path &path, const char *mode, std::span<const std::string_v
   checkErrno(fsync(fileno(file.get())) == 0 || errno == EINVAL);
 }
 
-void writeAndRename(fs::path path, fs::file_status old, std::span<const std::string_view> pieces) {
+void writeAndRename(fs::path path, fs::file_status old, std::span<const std::string_view> pieces,
+                    std::optional<fs::perms> permissions) {
   while (fs::is_symlink(path))
     path = path.parent_path() / fs::read_symlink(path);
   checkErrno(!fs::exists(old) || access(path.c_str(), W_OK) == 0);
@@ -35,8 +36,8 @@ void writeAndRename(fs::path path, fs::file_status old, std::span<const std::str
       path.parent_path() / fmt::format(".kiln-{:08x}{:08x}", random(), random());
   try {
     write(temporary, "wbx", {});
-    if (fs::exists(old))
-      fs::permissions(temporary, old.permissions());
+    if (fs::exists(old) || permissions)
+      fs::permissions(temporary, fs::exists(old) ? old.permissions() : *permissions);
     write(temporary, "wb", pieces);
     fs::rename(temporary, path);
   } catch (const std::system_error &) {
@@ -69,13 +70,14 @@ std::string readFile(const fs::path &path, size_t maxBytes) {
   return text;
 }
 
-void replaceFile(const fs::path &path, std::span<const std::string_view> pieces) {
+void replaceFile(const fs::path &path, std::span<const std::string_view> pieces,
+                 std::optional<fs::perms> permissions) {
   try {
     const fs::file_status old = fs::status(path);
     if (fs::exists(old) && !fs::is_regular_file(old))
       write(path, "wb", pieces);
     else
-      writeAndRename(path, old, pieces);
+      writeAndRename(path, old, pieces, permissions);
   } catch (const std::system_error &error) {
     fail("cannot write {}: {}", path.string(), error.code().message());
   }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -15,7 +16,8 @@ std::string readFile(const std::filesystem::path &path, size_t maxBytes = SIZE_M
 
 /// Makes the pieces, end to end, the file's contents. Readers see the old contents or the new, and
 /// a failure leaves the old. Permissions and symbolic links are kept; a device or pipe is simply
-/// written to.
-void replaceFile(const std::filesystem::path &path, std::span<const std::string_view> pieces);
+/// written to. A new file gets `permissions`, if they are given.
+void replaceFile(const std::filesystem::path &path, std::span<const std::string_view> pieces,
+                 std::optional<std::filesystem::perms> permissions = {});
 
 } // namespace kiln

@@ -5,6 +5,7 @@
 #include "runtime/error.h"
 #include "runtime/executor.h"
 #include "runtime/facts.h"
+#include "runtime/observation/observer.h"
 
 #include <atomic>
 #include <bit>
@@ -96,10 +97,44 @@ void raiseEarlierFailure(Device &device, Stream stream) {
   device.reports().raiseFailure();
 }
 
+/// Takes the place of an `Observation`, at no cost.
+struct Unobserved {
+  void bound() {}
+  void choseVariant() {}
+};
+
 } // namespace
 
 struct Module::State {
-  explicit State(Signature declared) : signature(std::move(declared)), binder(signature) {}
+  explicit State(Signature declared, std::vector<SourceFile> sources = {})
+      : signature(std::move(declared)), binder(signature),
+        observer(observation::Observer::create(signature, std::move(sources))) {}
+
+  void run(Call &call, std::span<const Argument> given, const AllocateOutput &allocate,
+           auto &&observation) {
+    raiseEarlierFailure(call.device, call.stream);
+    bind(given, allocate, call);
+    observation.bound();
+
+    Aliasing aliasing(call);
+    Executable *executable = &choose(call);
+    // A copy may have other facts than its original.
+    while (aliasing.separateFor(*executable))
+      executable = &choose(call);
+    observation.choseVariant();
+    executable->run(call);
+  }
+
+  void runObserved(Call &call, std::span<const Argument> given, const AllocateOutput &allocate) {
+    observation::Observation observation(*observer, call, given);
+    try {
+      run(call, given, allocate, observation);
+    } catch (const std::exception &error) {
+      observation.failed(error.what());
+      throw;
+    }
+    observation.finished();
+  }
 
   void bind(std::span<const Argument> given, const AllocateOutput &allocate, Call &call) const {
     binder.requireInputs(given);
@@ -146,6 +181,7 @@ struct Module::State {
 
   Signature signature;
   Binder binder;
+  std::unique_ptr<observation::Observer> observer;
   Compile compile;
   /// A list through `specialisations`, which only ever grows.
   std::atomic<Specialisation *> first = nullptr;
@@ -157,8 +193,8 @@ struct Module::State {
   std::deque<WinnerTable> tables;
 };
 
-Module::Module(Signature signature, Compile compile)
-    : state(std::make_unique<State>(std::move(signature))) {
+Module::Module(Signature signature, Compile compile, std::vector<SourceFile> sources)
+    : state(std::make_unique<State>(std::move(signature), std::move(sources))) {
   state->compile = std::move(compile);
 }
 
@@ -175,16 +211,10 @@ const Signature &Module::signature() const { return state->signature; }
 
 void Module::call(std::span<const Argument> arguments, Device &device, Stream stream,
                   const AllocateOutput &allocate) {
-  raiseEarlierFailure(device, stream);
   Call call{state->signature, device, stream};
-  state->bind(arguments, allocate, call);
-
-  Aliasing aliasing(call);
-  Executable *executable = &state->choose(call);
-  // A copy may have other facts than its original.
-  while (aliasing.separateFor(*executable))
-    executable = &state->choose(call);
-  executable->run(call);
+  if (state->observer) [[unlikely]]
+    return state->runObserved(call, arguments, allocate);
+  state->run(call, arguments, allocate, Unobserved());
 }
 
 void Module::prepare(std::span<const Argument> arguments, Device &device) {

@@ -11,11 +11,19 @@ namespace kiln {
 /// Compiles a kernel for exactly this guard and device.
 using Compile = std::function<std::unique_ptr<Executable>(const Guard &guard, Device &device)>;
 
-/// Threads may share a module. The devices that it has run on must outlive it.
+/// A file that a kernel is compiled from, under a name with no folder.
+struct SourceFile {
+  std::string name;
+  std::string text;
+};
+
+/// Threads may share a module. The devices that it has run on must outlive it. Making one reads
+/// `KILN_LOG` and `KILN_CAPTURE`.
 class Module {
 public:
-  /// Compiles a variant for each guard that a call presents.
-  Module(Signature signature, Compile compile);
+  /// Compiles a variant for each guard that a call presents. A capture keeps `sources`: the
+  /// kernel's own file, then those that it imports.
+  Module(Signature signature, Compile compile, std::vector<SourceFile> sources = {});
   /// Runs the first of `variants` whose guard holds.
   Module(Signature signature, std::vector<Variant> variants);
   ~Module();

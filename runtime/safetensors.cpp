@@ -131,17 +131,24 @@ NamedTensors readSafetensors(const std::filesystem::path &path) {
   }
 }
 
-void writeSafetensors(const std::filesystem::path &path, const NamedTensors &tensors) {
+TensorViews viewsOf(const NamedTensors &tensors) {
+  TensorViews views;
+  for (const auto &[name, tensor] : tensors)
+    views[name] = tensor.view();
+  return views;
+}
+
+void writeSafetensors(const std::filesystem::path &path, const TensorViews &tensors,
+                      std::optional<std::filesystem::perms> permissions) {
   Json header = Json::object();
   std::vector<std::string_view> pieces(2);
   size_t offset = 0;
   // Wider elements go first and the header is padded, so that every tensor is aligned in the file.
   for (const int width : {8, 4, 2, 1}) {
-    for (const auto &[name, tensor] : tensors) {
-      const auto &view = tensor.view();
+    for (const auto &[name, view] : tensors) {
       if (bytesOf(view.type) != width)
         continue;
-      const size_t bytes = tensor.bytes().size();
+      const size_t bytes = view.range().size();
       header[name] = {{"dtype", storedNames[static_cast<size_t>(view.type)]},
                       {"shape", std::vector(view.shape.begin(), view.shape.end())},
                       {"data_offsets", {offset, offset + bytes}}};
@@ -154,7 +161,7 @@ void writeSafetensors(const std::filesystem::path &path, const NamedTensors &ten
   const uint64_t headerBytes = text.size();
   pieces[0] = {reinterpret_cast<const char *>(&headerBytes), sizeof headerBytes};
   pieces[1] = text;
-  replaceFile(path, pieces);
+  replaceFile(path, pieces, permissions);
 }
 
 } // namespace kiln

@@ -6,10 +6,15 @@
 #include <filesystem>
 #include <iosfwd>
 #include <map>
+#include <optional>
 
 namespace kiln {
 
 using NamedTensors = std::map<std::string, HostTensor>;
+/// Of host memory.
+using TensorViews = std::map<std::string, Tensor>;
+
+TensorViews viewsOf(const NamedTensors &tensors);
 
 inline constexpr uint64_t maxSafetensorsHeader = 4 << 20;
 
@@ -17,7 +22,11 @@ inline constexpr uint64_t maxSafetensorsHeader = 4 << 20;
 NamedTensors readSafetensors(std::istream &stream);
 NamedTensors readSafetensors(const std::filesystem::path &path);
 
-/// Replaces the file atomically.
-void writeSafetensors(const std::filesystem::path &path, const NamedTensors &tensors);
+/// Replaces the file atomically, as `replaceFile` does. The tensors must be row-major.
+void writeSafetensors(const std::filesystem::path &path, const TensorViews &tensors,
+                      std::optional<std::filesystem::perms> permissions = {});
+inline void writeSafetensors(const std::filesystem::path &path, const NamedTensors &tensors) {
+  writeSafetensors(path, viewsOf(tensors));
+}
 
 } // namespace kiln

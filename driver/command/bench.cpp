@@ -1,6 +1,7 @@
 #include "driver/command/bench.h"
 
 #include "driver/bench/present.h"
+#include "driver/command/selection.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
 
@@ -19,13 +20,27 @@ struct Inputs {
 
   explicit Inputs(const BenchOptions &options) {
     for (const fs::path path : options.paths) {
-      if (is_directory(path) || path.extension() == ".py")
+      if (observation::isCapture(path))
+        addCalls(path, options);
+      else if (is_directory(path) || path.extension() == ".py")
         std::ranges::move(driverJobs(path, options), std::back_inserter(jobs));
       else if (path.extension() == ".json")
         earlier.push_back(bench::readReport(path));
-      else if (std::optional<bench::Job> job = kernelJob(path, options))
-        jobs.push_back(std::move(*job));
+      else
+        addCalls(path, options);
     }
+  }
+
+  void addCalls(const fs::path &path, const BenchOptions &options) {
+    const KernelOptions chosen{path,
+                               options.kernel,
+                               options.definitions,
+                               {},
+                               options.capture,
+                               /*retune=*/!options.capture.empty()};
+    for (const KernelOptions &call : eachCallOf(chosen))
+      if (std::optional<bench::Job> job = kernelJob(call, options))
+        jobs.push_back(std::move(*job));
   }
 };
 

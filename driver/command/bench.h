@@ -8,9 +8,11 @@
 namespace kiln::command {
 
 struct BenchOptions {
-  /// Kernel files, drivers, folders of drivers, and results of earlier runs.
+  /// Kernel files, drivers, folders of drivers, captures, and results of earlier runs.
   std::vector<std::string> paths;
   std::string kernel;
+  /// Whose calls the kernel files run on.
+  std::string capture;
   std::vector<std::string> definitions;
   std::vector<std::string> filters;
   bool list = false;
@@ -34,9 +36,10 @@ struct CompareOptions {
 void runBench(BenchOptions options);
 void runCompare(const CompareOptions &options);
 
-/// The job that checks and times the kernel of a `.tile` or `.mlir` file, unless the filters leave
-/// it out. Mistakes in the options are refused here, before any job starts.
-std::optional<bench::Job> kernelJob(const std::filesystem::path &file, const BenchOptions &options);
+/// The job that checks and times one call of a kernel, unless the filters leave
+/// it out. Mistakes in the options are refused here, before any job starts. The options must
+/// outlive it.
+std::optional<bench::Job> kernelJob(const KernelOptions &which, const BenchOptions &options);
 
 /// The jobs of a driver, or of every `bench.py` under a folder. The options must outlive them.
 std::vector<bench::Job> driverJobs(const std::filesystem::path &path, const BenchOptions &options);

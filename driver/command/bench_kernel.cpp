@@ -20,12 +20,19 @@ void requireRoom(double needed, double available, std::string_view where) {
          1e-9 * available);
 }
 
+/// A captured call is told from the others by the start of its UUID.
+std::string caseName(const Selection &selection) {
+  const std::string &kernel = selection.signature.name;
+  return selection.captured ? kernel + "-" + selection.captured->record().uuid.substr(0, 8)
+                            : kernel;
+}
+
 class KernelBench {
 public:
-  KernelBench(const std::filesystem::path &file, const BenchOptions &options)
-      : options(options), which{file, options.kernel, options.definitions}, selection(which),
-        result{.family = file.stem(),
-               .name = selection.signature.name,
+  KernelBench(KernelOptions call, const BenchOptions &options)
+      : options(options), which(std::move(call)), selection(which),
+        result{.family = which.file.empty() ? "capture" : std::filesystem::path(which.file).stem(),
+               .name = caseName(selection),
                .bytes = bytesNeeded(selection),
                .candidates = {{.name = "kiln"}}} {
     // The arguments, the results, and the results of the reference.
@@ -119,18 +126,18 @@ private:
 
 } // namespace
 
-std::optional<bench::Job> kernelJob(const std::filesystem::path &file,
-                                    const BenchOptions &options) {
-  auto kernel = std::make_shared<KernelBench>(file, options);
-  const bench::Case &result = kernel->described();
+std::optional<bench::Job> kernelJob(const KernelOptions &which, const BenchOptions &options) {
+  const bench::Case result = KernelBench(which, options).described();
   auto matches = [&](const std::string &glob) {
     return fnmatch(glob.c_str(), result.name.c_str(), 0) == 0 ||
            fnmatch(glob.c_str(), result.fullName().c_str(), 0) == 0;
   };
   if (!options.filters.empty() && std::ranges::none_of(options.filters, matches))
     return std::nullopt;
-  return bench::Job{result.family, result.name,
-                    [kernel](size_t, int channel) { kernel->run(channel); }};
+  // The job loads the call anew, so that a capture's tensors are not all in memory at once.
+  return bench::Job{result.family, result.name, [which, &options](size_t, int channel) {
+                      KernelBench(which, options).run(channel);
+                    }};
 }
 
 } // namespace kiln::command

@@ -13,6 +13,10 @@ struct KernelOptions {
   /// Each is `NAME=VALUE`.
   std::vector<std::string> definitions;
   std::optional<Target> target;
+  /// A capture to take the arguments from. If `file` is empty, it gives the source too.
+  std::string capture;
+  /// Leaves open the `tune(...)` constants, instead of taking those of the captured call.
+  bool retune = false;
 };
 
 struct BuildOptions : KernelOptions {
@@ -28,8 +32,16 @@ struct RunOptions : KernelOptions {
   bool check = false;
 };
 
+struct ReplayOptions {
+  std::string path;
+  std::optional<driver::DeviceKind> device;
+  std::optional<Target> target;
+  bool exact = false;
+};
+
 void build(const BuildOptions &options);
 void run(const RunOptions &options);
+void replay(const ReplayOptions &options);
 /// Takes no `output` and no `check`.
 void tune(const RunOptions &options);
 

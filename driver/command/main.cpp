@@ -35,12 +35,27 @@ void addSelection(CLI::App &app, std::string &kernel, std::vector<std::string> &
       ->check(checkDefinition);
 }
 
+void addTarget(CLI::App &app, std::optional<Target> &target) {
+  addChoice(app, "--target", target, driver::parseTarget,
+            "The default is that of the GPU that runs, else sm_90a")
+      ->type_name("sm_90a|sm_80");
+}
+
+void addDevice(CLI::App &app, std::optional<driver::DeviceKind> &device) {
+  addChoice(app, "--device", device, driver::parseDeviceKind,
+            "The default is gpu where there is one, else sim")
+      ->type_name("gpu|sim|interp");
+}
+
+void addCapture(CLI::App &app, std::string &capture) {
+  app.add_option("--capture", capture, "Take the arguments from these captured calls")
+      ->type_name("DIR");
+}
+
 void addKernelOptions(CLI::App &app, KernelOptions &options) {
   app.add_option("FILE", options.file, "A .tile or .mlir file")->required()->type_name("");
   addSelection(app, options.kernel, options.definitions);
-  addChoice(app, "--target", options.target, driver::parseTarget,
-            "The default is that of the GPU that runs, else sm_90a")
-      ->type_name("sm_90a|sm_80");
+  addTarget(app, options.target);
 }
 
 void addBuild(CLI::App &kiln, BuildOptions &options) {
@@ -55,9 +70,7 @@ void addBuild(CLI::App &kiln, BuildOptions &options) {
 
 void addCallOptions(CLI::App &app, RunOptions &options) {
   addKernelOptions(app, options);
-  addChoice(app, "--device", options.device, driver::parseDeviceKind,
-            "The default is gpu where there is one, else sim")
-      ->type_name("gpu|sim|interp");
+  addDevice(app, options.device);
   app.add_option("--in", options.input, "Tensors by parameter name; other inputs are random")
       ->type_name("IN.safetensors");
 }
@@ -66,6 +79,7 @@ void addTune(CLI::App &kiln) {
   CLI::App &app = *kiln.add_subcommand("tune", "Find and keep the fastest tune(...) candidates");
   const auto options = std::make_shared<RunOptions>();
   addCallOptions(app, *options);
+  addCapture(app, options->capture);
   app.callback([options] { tune(*options); });
 }
 
@@ -76,6 +90,18 @@ void addRun(CLI::App &kiln, RunOptions &options) {
       ->type_name("OUT.safetensors");
   app.add_flag("--check", options.check, "Compare the results with the interpreter's");
   app.callback([&options] { run(options); });
+}
+
+void addReplay(CLI::App &kiln) {
+  CLI::App &app = *kiln.add_subcommand("replay", "Run captured calls again, and compare results");
+  const auto options = std::make_shared<ReplayOptions>();
+  app.add_option("PATH", options->path, "A capture, one kernel's folder in it, or a call's .json")
+      ->required()
+      ->type_name("");
+  addDevice(app, options->device);
+  addTarget(app, options->target);
+  app.add_flag("--exact", options->exact, "Fail unless the results have the very same bits");
+  app.callback([options] { replay(*options); });
 }
 
 void addMethodOptions(CLI::App &app, bench::Method &method) {
@@ -95,10 +121,12 @@ void addMethodOptions(CLI::App &app, bench::Method &method) {
 void addBench(CLI::App &kiln) {
   CLI::App &app = *kiln.add_subcommand("bench", "Check and time kernels, beside their peers");
   const auto options = std::make_shared<BenchOptions>();
-  app.add_option("PATH", options->paths, "A kernel file, a bench.py, a folder of them, or results")
+  app.add_option("PATH", options->paths,
+                 "A kernel file, a bench.py, a folder of them, a capture, or results")
       ->required()
       ->type_name("");
   addSelection(app, options->kernel, options->definitions);
+  addCapture(app, options->capture);
   app.add_option("--filter", options->filters, "Run the cases whose NAME or FAMILY/NAME matches")
       ->type_name("GLOB")
       ->allow_extra_args(false);
@@ -146,6 +174,7 @@ int execute(int argc, char **argv) {
   RunOptions runOptions;
   addBuild(kiln, buildOptions);
   addRun(kiln, runOptions);
+  addReplay(kiln);
   addBench(kiln);
   addCompare(kiln);
   addTune(kiln);

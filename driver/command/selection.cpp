@@ -3,6 +3,7 @@
 #include "runtime/error.h"
 
 #include <charconv>
+#include <utility>
 
 namespace kiln::command {
 namespace {
@@ -54,14 +55,52 @@ std::vector<std::string_view> definableNames(const Signature &signature) {
 
 } // namespace
 
+std::vector<KernelOptions> eachCallOf(KernelOptions options) {
+  if (options.capture.empty() && observation::isCapture(options.file))
+    options.capture = std::exchange(options.file, "");
+  if (options.capture.empty())
+    return {options};
+  std::vector<std::string> kernels;
+  if (!options.kernel.empty())
+    kernels = {options.kernel};
+  else if (!options.file.empty())
+    kernels = driver::Library::load(options.file).kernelNames();
+
+  std::vector<KernelOptions> calls;
+  for (const std::filesystem::path &record : observation::listCaptured(options.capture))
+    if (kernels.empty() || std::ranges::count(kernels, observation::readRecord(record).kernel))
+      calls.emplace_back(options).capture = record;
+  if (calls.empty())
+    fail("{} holds no call of {}", options.capture, fmt::join(kernels, " or "));
+  return calls;
+}
+
 Selection::Selection(const KernelOptions &options)
-    : library(driver::Library::load(options.file)),
-      kernel(library.kernel(chooseKernel(library, options))), signature(kernel.signature()),
+    : captured(options.capture.empty()
+                   ? std::nullopt
+                   : std::make_optional<observation::CapturedCall>(options.capture)),
+      library(driver::Library::load(captured && options.file.empty() ? captured->source().string()
+                                                                     : options.file)),
+      kernel(library.kernel(captured ? captured->record().kernel : chooseKernel(library, options))),
+      signature(kernel.signature()),
       arguments(signature.parameters.size() + signature.sizes.size()) {
+  if (captured)
+    arguments = captured->argumentsFor(signature);
+  if (captured && options.retune)
+    reopenTunedConstants();
   for (const std::string_view definition : options.definitions) {
     const size_t equals = definition.find('=');
     define(definition.substr(0, equals), definition.substr(equals + 1));
   }
+}
+
+/// A computed default may depend on one of them.
+void Selection::reopenTunedConstants() {
+  for (size_t i = 0; i < signature.parameters.size(); ++i)
+    if (const Parameter &parameter = signature.parameters[i];
+        !parameter.candidates.empty() ||
+        (parameter.kind == Parameter::Kind::Constant && parameter.computedDefault))
+      arguments[i] = {};
 }
 
 void Selection::define(std::string_view name, std::string_view text) {

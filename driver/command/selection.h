@@ -2,13 +2,19 @@
 #pragma once
 
 #include "driver/command/commands.h"
+#include "runtime/observation/captured.h"
 
 namespace kiln::command {
 
+/// The options themselves; or, if their `capture` or their `file` is a capture, a copy for each of
+/// its calls of the chosen kernels, whose `capture` is that call's record.
+std::vector<KernelOptions> eachCallOf(KernelOptions options);
+
 struct Selection {
-  /// The options must outlive it.
+  /// The options must outlive it, and their `capture`, if any, is that of one call.
   explicit Selection(const KernelOptions &options);
 
+  std::optional<observation::CapturedCall> captured;
   driver::Library library;
   Module &kernel;
   /// The kernel's, except that a tensor asked for by `-D NAME=True` is not optional.
@@ -17,6 +23,7 @@ struct Selection {
   std::vector<Argument> arguments;
 
 private:
+  void reopenTunedConstants();
   void define(std::string_view name, std::string_view text);
 };
 

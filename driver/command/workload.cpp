@@ -4,8 +4,7 @@
 #include "driver/command/random.h"
 #include "runtime/binder.h"
 #include "runtime/error.h"
-
-#include <utility>
+#include "runtime/transfer.h"
 
 namespace kiln::command {
 
@@ -54,15 +53,7 @@ void completeTensors(Selection &selection, NamedTensors &tensors, int seed) {
 }
 
 DeviceArguments::DeviceArguments(const Selection &selection, Device &device)
-    : arguments(selection.arguments) {
-  for (Argument &argument : arguments) {
-    if (auto *tensor = std::get_if<Tensor>(&argument)) {
-      const size_t bytes = tensor->range().size();
-      std::byte *copy = memory.emplace_back(allocateOn(device, bytes)).get();
-      device.copy(copy, std::exchange(tensor->data, copy), bytes, nullptr);
-    }
-  }
-}
+    : arguments(selection.arguments), memory(upload(arguments, device)) {}
 
 NamedTensors execute(const Selection &selection, Device &device) {
   const DeviceArguments arguments(selection, device);
@@ -75,9 +66,8 @@ NamedTensors execute(const Selection &selection, Device &device) {
     const auto *tensor = std::get_if<Tensor>(&arguments.view()[i]);
     if (!tensor || parameters[i].kind == Parameter::Kind::In)
       continue;
-    const auto bytes =
-        results.try_emplace(parameters[i].name, tensor->type, tensor->shape).first->second.bytes();
-    device.copy(bytes.data(), tensor->data, bytes.size(), nullptr);
+    download(results.try_emplace(parameters[i].name, tensor->type, tensor->shape).first->second,
+             *tensor, device);
   }
   device.waitFor(nullptr);
   return results;

@@ -31,7 +31,9 @@ namespace kiln::cuda {
   X(cuGraphExecDestroy)                                                                            \
   X(cuGraphInstantiateWithFlags)                                                                   \
   X(cuGraphLaunch)                                                                                 \
+  X(cuGraphRetainUserObject)                                                                       \
   X(cuInit)                                                                                        \
+  X(cuLaunchHostFunc)                                                                              \
   X(cuLaunchKernelEx)                                                                              \
   X(cuMemAllocFromPoolAsync)                                                                       \
   X(cuMemFreeAsync)                                                                                \
@@ -49,10 +51,12 @@ namespace kiln::cuda {
   X(cuStreamCreate)                                                                                \
   X(cuStreamDestroy)                                                                               \
   X(cuStreamEndCapture)                                                                            \
+  X(cuStreamGetCaptureInfo)                                                                        \
   X(cuStreamIsCapturing)                                                                           \
   X(cuStreamSynchronize)                                                                           \
   X(cuTensorMapEncodeTiled)                                                                        \
-  X(cuThreadExchangeStreamCaptureMode)
+  X(cuThreadExchangeStreamCaptureMode)                                                             \
+  X(cuUserObjectCreate)
 
 struct Api {
 #define KILN_DECLARE(name) decltype(&::name) name = nullptr;

@@ -17,3 +17,4 @@ target_link_libraries(safetensors-fuzzer PRIVATE fmt::fmt-header-only nlohmann_j
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(safetensors-fuzzer PRIVATE ${sanitizers} -O1 -g -UNDEBUG)
 target_link_options(safetensors-fuzzer PRIVATE ${sanitizers})
+add_subdirectory(observation)

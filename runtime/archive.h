@@ -9,7 +9,7 @@
 #include <string>
 #include <variant>
 
-namespace kiln::driver::archive {
+namespace kiln::archive {
 
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
@@ -95,4 +95,4 @@ T load(std::string_view bytes) {
   return read<T>(bytes);
 }
 
-} // namespace kiln::driver::archive
+} // namespace kiln::archive

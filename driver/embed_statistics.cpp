@@ -1,0 +1,60 @@
+// A step of the build: compiles the statistics kernel for every element type, and writes the
+// variants as C++ for the runtime, which has no compiler.
+//
+//   kiln-embed-statistics statistics.tile OUT.cpp
+#include "codegen/compile.h"
+#include "dialect/syntax/diagnostics.h"
+#include "dialect/syntax/program.h"
+#include "runtime/archive.h"
+
+#include <fstream>
+
+namespace kiln {
+namespace {
+
+/// For `sm_80`, which every device runs, and for a row at any address.
+Variant compileFor(const syntax::Program &program, DType type) {
+  mlir::DialectRegistry registry;
+  codegen::registerDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  const auto module = program.elaborate("statistics", {{{"T", type}}}, context);
+  const syntax::Diagnostics diagnostics(context, program.sources());
+  const Facts facts = {{"x", {.unitAxis = 0}}, {"partials", {.unitAxis = 1, .small = true}}};
+  if (failed(codegen::schedule(*module, Target::Sm80, facts)))
+    diagnostics.raise();
+  auto variant = codegen::emitVariant(*module, Target::Sm80);
+  if (failed(variant))
+    diagnostics.raise();
+  return std::move(*variant);
+}
+
+void embed(const char *source, const char *output) {
+  const auto program = syntax::Program::parseFile(source);
+  std::vector<Variant> variants;
+  for (const std::string_view name : dtypeNames)
+    variants.push_back(compileFor(program, *parseDType(name)));
+  const std::string bytes = archive::save(variants);
+
+  std::ofstream file(output);
+  file << "#include <string_view>\nnamespace kiln::observation {\n"
+       << "extern const std::string_view compiledStatistics(\"";
+  for (const unsigned char byte : bytes)
+    file << fmt::format("\\{:o}", byte);
+  if (!(file << "\", " << bytes.size() << ");\n}\n").flush())
+    fail("cannot write {}", output);
+}
+
+} // namespace
+} // namespace kiln
+
+int main(int argc, char **argv) {
+  try {
+    if (argc != 3)
+      kiln::fail("usage: {} statistics.tile OUT.cpp", argv[0]);
+    kiln::embed(argv[1], argv[2]);
+    return 0;
+  } catch (const kiln::Error &error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}
