@@ -1,6 +1,7 @@
 kiln_mlir_library(kiln-driver
   cache.cpp compilation.cpp cubin.cpp devices.cpp library.cpp mlir_signature.cpp names.cpp
   source.cpp
+  explain/drawing.cpp explain/explain.cpp explain/render.cpp explain/work.cpp
   LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-syntax)
 
 add_subdirectory(bench)
@@ -23,7 +24,8 @@ find_package(CLI11 REQUIRED)
 add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
   command/random.cpp command/replay.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
-  command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp)
+  command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp
+  command/explain.cpp)
 target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES

@@ -42,7 +42,7 @@ std::string Compilation::emit(Target target, Stage stage) {
   if (stage == Stage::Ptx)
     return variant(target).ptx;
   if (stage == Stage::Cubin)
-    return assembleCubin(variant(target).ptx, target);
+    return assemble(variant(target).ptx, target).cubin;
   if (stage != Stage::Tile)
     schedule(target);
   if (stage != Stage::Llvm)

@@ -7,7 +7,7 @@
 
 namespace kiln::driver {
 
-/// Builds the IR at once. `emit` and `variant` then transform it, so only one may be called.
+/// Builds the IR at once. `schedule`, `emit` and `variant` transform it: call only one.
 class Compilation {
 public:
   Compilation(const Source &source, std::string_view name, Guard wanted);
@@ -16,13 +16,13 @@ public:
   /// Whether the IR is already in the `sched` dialect.
   bool isScheduled() const;
 
+  void schedule(Target target);
   std::string emit(Target target, Stage stage);
   /// From the disk cache if it is there. The guard of hand-scheduled IR is what the IR declares.
   Variant variant(Target target);
 
 private:
   std::string print(bool withLocations) const;
-  void schedule(Target target);
 
   Guard guard;
   std::unique_ptr<mlir::MLIRContext> context;

@@ -28,18 +28,20 @@ private:
 
 } // namespace
 
-std::string assembleCubin(std::string_view ptx, Target target) {
+bool hasPtxas() { return static_cast<bool>(llvm::sys::findProgramByName("ptxas")); }
+
+Assembly assemble(std::string_view ptx, Target target) {
   const auto ptxas = llvm::sys::findProgramByName("ptxas");
   if (!ptxas)
     fail("a cubin needs ptxas, from the CUDA toolkit, on the PATH");
   const TemporaryFile input("ptx"), output("cubin"), log("log");
   replaceFile(input.path, {&ptx, 1});
   const std::optional<llvm::StringRef> redirects[] = {std::nullopt, log.path, log.path};
-  if (llvm::sys::ExecuteAndWait(*ptxas,
-                                {*ptxas, "-arch", nameOf(target), "-o", output.path, input.path},
-                                std::nullopt, redirects) != 0)
+  if (llvm::sys::ExecuteAndWait(
+          *ptxas, {*ptxas, "-v", "-arch", nameOf(target), "-o", output.path, input.path},
+          std::nullopt, redirects) != 0)
     fail("{} failed:\n{}", *ptxas, readFile(log.path));
-  return readFile(output.path);
+  return {readFile(output.path), readFile(log.path)};
 }
 
 } // namespace kiln::driver

@@ -4,7 +4,15 @@
 
 namespace kiln::driver {
 
-/// Runs the toolkit's `ptxas`, which nothing else in Kiln needs.
-std::string assembleCubin(std::string_view ptx, Target target);
+struct Assembly {
+  std::string cubin;
+  /// What `ptxas -v` printed.
+  std::string log;
+};
+
+bool hasPtxas();
+
+/// Runs the toolkit's `ptxas`, which compiling and running do not need.
+Assembly assemble(std::string_view ptx, Target target);
 
 } // namespace kiln::driver

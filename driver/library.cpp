@@ -2,6 +2,7 @@
 
 #include "dialect/interpreter/interpreter.h"
 #include "driver/compilation.h"
+#include "driver/explain/explain.h"
 #include "driver/record.h"
 #include "runtime/error.h"
 #include "runtime/executor.h"
@@ -126,6 +127,18 @@ std::string Library::emit(std::string_view kernel, const Guard &guard, Target ta
                           Stage stage) const {
   state->requireKernel(kernel);
   return Compilation(*state->source, kernel, guard).emit(target, stage);
+}
+
+explain::Explanation Library::explain(std::string_view kernel, const Guard &guard, Target target,
+                                      const explain::Values &values) const {
+  state->requireKernel(kernel);
+  return explain::explain(*state->source, kernel, guard, target, values);
+}
+
+std::string Library::drawLayout(std::string_view kernel, const Guard &guard, Target target,
+                                unsigned line, unsigned column) const {
+  state->requireKernel(kernel);
+  return explain::drawLayout(*state->source, kernel, guard, target, line, column);
 }
 
 } // namespace kiln::driver

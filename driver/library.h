@@ -2,6 +2,7 @@
 // as `Error`, whose text holds the rendered diagnostics.
 #pragma once
 
+#include "driver/explain/explanation.h"
 #include "runtime/module.h"
 
 #include <filesystem>
@@ -54,6 +55,12 @@ public:
 
   /// One variant of a kernel at one stage: text, or the bytes of a cubin.
   std::string emit(std::string_view kernel, const Guard &guard, Target target, Stage stage) const;
+
+  // What `kiln explain` shows; see driver/explain/explain.h.
+  explain::Explanation explain(std::string_view kernel, const Guard &guard, Target target,
+                               const explain::Values &values) const;
+  std::string drawLayout(std::string_view kernel, const Guard &guard, Target target, unsigned line,
+                         unsigned column) const;
 
 private:
   struct State;

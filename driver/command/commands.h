@@ -25,6 +25,13 @@ struct BuildOptions : KernelOptions {
   std::string output;
 };
 
+struct ExplainOptions : KernelOptions {
+  bool json = false;
+  /// A line, and perhaps a column, whose tile is to be drawn instead.
+  std::vector<unsigned> layout;
+  std::string output;
+};
+
 struct RunOptions : KernelOptions {
   std::optional<driver::DeviceKind> device;
   std::string input;
@@ -39,7 +46,11 @@ struct ReplayOptions {
   bool exact = false;
 };
 
+/// To standard output if the path is empty or `-`.
+void writeOutput(const std::string &path, std::string_view text);
+
 void build(const BuildOptions &options);
+void explainKernel(const ExplainOptions &options);
 void run(const RunOptions &options);
 void replay(const ReplayOptions &options);
 /// Takes no `output` and no `check`.

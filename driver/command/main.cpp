@@ -68,6 +68,21 @@ void addBuild(CLI::App &kiln, BuildOptions &options) {
   app.callback([&options] { build(options); });
 }
 
+void addExplain(CLI::App &kiln, ExplainOptions &options) {
+  CLI::App &app = *kiln.add_subcommand("explain", "Say what a kernel compiles to, and why");
+  addKernelOptions(app, options);
+  CLI::Option *json = app.add_flag("--json", options.json, "Write JSON instead of text");
+  app.add_option("--layout", options.layout, "Draw the layout of that line's tile as SVG instead")
+      ->type_name("LINE[:COLUMN]")
+      ->delimiter(':')
+      ->expected(1, 2)
+      ->allow_extra_args(false)
+      ->excludes(json);
+  app.add_option("-o", options.output, "Where to write it; the default is standard output")
+      ->type_name("OUT");
+  app.callback([&options] { explainKernel(options); });
+}
+
 void addCallOptions(CLI::App &app, RunOptions &options) {
   addKernelOptions(app, options);
   addDevice(app, options.device);
@@ -171,8 +186,10 @@ int execute(int argc, char **argv) {
   kiln.set_version_flag("--version", "kiln " KILN_VERSION);
   kiln.require_subcommand(0, 1);
   BuildOptions buildOptions;
+  ExplainOptions explainOptions;
   RunOptions runOptions;
   addBuild(kiln, buildOptions);
+  addExplain(kiln, explainOptions);
   addRun(kiln, runOptions);
   addReplay(kiln);
   addBench(kiln);

@@ -1,0 +1,189 @@
+// An explanation as text for people, and as JSON.
+#include "driver/explain/explanation.h"
+#include "driver/library.h"
+
+#include <fmt/ranges.h>
+#include <llvm/Support/FormatVariadic.h>
+#include <llvm/Support/JSON.h>
+
+namespace kiln::explain {
+namespace {
+
+/// To four digits, as in `137.4 GFLOP`.
+std::string withPrefix(double value, std::string_view unit) {
+  constexpr std::array prefixes = {"", "k", "M", "G", "T", "P", "E"};
+  size_t prefix = 0;
+  for (; value >= 999.95 && prefix + 1 < prefixes.size(); ++prefix)
+    value /= 1000;
+  return fmt::format("{:.4g} {}{}", value, prefixes[prefix], unit);
+}
+
+std::string duration(double seconds) {
+  if (seconds < 1e-3)
+    return fmt::format("{:.3g} us", 1e6 * seconds);
+  return seconds < 1 ? fmt::format("{:.3g} ms", 1e3 * seconds) : fmt::format("{:.3g} s", seconds);
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
+
+class Page {
+public:
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args &&...args) {
+    text += fmt::format(format, std::forward<Args>(args)...) + "\n";
+  }
+
+  void add(const Work &work) {
+    line("\nwork{}",
+         work.complete ? "" : ", without the loops and branches that could not be followed");
+    line("  arithmetic  {} in dots, {} elsewhere", withPrefix(work.dotFlops, "FLOP"),
+         withPrefix(work.otherFlops, "FLOP"));
+    for (const Work::Tensor &tensor : work.tensors)
+      line("  memory      {}: at least {} moved, {} asked for", tensor.name,
+           withPrefix(tensor.movedBytes, "B"), withPrefix(tensor.requestedBytes, "B"));
+    const bool computes = work.computeSeconds > work.memorySeconds;
+    line("  roofline    {} on an {}, bound by {} ({} would take {})",
+         duration(std::max(work.computeSeconds, work.memorySeconds)), work.card,
+         computes ? "arithmetic" : "memory", computes ? "memory" : "arithmetic",
+         duration(std::min(work.computeSeconds, work.memorySeconds)));
+  }
+
+  void add(const Launch &launch) {
+    line("\nlaunch at {}", nameOf(launch.place));
+    line("  block       {} threads{}{}", launch.threads, launch.persistent ? ", persistent" : "",
+         launch.cluster > 1 ? fmt::format(", in clusters of up to {}", launch.cluster) : "");
+    for (const Launch::Role &role : launch.roles)
+      line("  role        {} of {}{}", role.producer ? "producer" : "consumer",
+           counted(role.warps, "warp"),
+           role.registers ? fmt::format(", {} registers a thread", *role.registers) : "");
+    if (launch.assembled) {
+      line("  registers   {} a thread at launch, {} bytes spilled", launch.assembled->registers,
+           launch.assembled->spillBytes);
+      for (const std::string &warning : launch.assembled->warnings)
+        line("  warning     {}", warning);
+    } else {
+      line("  registers   unknown without ptxas on the PATH");
+    }
+    line("  occupancy   {} an SM, limited by {}", counted(launch.blocksPerSm, "block"),
+         launch.limitedBy);
+    line("  shared      {} bytes", launch.sharedBytes);
+    for (const Launch::Buffer &buffer : launch.buffers)
+      line("    {:>6} at {:<6}  {}{}, for {}", buffer.bytes, buffer.offset,
+           buffer.stages ? fmt::format("{}channel, {} of ", buffer.multicast ? "multicast " : "",
+                                       counted(buffer.stages, "stage"))
+                         : "",
+           fmt::join(buffer.tiles, " and "), nameOf(buffer.place));
+  }
+
+  void add(const Place &place, const Line &source) {
+    line("\n{}: {}", nameOf(place), source.text);
+    for (const auto &[opcode, count] : source.instructions)
+      line("  {:>5} x {}", count, opcode);
+    for (const std::string &remark : source.remarks)
+      line("  {}", remark);
+  }
+
+  std::string text;
+};
+
+using llvm::json::Array;
+using llvm::json::Object;
+using Json = llvm::json::Value;
+
+/// Names and lines of source files need not be UTF-8, but JSON must.
+Json textJson(llvm::StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+}
+
+Json workJson(const Work &work) {
+  Array tensors;
+  for (const Work::Tensor &tensor : work.tensors)
+    tensors.push_back(Object{{"name", tensor.name},
+                             {"moved_bytes", tensor.movedBytes},
+                             {"requested_bytes", tensor.requestedBytes}});
+  return Object{{"dot_flops", work.dotFlops},
+                {"other_flops", work.otherFlops},
+                {"tensors", std::move(tensors)},
+                {"complete", work.complete},
+                {"card", work.card},
+                {"compute_seconds", work.computeSeconds},
+                {"memory_seconds", work.memorySeconds},
+                {"roofline_seconds", std::max(work.computeSeconds, work.memorySeconds)}};
+}
+
+Json launchJson(const Launch &launch) {
+  Array roles, buffers;
+  for (const Launch::Role &role : launch.roles)
+    roles.push_back(
+        Object{{"warps", role.warps}, {"producer", role.producer}, {"registers", role.registers}});
+  for (const Launch::Buffer &buffer : launch.buffers)
+    buffers.push_back(Object{{"file", textJson(buffer.place.file)},
+                             {"line", buffer.place.line},
+                             {"offset", buffer.offset},
+                             {"bytes", buffer.bytes},
+                             {"tiles", buffer.tiles},
+                             {"stages", buffer.stages},
+                             {"multicast", buffer.multicast}});
+  const std::optional<Assembled> &assembled = launch.assembled;
+  return Object{{"file", textJson(launch.place.file)},
+                {"line", launch.place.line},
+                {"threads", launch.threads},
+                {"persistent", launch.persistent},
+                {"cluster", launch.cluster},
+                {"roles", std::move(roles)},
+                {"registers", assembled ? Json(assembled->registers) : nullptr},
+                {"spill_bytes", assembled ? Json(assembled->spillBytes) : nullptr},
+                {"warnings", assembled ? Json(assembled->warnings) : nullptr},
+                {"blocks_per_sm", launch.blocksPerSm},
+                {"limited_by", launch.limitedBy},
+                {"shared_bytes", launch.sharedBytes},
+                {"buffers", std::move(buffers)}};
+}
+
+Json lineJson(const Place &place, const Line &line) {
+  Object instructions;
+  for (const auto &[opcode, count] : line.instructions)
+    instructions[opcode] = count;
+  return Object{{"file", textJson(place.file)},
+                {"line", place.line},
+                {"text", textJson(line.text)},
+                {"instructions", std::move(instructions)},
+                {"remarks", line.remarks}};
+}
+
+} // namespace
+
+std::string toText(const Explanation &explanation) {
+  Page page;
+  page.line("{} for {}", explanation.kernel, driver::nameOf(explanation.target));
+  if (explanation.work)
+    page.add(*explanation.work);
+  if (!explanation.missing.empty())
+    page.line("\nfor its work and roofline, add -D {}=...",
+              fmt::join(explanation.missing, "=... -D "));
+  for (const Launch &launch : explanation.launches)
+    page.add(launch);
+  for (const auto &[place, line] : explanation.lines)
+    page.add(place, line);
+  return page.text;
+}
+
+std::string toJson(const Explanation &explanation) {
+  Array launches, lines;
+  for (const Launch &launch : explanation.launches)
+    launches.push_back(launchJson(launch));
+  for (const auto &[place, line] : explanation.lines)
+    lines.push_back(lineJson(place, line));
+  const Json all = Object{{"kernel", explanation.kernel},
+                          {"target", std::string(driver::nameOf(explanation.target))},
+                          {"work", explanation.work ? workJson(*explanation.work) : nullptr},
+                          {"launches", std::move(launches)},
+                          {"lines", std::move(lines)}};
+  return llvm::formatv("{0:2}\n", all);
+}
+
+} // namespace kiln::explain
