@@ -24,6 +24,7 @@ function(kiln_unit_test name)
 endfunction()
 
 add_subdirectory(runtime/simulator)
+kiln_unit_test(layout-test dialect/layout/layout_test.cpp LINK kiln-layout)
 kiln_unit_test(numbers-test runtime/numbers_test.cpp LINK kiln-numbers)
 kiln_unit_test(bench-test driver/bench_test.cpp LINK kiln-bench)
 target_compile_definitions(bench-test PRIVATE KILN_PTXAS="${KILN_PTXAS}")

@@ -1,0 +1,426 @@
+// Each diagnostic of the sched dialect's verifiers.
+// RUN: kiln-opt %s --split-input-file --verify-diagnostics -o /dev/null
+
+// expected-error @+1 {{has no axis 1 to keep contiguous}}
+%b = sched.alloc : !sched.buffer<tensor<8xf32>, <inner = 1, swizzle = 0>>
+
+// -----
+
+// expected-error @+1 {{does not divide into panels of 8 rows by 64 bytes}}
+%b = sched.alloc : !sched.buffer<tensor<8x8xf32>, <inner = 1, swizzle = 64>>
+
+// -----
+
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  sched.role warps 1 {
+  }
+  // expected-error @+1 {{follows a role, but roles end a launch}}
+  sched.barrier
+}
+
+// -----
+
+%n = sched.undefined : i64
+// expected-error @+1 {{has 4 warps, but its roles take 1}}
+sched.launch %n cluster %n warps 4 {
+  sched.role warps 1 {
+  }
+}
+
+// -----
+
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 4 {
+  // expected-error @+1 {{but has 4 warps and 100}}
+  sched.role warps 4 registers 100 {
+  }
+}
+
+// -----
+
+%n = sched.undefined : i64
+// expected-error @+1 {{has results or attributes that do not suit 1 axes}}
+%i = sched.program %n in (%n) {band = 8} : i64
+
+// -----
+
+%n = sched.undefined : i64
+// expected-error @+1 {{needs a location, text and types, but got "text"}}
+%buffer, %first = sched.report[%n] ["text"] : <1, ui64>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+// expected-error @+1 {{cannot see}}
+%v = sched.view %b : !b to !sched.buffer<tensor<16xf32>, <inner = 0, swizzle = 0>>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%n = sched.undefined : i64
+%b = sched.alloc : !b
+// expected-error @+1 {{cannot pair 'i64' with 'tensor<8xf32>' through 1 offsets}}
+sched.write %n, %b at [0] : i64, !b
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+// expected-error @+1 {{needs a step other than zero for each offset, but got [0]}}
+%t = sched.read %b at [0] step [0] : !b to tensor<8xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+%o = sched.undefined : tensor<4xf32>
+// expected-error @+1 {{completes 'tensor<8xf32>' from 'tensor<4xf32>'}}
+%t = sched.read %b at [0] step [1] other(%o : tensor<4xf32>) : !b to tensor<8xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+%i = sched.undefined : tensor<4xi64>
+// expected-error @+1 {{gives 'tensor<8xf32>' for 'tensor<4xi64>'}}
+%t = sched.gather %b[%i] axis 0 : !b, tensor<4xi64> to tensor<8xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+%i = sched.undefined : tensor<4xi64>
+// expected-error @+1 {{cannot index 'tensor<8xf32>' along axis 1}}
+%t = sched.gather %b[%i] axis 1 : !b, tensor<4xi64> to tensor<4xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<8xf32>, <inner = 0, swizzle = 0>>
+%b = sched.alloc : !b
+%i = sched.undefined : tensor<4xi64>
+// expected-error @+1 {{counts in i32, but got 'tensor<8xf32>'}}
+sched.count %b[%i] axis 0 : !b, tensor<4xi64>
+
+// -----
+
+%t = sched.undefined : tensor<32xf32>
+// expected-error @+1 {{needs a tile with a layout and an axis 0}}
+%p = sched.fold add %t axis 0 : tensor<32xf32> to tensor<1xf32>
+
+// -----
+
+!t = tensor<32xf32, #layout.registers<register = [], lane = [32 on 0 by 1], warp = []>>
+%t = sched.undefined : !t
+// expected-error @+1 {{needs a result of shape [1], but got}}
+%p = sched.fold add %t axis 0 : !t to !t
+
+// -----
+
+!t = tensor<64xf32, #layout.registers<register = [], lane = [32 on 0 by 2], warp = [2 on 0 by 1]>>
+%t = sched.undefined : !t
+// expected-error @+1 {{needs each warp to hold one range of axis 0}}
+%s = sched.scan %t, %t axis 0 : !t, !t
+
+// -----
+
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] : <2, f16>
+  // expected-error @+1 {{needs an aligned, small tensor of at most 5 axes}}
+  %map = sched.tensor_map %x rows 8 on 0 swizzle 32 : <2, f16>
+}
+
+// -----
+
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  // expected-error @+1 {{cannot move boxes of 8 rows on axis 1 by 32 bytes}}
+  %map = sched.tensor_map %x rows 8 on 1 swizzle 32 : <2, f16>
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  // expected-error @+1 {{joins one role to one other, but 0 fill it and 0 drain it}}
+  %c = sched.channel stages 2 : !sched.channel<!b>
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 2 {
+  %c = sched.channel stages 2 : !sched.channel<!b>
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+  sched.role single warps 1 {
+    // expected-error @+1 {{must give the buffers of its channel}}
+    "sched.acquire"(%c) : (!sched.channel<!b>) -> ()
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 2 {
+  %c = sched.channel stages 2 : !sched.channel<!b>
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+  sched.role warps 1 {
+    // expected-error @+1 {{belongs in a role that is single}}
+    %s = sched.acquire %c : !b
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 2 {
+  %c = sched.channel stages 2 : !sched.channel<!b>
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+  sched.role single warps 1 {
+    // expected-error @+1 {{cannot send 'i64' through}}
+    sched.send %n, %c : i64, !sched.channel<!b>
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+%b = sched.alloc : !b
+// expected-error @+1 {{needs a buffer with panels, straight from a sched.receive}}
+sched.clear %b from %n : !b
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+%map = sched.undefined : !sched.map
+// expected-error @+1 {{needs its buffer straight from a sched.acquire}}
+sched.copy %map[] to %b : !b
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %map = sched.tensor_map %x rows 16 on 0 swizzle 32 : <2, f16>
+  sched.launch %n cluster %n warps 2 {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    sched.role warps 1 {
+      %s = sched.receive %c : !b
+    }
+    sched.role single warps 1 {
+      %s = sched.acquire %c : !b
+      // expected-error @+1 {{can multicast only into a multicast channel}}
+      sched.copy multicast %map[%n, %n] to %s : !b
+    }
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+%map = sched.undefined : !sched.map
+sched.launch %n cluster %n warps 2 {
+  %c = sched.channel stages 2 : !sched.channel<!b>
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+  sched.role single warps 1 {
+    %s = sched.acquire %c : !b
+    // expected-error @+1 {{needs its map straight from a sched.tensor_map}}
+    sched.copy %map[%n, %n] to %s : !b
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %map = sched.tensor_map %x rows 16 on 0 swizzle 32 : <2, f16>
+  sched.launch %n cluster %n warps 2 {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    sched.role warps 1 {
+      %s = sched.receive %c : !b
+    }
+    sched.role single warps 1 {
+      %s = sched.acquire %c : !b
+      // expected-error @+1 {{has 1 coordinates for rank 2}}
+      sched.copy %map[%n] to %s : !b
+    }
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %map = sched.tensor_map %x rows 16 on 0 swizzle 64 : <2, f16>
+  sched.launch %n cluster %n warps 2 {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    sched.role warps 1 {
+      %s = sched.receive %c : !b
+    }
+    sched.role single warps 1 {
+      %s = sched.acquire %c : !b
+      // expected-error @+1 {{with boxes of 16 rows by 64 bytes}}
+      sched.copy %map[%n, %n] to %s : !b
+    }
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+!t = tensor<16x16xf16, #layout.registers<register = [8 on 1 by 1], lane = [2 on 1 by 8, 16 on 0 by 1], warp = []>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %map = sched.tensor_map %x rows 16 on 0 swizzle 32 : <2, f16>
+  %b = sched.alloc : !b
+  %t = sched.undefined : !t
+  // expected-error @+1 {{needs the accumulator layout}}
+  sched.store_block %t, %map[%n, %n] through %b : !t, !b
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+!t = tensor<16x16xf16, #layout.registers<register = [2 on 1 by 1, 2 on 1 by 8, 2 on 0 by 8], lane = [4 on 1 by 2, 8 on 0 by 1], warp = []>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %map = sched.tensor_map %x rows 16 on 0 swizzle 32 : <2, f16>
+  %b = sched.alloc : !b
+  %t = sched.undefined : !t
+  // expected-error @+1 {{needs two boxes of 16 rows for each warp}}
+  sched.store_block %t, %map[%n, %n] through %b : !t, !b
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+// expected-error @+1 {{cannot multiply [16, 16] by [16, 16] into [16, 8]}}
+%d = sched.dot mma %b, %b : !b, !b to tensor<16x8xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+%c = sched.undefined : i1
+// expected-error @+1 {{needs an accumulator of type}}
+%d = sched.dot mma %b, %b if %c : !b, !b to tensor<16x16xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+%a = sched.undefined : tensor<16x16xf16>
+// expected-error @+1 {{cannot take 'tensor<16x16xf16>' from registers}}
+%d = sched.dot fma %a, %b : tensor<16x16xf16>, !b to tensor<16x16xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf64>, <inner = 1, swizzle = 0>>
+%b = sched.alloc : !b
+// expected-error @+1 {{has no tensor-core form for f64}}
+%d = sched.dot mma %b, %b : !b, !b to tensor<16x16xf64>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+!t = tensor<16x16xf32, #layout.registers<register = [8 on 1 by 1], lane = [2 on 1 by 8, 16 on 0 by 1], warp = []>>
+%b = sched.alloc : !b
+// expected-error @+1 {{needs the accumulator layout}}
+%d = sched.dot mma %b, %b : !b, !b to !t
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 0>>
+%b = sched.alloc : !b
+// expected-error @+1 {{needs swizzled 16-bit operands and an inner size that 16 divides}}
+%d = sched.dot wgmma %b, %b : !b, !b to tensor<16x16xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+!t = tensor<16x16xf32, #layout.registers<register = [2 on 1 by 1, 2 on 1 by 8, 2 on 0 by 8], lane = [4 on 1 by 2, 8 on 0 by 1], warp = []>>
+%b = sched.alloc : !b
+// expected-error @+1 {{needs whole warpgroups along the rows and no padding}}
+%d = sched.dot wgmma %b, %b : !b, !b to !t
+
+// -----
+
+%t = sched.undefined : tensor<8xf32>
+// expected-error @+1 {{must give what it takes}}
+"sched.wait"(%t) <{pending = 0 : i64}> : (tensor<8xf32>) -> ()
+
+// -----
+
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  sched.role single warps 1 {
+    // expected-error @+1 {{has a tile in a role of a single thread}}
+    %t = tile.iota : tensor<32xi64>
+  }
+}
+
+// -----
+
+!t = tensor<32xi64, #layout.registers<register = [], lane = [32 on 0 by 1], warp = []>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 4 {
+  // expected-error @+1 {{needs a layout over 4 warps}}
+  %t = tile.iota : !t
+}
+
+// -----
+
+!t = tensor<64xf32, #layout.registers<register = [], lane = [32 on 0 by 1], warp = [2 on 0 by 32]>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 2 {
+  %t = sched.undefined : !t
+  // expected-error @+1 {{runs along an axis that is spread over warps; sched.fold it first}}
+  %s = tile.reduce add %t axis 0 : !t to f32
+}
+
+// -----
+
+!flat = tensor<30xf32, #layout.registers<register = [], lane = [32 on 0 by 1], warp = []>>
+!square = tensor<5x6xf32, #layout.registers<register = [2 on 0 by 4], lane = [8 on 1 by 1, 4 on 0 by 1], warp = []>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  %t = sched.undefined : !flat
+  // expected-error @+1 {{cannot stay in the registers of}}
+  %r = tile.reshape %t : !flat to !square
+}
+
+// -----
+
+!t = tensor<16x16xf32, #layout.registers<register = [8 on 1 by 1], lane = [2 on 1 by 8, 16 on 0 by 1], warp = []>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  %t = sched.undefined : !t
+  // expected-error @+1 {{needs 'tensor<16x16xf32}}
+  %r = tile.permute %t [1, 0] : !t to !t
+}

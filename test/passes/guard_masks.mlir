@@ -1,0 +1,35 @@
+// RUN: kiln-opt %s --guard-masks | FileCheck %s
+
+!b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
+!t = tensor<64x64xf32>
+!i = tensor<64x64xi64>
+
+tile.kernel @k {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %b = sched.alloc : !b
+    %other = sched.undefined : !t
+    %iota = tile.iota : tensor<64xi64>
+    %columns = tile.broadcast %iota [1] : tensor<64xi64> to !i
+    scf.for %j = %p to %n step %n : i64 {
+      %d = sched.dot mma %b, %b : !b, !b to !t
+      %limit = tile.broadcast %j [] : i64 to !i
+      // The mask holds everywhere if it holds for the last column.
+      // CHECK: %[[DOT:.*]] = sched.dot
+      // CHECK: %[[ALL:.*]] = arith.cmpi {{slt, %c63_i64, %arg1|sgt, %arg1, %c63_i64}} : i64
+      // CHECK: scf.if %[[ALL]]
+      // CHECK-NEXT: scf.yield %[[DOT]]
+      // CHECK: arith.cmpi slt, {{.*}} : tensor<64x64xi64>
+      // CHECK-NEXT: arith.select
+      %before = arith.cmpi slt, %columns, %limit : !i
+      %guarded = arith.select %before, %d, %other : tensor<64x64xi1>, !t
+      // No corner speaks for an inequality.
+      // CHECK-NOT: scf.if
+      // CHECK: arith.cmpi ne
+      // CHECK-NOT: scf.if
+      %differs = arith.cmpi ne, %columns, %limit : !i
+      %plain = arith.select %differs, %guarded, %other : tensor<64x64xi1>, !t
+      tile.print ["", ""] [false] %plain : !t
+    }
+  }
+}

@@ -1,0 +1,49 @@
+// RUN: kiln-opt %s --plan-memory --split-input-file | FileCheck %s
+
+!b = !sched.buffer<tensor<256xf32>, <inner = 0, swizzle = 0>>
+
+// CHECK-LABEL: @reuse
+// CHECK: shared_bytes = 2048
+tile.kernel @reuse {
+  %n = tile.size "N"
+  %x = arith.constant 0.0 : f32
+  sched.launch %n cluster %n warps 1 {
+    // CHECK: sched.alloc at 0
+    %outer = sched.alloc : !b
+    scf.for %i = %n to %n step %n : i64 {
+      sched.write %x, %outer at [0] : f32, !b
+      // The next iteration still uses the outer buffer.
+      // CHECK: sched.alloc at 1024
+      %inner = sched.alloc : !b
+      sched.write %x, %inner at [0] : f32, !b
+    }
+    // CHECK: sched.alloc at 0
+    %later = sched.alloc : !b
+    sched.write %x, %later at [0] : f32, !b
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<256x64xf16>, <inner = 1, swizzle = 128>>
+
+// Seven slots of 32 KiB fit, and only the flexible channel gives any up.
+// CHECK-LABEL: @stages
+// CHECK: shared_bytes = 229488
+// CHECK: sched.channel stages 2 attributes {barriers = 229376 : i64, flexible, offset = 0 : i64}
+// CHECK: sched.channel stages 5 attributes {barriers = 229408 : i64, offset = 65536 : i64}
+tile.kernel @stages {
+  %n = tile.size "N"
+  sched.launch %n cluster %n warps 2 {
+    %flexible = sched.channel stages 8 attributes {flexible} : !sched.channel<!b>
+    %fixed = sched.channel stages 5 : !sched.channel<!b>
+    sched.role warps 1 {
+      %a = sched.receive %flexible : !b
+      %b = sched.receive %fixed : !b
+    }
+    sched.role single warps 1 {
+      %a = sched.acquire %flexible : !b
+      %b = sched.acquire %fixed : !b
+    }
+  }
+}
