@@ -1,9 +1,9 @@
 // RUN: kiln-opt %s --plan-memory --split-input-file | FileCheck %s
 
-!b = !sched.buffer<tensor<256xf32>, <inner = 0, swizzle = 0>>
+!b = !sched.buffer<tensor<4096xf32>, <inner = 0, swizzle = 0>>
 
 // CHECK-LABEL: @reuse
-// CHECK: shared_bytes = 2048
+// CHECK: shared_bytes = 32768
 tile.kernel @reuse {
   %n = tile.size "N"
   %x = arith.constant 0.0 : f32
@@ -13,13 +13,29 @@ tile.kernel @reuse {
     scf.for %i = %n to %n step %n : i64 {
       sched.write %x, %outer at [0] : f32, !b
       // The next iteration still uses the outer buffer.
-      // CHECK: sched.alloc at 1024
+      // CHECK: sched.alloc at 16384
       %inner = sched.alloc : !b
       sched.write %x, %inner at [0] : f32, !b
     }
     // CHECK: sched.alloc at 0
     %later = sched.alloc : !b
     sched.write %x, %later at [0] : f32, !b
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<64xf32>, <inner = 0, swizzle = 0>>
+
+// Sharing bytes would cost a barrier, which buffers this small do not repay.
+// CHECK-LABEL: @apart
+// CHECK: sched.alloc at 0
+// CHECK: sched.alloc at 256
+tile.kernel @apart {
+  %n = tile.size "N"
+  sched.launch %n cluster %n warps 1 {
+    %first = sched.alloc : !b
+    %second = sched.alloc : !b
   }
 }
 

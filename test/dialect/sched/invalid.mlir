@@ -128,7 +128,7 @@ sched.count %b[%i] axis 0 : !b, tensor<4xi64>
 tile.kernel @k {
   %n = tile.size "N"
   %x = tile.tensor in "x"[%n, %n] : <2, f16>
-  // expected-error @+1 {{needs an aligned, small tensor of at most 5 axes}}
+  // expected-error @+1 {{needs an aligned tensor of at most 5 axes}}
   %map = sched.tensor_map %x rows 8 on 0 swizzle 32 : <2, f16>
 }
 
@@ -145,9 +145,43 @@ tile.kernel @k {
 
 !b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
 %n = sched.undefined : i64
-sched.launch %n cluster %n warps 1 {
-  // expected-error @+1 {{joins one role to one other, but 0 fill it and 0 drain it}}
+sched.launch %n cluster %n warps 2 {
+  // expected-error @+1 {{joins one role to one other, but 0 fill it and 2 drain it}}
   %c = sched.channel stages 2 : !sched.channel<!b>
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+  sched.role warps 1 {
+    %s = sched.receive %c : !b
+  }
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+%t = sched.undefined : tensor<16x16xf16>
+// expected-error @+1 {{needs a load that has no other user, and the one buffer of a sched.acquire}}
+sched.copy_tile %t to %b : tensor<16x16xf16>, !b
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor inout "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  sched.launch %n cluster %n warps 2 {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    sched.role warps 1 {
+      %s = sched.receive %c : !b
+    }
+    sched.role warps 1 {
+      %s = sched.acquire %c : !b
+      %t = tile.load %x[span 0 from %n to %n, span 1 from %n to %n] : <2, f16> -> tensor<8x16xf16>
+      // expected-error @+1 {{cannot fill 'tensor<16x16xf16>' with 'tensor<8x16xf16>'}}
+      sched.copy_tile %t to %s : tensor<8x16xf16>, !b
+    }
+  }
 }
 
 // -----
@@ -169,14 +203,11 @@ sched.launch %n cluster %n warps 2 {
 
 !b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
 %n = sched.undefined : i64
-sched.launch %n cluster %n warps 2 {
+sched.launch %n cluster %n warps 1 {
   %c = sched.channel stages 2 : !sched.channel<!b>
-  sched.role warps 1 {
+  sched.role single warps 1 {
+    // expected-error @+1 {{belongs in a role that is not single}}
     %s = sched.receive %c : !b
-  }
-  sched.role warps 1 {
-    // expected-error @+1 {{belongs in a role that is single}}
-    %s = sched.acquire %c : !b
   }
 }
 
