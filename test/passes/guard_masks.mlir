@@ -14,10 +14,11 @@ tile.kernel @k {
     scf.for %j = %p to %n step %n : i64 {
       %d = sched.dot mma %b, %b : !b, !b to !t
       %limit = tile.broadcast %j [] : i64 to !i
-      // The mask holds everywhere if it holds for the last column.
+      // The mask holds everywhere if it holds for the last column, and no sum can wrap.
       // CHECK: %[[DOT:.*]] = sched.dot
       // CHECK: %[[ALL:.*]] = arith.cmpi {{slt, %c63_i64, %arg1|sgt, %arg1, %c63_i64}} : i64
-      // CHECK: scf.if %[[ALL]]
+      // CHECK: %[[SAFELY:.*]] = arith.andi %[[ALL]]
+      // CHECK: scf.if %[[SAFELY]]
       // CHECK-NEXT: scf.yield %[[DOT]]
       // CHECK: arith.cmpi slt, {{.*}} : tensor<64x64xi64>
       // CHECK-NEXT: arith.select
