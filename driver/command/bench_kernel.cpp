@@ -1,6 +1,7 @@
 // `kiln bench` on a kernel file: checks and times one kernel on random tensors, with no Python.
 #include "driver/command/bench.h"
 #include "driver/command/workload.h"
+#include "runtime/binder.h"
 #include "runtime/error.h"
 
 #include <fnmatch.h>
@@ -67,7 +68,7 @@ public:
   }
 
 private:
-  void checkAndTime(Device &device, const std::optional<bench::Card> &card) {
+  void checkAndTime(PtxDevice &device, const std::optional<bench::Card> &card) {
     if (!card && result.bytes > mostForCpu)
       fail("there is no GPU, and the simulator checks at most {} MiB of tensors; "
            "give smaller sizes with -D",
@@ -76,11 +77,20 @@ private:
       result.sets = setsFor(options.method, result.bytes, card->l2Bytes);
       requireRoom(result.sets * result.bytes, bench::freeMemory(), "on the GPU");
     }
+    countFlops(device.target());
     completeTensors(selection, tensors, options.seed);
     poisonOutputs();
     check(device);
     if (card)
       time(device);
+  }
+
+  /// Those of the dots, unless their number depends on the data.
+  void countFlops(Target target) {
+    Guard guard = Binder(selection.signature).assume(selection.arguments);
+    auto work = selection.library.explain(result.name, guard, target, selection.integers()).work;
+    if (work && work->complete)
+      result.flops = work->dotFlops;
   }
 
   /// All ones is NaN in every float type.

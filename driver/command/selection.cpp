@@ -1,5 +1,6 @@
 #include "driver/command/selection.h"
 
+#include "runtime/binder.h"
 #include "runtime/error.h"
 
 #include <charconv>
@@ -101,6 +102,24 @@ void Selection::reopenTunedConstants() {
         !parameter.candidates.empty() ||
         (parameter.kind == Parameter::Kind::Constant && parameter.computedDefault))
       arguments[i] = {};
+}
+
+explain::Values Selection::integers() const {
+  explain::Values values;
+  const auto &parameters = signature.parameters;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Argument argument = arguments[i];
+    if (std::holds_alternative<std::monostate>(argument) && i < parameters.size() &&
+        parameters[i].defaultValue)
+      argument = argumentOf(*parameters[i].defaultValue);
+    std::visit(
+        [&]<class T>(const T &value) {
+          if constexpr (std::is_integral_v<T>)
+            values[nameAt(signature, i)] = value;
+        },
+        argument);
+  }
+  return values;
 }
 
 void Selection::define(std::string_view name, std::string_view text) {

@@ -14,6 +14,9 @@ struct Selection {
   /// The options must outlive it, and their `capture`, if any, is that of one call.
   explicit Selection(const KernelOptions &options);
 
+  /// The integers that were defined, or else have a default.
+  explain::Values integers() const;
+
   std::optional<observation::CapturedCall> captured;
   driver::Library library;
   Module &kernel;

@@ -115,10 +115,11 @@ def chart_texts(path):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_kernel_is_checked_on_sim_and_not_timed():
-    done = kiln("bench", MATMUL, *sizes(40, 72, 24), "--out", "out")
+    done = kiln("bench", MATMUL, *sizes(128, 256, 64), "--out", "out")
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[-1].split() == ["matmul", "kiln", "ok"]
     assert results()["cases"][0]["candidates"] == [{"name": "kiln", "passed": True}]
+    assert results()["cases"][0]["flops"] == 2 * 128 * 256 * 64
 
 
 @pytest.mark.gpu
