@@ -7,7 +7,7 @@
 
 namespace kiln::explain {
 
-Explanation explain(const driver::Source &source, std::string_view kernel, const Guard &guard,
+Explanation explain(const driver::Source &source, std::string_view name, const Guard &guard,
                     Target target, const Values &values);
 
 /// Counts the work of a kernel in the `tile` dialect, all of whose sizes are among the values.
