@@ -125,10 +125,12 @@ private:
   /// The narrowest type in which a subscript's indices can be checked.
   Type checkedAs(size_t axis) {
     const passes::Bounds index = e.integers[subscripts[axis].index];
-    return e.integers[extentOf(axis)].high <= smallExtent && index.low >= INT32_MIN &&
-                   index.high <= INT32_MAX - (1 << 24)
-               ? b.i32
-               : b.i64;
+    const int64_t extent = e.integers[extentOf(axis)].high;
+    // A span's positions are yet to be added to its index.
+    const bool fits = subscripts[axis].isSpan()
+                          ? extent <= smallExtent && index.high <= INT32_MAX - (1 << 24)
+                          : extent <= INT32_MAX;
+    return fits && index.fitsInt32() ? b.i32 : b.i64;
   }
 
   Part indexed(size_t axis, Val index) {
