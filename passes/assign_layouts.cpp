@@ -66,7 +66,7 @@ private:
   Layout workingLayout(Operation *op, Value subject) {
     auto access = dyn_cast<tile::Access>(op);
     if (classes.isFree(subject))
-      return classes.ofAccess(access);
+      return layoutToStoreFree(access);
     const Layout &layout = classes[subject];
     if (auto dot = dyn_cast<sched::DotOp>(op); dot && dot.getUnit() != sched::Unit::Fma)
       return classes.ofDot(dot);
@@ -76,6 +76,15 @@ private:
         scan && !sched::warpsHoldRanges(layout, scan.getAxisAttr().getInt()))
       return layout.sortedAlong(scan.getAxisAttr().getInt());
     return layout;
+  }
+
+  /// A free tile is made where the indices that scatter it already are.
+  Layout layoutToStoreFree(tile::Access store) {
+    for (const Value index : store.getIndices())
+      if (isTile(index) && !classes.isFree(index) &&
+          tile::shapeOf(index) == tile::shapeOf(store.getTile()))
+        return classes[index];
+    return classes.ofAccess(store);
   }
 
   Layout ownLayout(Value value) {
