@@ -103,18 +103,23 @@ private:
     // The padding has the least key and the last positions, so it ends up behind everything.
     SmallVector<int64_t> padded(shape);
     padded[axis] = static_cast<int64_t>(llvm::PowerOf2Ceil(shape[axis]));
-    const Value place = indices(padded, axis);
+    const Value place = positions(padded);
     if (padded[axis] != shape[axis])
-      key = take(key, place);
-    auto bit = [&](Value number) { return broadcast(make<tile::ShlOp>(index(1), number), padded); };
+      key = take(key, widen(place));
+    auto bit = [&](Value number) {
+      return broadcast(make<arith::TruncIOp>(getI32Type(), make<tile::ShlOp>(index(1), number)),
+                       padded);
+    };
     auto isClear = [&](Value mask) {
       return compare(eq, make<arith::AndIOp>(place, mask), like(place, 0));
     };
     auto merge = [&](Value level, ValueRange runs) -> SmallVector<Value> {
       const Value steps = make<arith::AddIOp>(level, index(1));
       return repeat(steps, runs, [&](Value step, ValueRange state) {
-        const Value distance = bit(make<arith::SubIOp>(level, step)),
-                    partner = flip(place, distance);
+        const Value distance = bit(make<arith::SubIOp>(level, step));
+        // The mask changes nothing, but shows that no partner is out of range.
+        const Value partner =
+            widen(make<arith::AndIOp>(flip(place, distance), like(place, padded[axis] - 1)));
         const Value otherKey = take(state[0], partner), otherAt = take(state[1], partner);
         const Value ahead = select(compare(eq, state[0], otherKey), compare(ult, state[1], otherAt),
                                    compare(ugt, state[0], otherKey));
@@ -124,7 +129,7 @@ private:
                                   select(stays, state[1], otherAt)};
       });
     };
-    Value order = repeat(index(llvm::Log2_64(padded[axis])), {key, positions(padded)}, merge)[1];
+    Value order = repeat(index(llvm::Log2_64(padded[axis])), {key, place}, merge)[1];
     if (padded[axis] != kept[axis])
       order = take(order, indices(kept, axis));
     return widen(order);

@@ -2,6 +2,7 @@
 
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/rewriting.h"
 #include "passes/tensor_cores.h"
@@ -60,6 +61,9 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
   }
   for (Operation *op : ops)
     group(op);
+  for (tile::TakeOp take : collect<tile::TakeOp>(grid))
+    if (loopDepth(take) > 0 && take.getType() == take.getSource().getType())
+      shuffled.push_back(tile::shapeOf(take));
 
   SmallVector<sched::DotOp> dots = collect<sched::DotOp>(grid);
   llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() == sched::Unit::Fma; });
@@ -93,6 +97,9 @@ Layout LayoutClasses::coalesced(Shape shape, Run run) const {
   // Shorter vectors are better than idle threads.
   while (run.vector > 1 && run.vector * warps * warpSize > ShapedType::getNumElements(shape))
     run.vector /= 2;
+  // Lanes that gather from shared memory at the stride of a vector would share its banks.
+  if (llvm::is_contained(shuffled, shape))
+    run.vector = 1;
   Layout layout =
       Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector, warps);
   // Otherwise a scan would need its tile converted, there and back.

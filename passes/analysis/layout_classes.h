@@ -39,6 +39,8 @@ private:
   const Integers &integers;
   int64_t warps;
   llvm::SmallVector<tile::ScanOp> scans;
+  /// The shapes of the tiles that a loop rearranges again and again, as in a sort.
+  llvm::SmallVector<layout::Shape> shuffled;
   bool chainsDots = false;
   llvm::DenseSet<mlir::Value> free;
   llvm::EquivalenceClasses<mlir::Value> classes;
