@@ -11,6 +11,9 @@ Val emitArithmetic(Arithmetic op, llvm::ArrayRef<Val> operands, Target target);
 /// Casts many values at once, since the hardware converts two at a time.
 Vals emitCasts(llvm::ArrayRef<Val> values, DType from, DType to, Target target);
 
+/// Many `f32` quotients at once. If they are many, the whole warp must be here.
+Vals emitDivisions(llvm::ArrayRef<Val> dividends, llvm::ArrayRef<Val> divisors);
+
 /// `tanh` of many `f32` values at once. If they are many, the whole warp must be here.
 Vals emitTanh(llvm::ArrayRef<Val> values);
 

@@ -3,6 +3,7 @@
 #include "codegen/arithmetic.h"
 #include "codegen/emitter.h"
 #include "dialect/tile/scalar.h"
+#include "passes/hardware.h"
 
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
@@ -26,6 +27,59 @@ void rename(Emitter &e, Operation *op, function_ref<Point(const Point &)> source
                [&](const Point &offset) { return source[from.registerAt(sourceOf(offset))]; }));
 }
 
+/// Whether a tile only repeats a scalar.
+bool isUniform(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_present<arith::TruncIOp, arith::ExtSIOp>(op))
+    return isUniform(op->getOperand(0));
+  auto broadcast = dyn_cast_or_null<tile::BroadcastOp>(op);
+  return broadcast && broadcast.getAxes().empty();
+}
+
+/// A power of two, such that each aligned run that long of a row of indices has one quotient by it.
+int64_t steadyRun(Value row, const passes::Integers &integers) {
+  Operation *op = row.getDefiningOp();
+  if (!op || bytesOf(tile::dtypeOf(row.getType())) < 4)
+    return 1;
+  if (isa<arith::TruncIOp, arith::ExtSIOp>(op))
+    return steadyRun(op->getOperand(0), integers);
+  if (isa<tile::IotaOp>(op))
+    return passes::vectorBytes;
+  if (auto add = dyn_cast<arith::AddIOp>(op); add && isUniform(add.getLhs()))
+    return std::min(integers[add.getLhs()].alignment, steadyRun(add.getRhs(), integers));
+  return 1;
+}
+
+/// For `indices < stop`, which has one answer for a whole run if the stop cannot fall inside it.
+Vals firstsOfRuns(Emitter &e, Value indices, Value stop) {
+  const Layout layout = e.layoutOf(indices);
+  const int64_t run =
+      std::min({layout.vector(0), steadyRun(indices, e.integers), e.integers[stop].alignment});
+  const Vals values = e[indices];
+  return llvm::map_to_vector(layout.offsets(Owner::Register, 1), [&](const Point &offset) {
+    return values[layout.registerAt({offset[0] / run * run})];
+  });
+}
+
+/// For an op whose warp chooses a path by all its values, among which padding must not count.
+Vals withMildPadding(Emitter &e, Value tile) {
+  Vals values = e[tile];
+  for (auto [value, real] : llvm::zip(values, e.areElements(e.layoutOf(tile), tile::shapeOf(tile))))
+    value = e.b.select(real, value, e.b.real(e.b.f32, 0.5));
+  return values;
+}
+
+SmallVector<Vals> operandsOf(Emitter &e, Operation *op, Arithmetic arithmetic) {
+  const Value first = op->getOperand(0), last = op->getOperands().back();
+  if (arithmetic.op == Opcode::Lt && isInteger(arithmetic.type) &&
+      tile::shapeOf(first).size() == 1 && isUniform(last))
+    return {firstsOfRuns(e, first, last), e[last]};
+  const bool votes = arithmetic.type == DType::F32 &&
+                     (arithmetic.op == Opcode::Div || arithmetic.op == Opcode::Tanh);
+  return llvm::map_to_vector(op->getOperands(),
+                             [&](Value v) { return votes ? withMildPadding(e, v) : e[v]; });
+}
+
 /// An operation on each of many lists of operands. Some are quicker on all at once.
 Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
   const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
@@ -33,6 +87,9 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
     return emitCasts(firsts, op.type, op.result, target);
   if (op.op == Opcode::Tanh && op.type == DType::F32)
     return emitTanh(firsts);
+  if (op.op == Opcode::Div && op.type == DType::F32)
+    return emitDivisions(firsts,
+                         llvm::map_to_vector(operands, [](const Vals &at) { return at[1]; }));
   return llvm::map_to_vector(operands,
                              [&](const Vals &at) { return emitArithmetic(op, at, target); });
 }
@@ -41,8 +98,7 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
 
 void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
   // Broadcasting repeats registers, and each distinct combination of them is computed once.
-  const SmallVector<Vals> operands =
-      llvm::map_to_vector(op->getOperands(), [&](Value v) { return e[v]; });
+  const SmallVector<Vals> operands = operandsOf(e, op, arithmetic);
   DenseMap<std::tuple<Value, Value, Value>, size_t> numbers;
   SmallVector<Vals> distinct;
   SmallVector<size_t> numberOf;
