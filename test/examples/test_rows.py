@@ -6,8 +6,7 @@ from torch.nn.functional import layer_norm, pad, rms_norm, silu
 
 import kiln
 
-# The width of the rows, and that of the tiles that cover them.
-ROWS = pytest.mark.parametrize(("n", "block"), [(1, 1), (777, 1024), (1064, 256)])
+ROWS = pytest.mark.parametrize("n", [1, 777, 16392])
 
 
 @pytest.mark.parametrize("shape", [(3, 2501), (2, 2056), (0, 8)])
@@ -60,27 +59,27 @@ def test_grouped_cast_refuses_bad_sizes(example, normal, device, sizes):
 
 
 @ROWS
-def test_softmax(example, normal, assert_near, n, block):
+def test_softmax(example, normal, assert_near, n):
     x = normal(5, n, dtype=torch.float32)
     x[1], x[2, : n // 2], x[3], x[4] = x[1] * 100, -torch.inf, -torch.inf, x[4] - 1e4
-    assert_near(example("norm/norm").softmax(x, B=block), x.double().softmax(1), 1e-6)
+    assert_near(example("norm/norm").softmax(x), x.double().softmax(1), 1e-6)
 
 
 @ROWS
-def test_rms_norms(example, normal, assert_near, n, block):
+def test_rms_norms(example, normal, assert_near, n):
     ops, x, residual, weight = example("norm/norm"), normal(3, n), normal(3, n), normal(n)
-    y, h = ops.add_rms_norm(x, residual, weight, eps=0.5, B=block)
+    y, h = ops.add_rms_norm(x, residual, weight, eps=0.5)
     assert torch.equal(h, x + residual)
     exact = rms_norm(h.double(), [n], weight.double(), 0.5)
-    assert_near((y, ops.rms_norm(h, weight, eps=0.5, B=block)), (exact, exact), 4e-3)
+    assert_near((y, ops.rms_norm(h, weight, eps=0.5)), (exact, exact), 4e-3)
 
 
 @ROWS
-def test_layer_norm_with_a_large_mean(example, normal, assert_near, n, block):
+def test_layer_norm_with_a_large_mean(example, normal, assert_near, n):
     x, weight, bias = (normal(*shape, dtype=torch.float32) for shape in ([3, n], [n], [n]))
     x += 1000
     exact = layer_norm(x.double(), [n], weight.double(), bias.double())
-    assert_near(example("norm/norm").layer_norm(x, weight, bias, B=block), exact, 2e-4)
+    assert_near(example("norm/norm").layer_norm(x, weight, bias), exact, 2e-4)
 
 
 @pytest.mark.parametrize(("m", "k"), [(37, 2501), (6, 2056), (3, 0)])
