@@ -26,7 +26,9 @@ struct Stream {
   SmallVector<Operation *> sources;
   /// The first and last ops of the fetches' block that read the buffers.
   Operation *first = nullptr, *last = nullptr;
-  bool onlyWgmma = true;
+  /// One warp may release a slot for its warpgroup if only wgmma reads it, and one surely does,
+  /// which shows that the other warps have received it too.
+  bool onlyWgmma = true, surelyRead = false;
 
   IntegerAttr stages() const { return sources.front()->getAttrOfType<IntegerAttr>("stages"); }
   bool canJoin(const Stream &next) const {
@@ -42,6 +44,7 @@ struct Stream {
       }
       auto dot = dyn_cast<sched::DotOp>(user);
       onlyWgmma = onlyWgmma && dot && dot.getUnit() == sched::Unit::Wgmma;
+      surelyRead = surelyRead || user->getBlock() == block;
       user = block->findAncestorOpInBlock(*user);
       first = !first || user->isBeforeInBlock(first) ? user : first;
       last = !last || last->isBeforeInBlock(user) ? user : last;
@@ -78,8 +81,9 @@ Value makeChannel(Writer &writer, const Stream &stream) {
   writer.setLoc(stream.sources.front()->getLoc());
   return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
                                        stream.stages() ? stream.stages().getInt() : stages,
-                                       /*flexible=*/!stream.stages(), stream.onlyWgmma, multicast,
-                                       nullptr, nullptr);
+                                       /*flexible=*/!stream.stages(),
+                                       stream.onlyWgmma && stream.surelyRead, multicast, nullptr,
+                                       nullptr);
 }
 
 /// The largest boxes, of at most 256 rows, that divide each block's share of a fetch.
