@@ -93,6 +93,14 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
     warp = b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), warp})[0];
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
+  // A launch that overlaps may start once every block ahead of it has said so, or has ended.
+  if (llvm::any_of(passes::collect<sched::LaunchOp>(op->getParentOfType<tile::KernelOp>()),
+                   [](sched::LaunchOp l) { return l.getOverlap(); }))
+    b.ptx("griddepcontrol.launch_dependents;");
+  const bool setsUpFirst =
+      !roles.empty() && llvm::all_of(op.getOps(), llvm::IsaPred<sched::ChannelOp, sched::RoleOp>);
+  if (op.getOverlap() && !setsUpFirst)
+    b.ptx("griddepcontrol.wait;");
   e.emitBlock(*op.getBody());
   if (roles.empty())
     return finishCopies(e, op);
@@ -106,6 +114,8 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     syncCluster(b);
   else
     b.ptx("bar.sync 0;");
+  if (op.getOverlap() && setsUpFirst)
+    b.ptx("griddepcontrol.wait;");
   emitRoles(e, roles, 0, 1);
   b.at(op.getLoc());
   if (clustered)

@@ -16,6 +16,10 @@ DType operandType(sched::DotOp op, Value operand) {
   return tile::dtypeOf(buffer ? buffer.getTile() : operand.getType(), op.getIsUnsigned());
 }
 
+std::string ptxName(DType type) {
+  return isSigned(type) ? fmt::format("s{}", 8 * bytesOf(type)) : std::string(nameOf(type));
+}
+
 /// The accumulator that a synchronous unit starts from.
 Vals startOf(Emitter &e, sched::DotOp op) {
   const Val zero = e.b.constant(e.elementOf(op), 0);
@@ -135,11 +139,10 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
   const Layout layout = e.layoutOf(op);
   const DType type = operandType(op, op.getRhs());
   const int64_t terms = 32 / bytesOf(type);
-  std::string_view name = type == DType::F32 ? "tf32" : nameOf(type);
-  name = type == DType::I8 ? "s8" : name;
-  const std::string text =
-      fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
-                  isFloat(type) ? "f32" : "s32", name);
+
+  const std::string text = fmt::format(
+      "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
+      ptxName(tile::dtypeOf(op.getType())), type == DType::F32 ? "tf32" : ptxName(type));
   const bool inRegisters = isa<RankedTensorType>(op.getLhs().getType());
   Vals sums = startOf(e, op);
   for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += terms) {
@@ -216,17 +219,22 @@ Vals emitWgmma(Emitter &e, sched::DotOp op) {
   tied = tieTo(b, "wgmma.fence.sync.aligned;", tied);
   ArrayRef<Val> words = ArrayRef(tied).drop_front(sumCount);
   Vals sums = sumCount ? Vals(ArrayRef(tied).take_front(sumCount))
-                       : Vals(layout.count(Owner::Register), b.undefined(b.f32));
+                       : Vals(layout.count(Owner::Register), b.undefined(e.elementOf(op)));
 
-  const std::string text =
-      fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} $, $, $, $, 1, 1, {2}{3:d};",
-                  columns, nameOf(operandType(op, op.getRhs())),
-                  left ? fmt::format("{:d}, ", left->isTransposed()) : "", right.isTransposed());
+  const DType type = operandType(op, op.getRhs());
+  const int64_t step = 32 / bytesOf(type);
+  std::string text =
+      fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} $, $, $, ${}", columns, step,
+                  ptxName(tile::dtypeOf(op.getType())), ptxName(operandType(op, op.getLhs())),
+                  ptxName(type), isFloat(type) ? ", 1, 1" : "");
+  if (bytesOf(type) == 2)
+    text += fmt::format("{}, {:d}", left ? fmt::format(", {:d}", left->isTransposed()) : "",
+                        right.isTransposed());
   Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(sumCount > 0);
-  for (int64_t k = 0; k < terms; k += 16, adds = b.boolean(true)) {
+  for (int64_t k = 0; k < terms; k += step, adds = b.boolean(true)) {
     for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
       accumulate(
-          b, text, sums, blockAt(layout, row, 0, columns),
+          b, text + ";", sums, blockAt(layout, row, 0, columns),
           {left ? Operand(left->at(row, k)) : list(words.take_front(4)), right.at(0, k), adds});
       words = words.drop_front(left ? 0 : 4);
     }

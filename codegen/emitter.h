@@ -112,14 +112,16 @@ void emit(Emitter &e, sched::ReadOp op);
 void emit(Emitter &e, sched::GatherOp op);
 void emit(Emitter &e, sched::CountOp op);
 
-// tma.cpp
+// channels.cpp
 void emit(Emitter &e, sched::ChannelOp op);
 void emit(Emitter &e, sched::AcquireOp op);
-void emit(Emitter &e, sched::CopyOp op);
 void emit(Emitter &e, sched::SendOp op);
 void emit(Emitter &e, sched::ReceiveOp op);
-void emit(Emitter &e, sched::ClearOp op);
 void emit(Emitter &e, sched::ReleaseOp op);
+
+// tma.cpp
+void emit(Emitter &e, sched::CopyOp op);
+void emit(Emitter &e, sched::ClearOp op);
 void emit(Emitter &e, sched::StoreBlockOp op);
 
 // dots.cpp

@@ -166,6 +166,7 @@ private:
                       op.getPersistent(),
                       static_cast<uint32_t>(op.getWarps() * layout::warpSize),
                       static_cast<uint32_t>(op.getSharedBytes().value_or(0))};
+    step.overlap = op.getOverlap();
     for (const Value value : capturesOf(op))
       for (const Slot slot : slots.at(value))
         step.arguments.push_back({isa<sched::MapType>(value.getType()) ? plan::Argument::Kind::Map

@@ -136,6 +136,8 @@ FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel, Target targe
   const passes::Integers integers(kernel);
   const auto inPlace = passes::inPlacePairs(kernel);
   for (auto [index, launch] : llvm::enumerate(passes::collect<sched::LaunchOp>(kernel))) {
+    if (launch.getOverlap() && target != Target::Sm90a)
+      return launch.emitOpError("needs the target sm_90a to overlap");
     if (launch.getBody()
             ->walk([&](Operation *op) { return WalkResult(checkEmittable(op, target)); })
             .wasInterrupted())

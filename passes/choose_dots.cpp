@@ -6,9 +6,11 @@
 //                                         %c = sched.dot wgmma %sa, (sched.view %sb)
 //
 // A left operand that was computed stays in registers if each warp needs only its own rows of it.
-// fp8 is widened to f16, which is exact and keeps every partial sum in f32.
+//
+// wgmma sums fp8 products with fewer digits than f32 has, so unless the dot asks for speed, its
+// accumulator is added afterwards. fp8 that wgmma cannot take is widened to f16, which is exact.
 #include "dialect/tile/scalar.h"
-#include "passes/analysis/accesses.h"
+#include "passes/hardware.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
 #include "passes/tensor_cores.h"
@@ -19,23 +21,11 @@ using kiln::sched::Unit;
 namespace kiln::passes {
 namespace {
 
-/// An operand with its transposes taken off.
-struct Source {
-  explicit Source(Value operand) : value(operand) {
-    while (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
-      value = permute.getSource();
-      transposed ^= permute.getOrder()[0] == 1;
-    }
-  }
-  Value value;
-  bool transposed = false;
-};
-
 Obstacle obstacleToTensorCores(tile::DotOp dot) {
   const DType type = tile::dtypeOf(dot.getLhs().getType());
   if (type == DType::F32 && dot.getPrecision() != tile::Precision::Tf32)
     return "f32 is exact unless the dot has precision=\"tf32\"";
-  if (type != DType::F32 && type != DType::I8 && type != DType::F16 && type != DType::BF16)
+  if (type != DType::I8 && (!isFloat(type) || type == DType::F64))
     return "they take only 8-bit integers and floats of at most 32 bits";
   return nullptr;
 }
@@ -51,7 +41,8 @@ Unit unitOf(tile::DotOp dot, Target target) {
 /// Whether the left operand is likely to be in the registers of the very warps that need it.
 bool takesRegisters(tile::DotOp dot, Unit unit) {
   const Source source(dot.getLhs());
-  if (unit == Unit::Fma || !suitsWgmma(dot) || source.transposed ||
+  if (unit == Unit::Fma || !suitsWgmma(dot) ||
+      dot.getLhs().getType().getElementTypeBitWidth() != 16 || source.transposed ||
       source.value.getDefiningOp<tile::LoadOp>())
     return false;
   const ArrayRef<int64_t> shape = tile::shapeOf(dot);
@@ -61,9 +52,7 @@ bool takesRegisters(tile::DotOp dot, Unit unit) {
   return result.count(layout::Owner::Warp, 1) == 1;
 }
 
-void widenFp8(OpOperand &operand) {
-  if (!isFp8(tile::dtypeOf(operand.get().getType())))
-    return;
+void widen(OpOperand &operand) {
   Writer writer(operand.getOwner());
   const Source source(operand.get());
   Value wide = writer.make<tile::CastOp>(withElement(source.value.getType(), writer.getF16Type()),
@@ -74,9 +63,38 @@ void widenFp8(OpOperand &operand) {
   operand.set(wide);
 }
 
+bool promotes(tile::DotOp dot) { return dot.getPrecision() != tile::Precision::Fast; }
+
+Obstacle obstacleToFp8(tile::DotOp dot) {
+  constexpr int64_t maxTerms = 128;
+  if (const Obstacle obstacle = obstacleToWgmma(dot); obstacle || !promotes(dot))
+    return obstacle;
+  if (tile::shapeOf(dot.getLhs())[1] > maxTerms)
+    return "it sums more than 128 terms, and lacks precision=\"fast\"";
+  const int64_t warps = sched::warpsAt(dot);
+  if (dot.getAccumulator() &&
+      2 * wgmmaLayout(tile::shapeOf(dot), warps)->count(layout::Owner::Register) >
+          consumerRegisters(warps / sched::warpgroupWarps))
+    return "the registers cannot hold the partial sums beside the accumulator";
+  return nullptr;
+}
+
+void prepareFp8(tile::DotOp dot, Target target) {
+  if (target != Target::Sm90a || ruledOut(dot, "fp8 wgmma", obstacleToFp8(dot))) {
+    widen(dot.getLhsMutable());
+    widen(dot.getRhsMutable());
+  } else if (promotes(dot) && dot.getAccumulator()) {
+    Writer writer(dot);
+    writer.setInsertionPointAfter(dot);
+    auto sum = writer.make<arith::AddFOp>(dot.getAccumulator(), dot);
+    dot.getResult().replaceAllUsesExcept(sum, sum);
+    dot.getAccumulatorMutable().clear();
+  }
+}
+
 class Stager {
 public:
-  Stager(KernelOp kernel, Target target) : integers(kernel), target(target) {}
+  explicit Stager(Target target) : target(target) {}
 
   /// Warpgroups that share a right operand must each start at the edge of a panel.
   void limitSwizzle(tile::DotOp dot) {
@@ -85,7 +103,7 @@ public:
     const Source source(dot.getRhs());
     const int64_t groups =
         wgmmaLayout(tile::shapeOf(dot), sched::warpsAt(dot))->count(layout::Owner::Warp, 1);
-    if (innerAxis(source.value) != (source.transposed ? 0 : 1))
+    if (source.innerAxis() != (source.transposed ? 0 : 1))
       return;
     int64_t &limit = swizzles.try_emplace(source.value, 128).first->second;
     limit = std::gcd(limit, 2 * tile::shapeOf(dot)[1] / groups);
@@ -104,11 +122,6 @@ public:
   }
 
 private:
-  int64_t innerAxis(Value value) const {
-    auto load = value.getDefiningOp<tile::LoadOp>();
-    return load && runOf(load, integers).axis == 0 ? 0 : 1;
-  }
-
   /// Each tile is written once, right where it is made, however many dots read it.
   Value bufferOf(Value operand, Writer &writer) {
     const Source source(operand);
@@ -118,10 +131,10 @@ private:
       writer.setInsertionPointAfterValue(source.value);
       const Location loc = writer.getLoc();
       writer.setLoc(source.value.getLoc());
-      buffer = writer.stage(source.value,
-                            sched::BufferType::holding(
-                                tile::shapeOf(source.value), getElementTypeOrSelf(operand),
-                                innerAxis(source.value), swizzles.lookup_or(source.value, 128)));
+      buffer = writer.stage(
+          source.value,
+          sched::BufferType::holding(tile::shapeOf(source.value), getElementTypeOrSelf(operand),
+                                     source.innerAxis(), swizzles.lookup_or(source.value, 128)));
       writer.setLoc(loc);
     }
     if (!source.transposed)
@@ -133,7 +146,6 @@ private:
         buffer);
   }
 
-  Integers integers;
   Target target;
   DenseMap<Value, int64_t> swizzles;
   DenseMap<Value, Value> buffers;
@@ -145,10 +157,10 @@ LogicalResult chooseDots(KernelOp kernel, Target target) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(kernel);
   if (dots.empty())
     return success();
-  Stager stager(kernel, target);
+  Stager stager(target);
   for (tile::DotOp dot : dots) {
-    widenFp8(dot.getLhsMutable());
-    widenFp8(dot.getRhsMutable());
+    if (isFp8(tile::dtypeOf(dot.getLhs().getType())))
+      prepareFp8(dot, target);
     stager.limitSwizzle(dot);
   }
   // From the last, so that a dot whose result is staged is still there when that is recorded.

@@ -55,7 +55,9 @@ int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots) {
     for (tile::DotOp dot : dots) {
       const ArrayRef<int64_t> shape = tile::shapeOf(dot);
       const std::optional<layout::Layout> layout = wgmmaLayout(shape, warps);
-      if (!layout || layout->hasReplicas() || !suitsWgmma(dot))
+      // fp8 that does not suit as it is will be widened.
+      if (!layout || layout->hasReplicas() ||
+          !(suitsWgmma(dot) || isFp8(tile::dtypeOf(dot.getLhs().getType()))))
         continue;
       // Warpgroups that share rows read the left operand twice, and exchange sums along rows.
       const bool shareRows = layout->count(layout::Owner::Warp, 1) > 1;

@@ -44,7 +44,7 @@ Value clusterSize(Writer &writer, Value count, int64_t wanted) {
   return writer.select(even, size, writer.index(1));
 }
 
-void lower(tile::GridOp grid) {
+void lower(tile::GridOp grid, Target target) {
   const int64_t wanted =
       std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2, 1, maxCluster);
   Reuse reuse = reuseIn(grid, wanted);
@@ -61,8 +61,8 @@ void lower(tile::GridOp grid) {
   const Value cluster = reuse.shared.empty()
                             ? writer.index(1)
                             : clusterSize(writer, grid.getCounts()[reuse.clusterAxis], wanted);
-  auto launch =
-      writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent, nullptr);
+  auto launch = writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent,
+                                             grid.getOverlap() && target == Target::Sm90a, nullptr);
   writer.createBlock(&launch.getBodyRegion());
   Value number = writer.make<sched::BlockIndexOp>();
   if (persistent) {
@@ -84,9 +84,9 @@ void lower(tile::GridOp grid) {
 
 } // namespace
 
-LogicalResult lowerGrids(KernelOp kernel, Target) {
+LogicalResult lowerGrids(KernelOp kernel, Target target) {
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    lower(grid);
+    lower(grid, target);
   return success();
 }
 

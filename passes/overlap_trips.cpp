@@ -42,7 +42,8 @@ bool onlyAccumulates(sched::DotOp dot, scf::ForOp loop) {
 
 bool isZeros(Value tile) {
   auto broadcast = tile.getDefiningOp<tile::BroadcastOp>();
-  return broadcast && matchPattern(broadcast.getSource(), m_PosZeroFloat());
+  return broadcast && (matchPattern(broadcast.getSource(), m_PosZeroFloat()) ||
+                       matchPattern(broadcast.getSource(), m_Zero()));
 }
 
 /// Puts a loop, and the ops after it up to `last`, in a branch that is taken if it has any trips.

@@ -9,9 +9,30 @@ using namespace kiln::layout;
 
 namespace kiln::passes {
 
+Source::Source(mlir::Value operand) : value(operand) {
+  while (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
+    value = permute.getSource();
+    transposed ^= permute.getOrder()[0] == 1;
+  }
+}
+
+int64_t Source::innerAxis() const {
+  auto load = value.getDefiningOp<tile::LoadOp>();
+  const int unit = load ? tile::factsOf(load.getMemory()).getUnitAxis() : -1;
+  if (unit < 0)
+    return 1;
+  const tile::Subscript along = tile::Access(load).getSubscripts()[unit];
+  return along.isSpan() ? along.axis : 1;
+}
+
 bool suitsWgmma(tile::DotOp dot) {
   const DType type = tile::dtypeOf(dot.getLhs().getType());
-  return isFloat(type) && bytesOf(type) <= 2 && tile::shapeOf(dot.getLhs())[1] % 16 == 0;
+  if (tile::shapeOf(dot.getLhs())[1] * bytesOf(type) % 32 != 0)
+    return false;
+  const Source lhs(dot.getLhs()), rhs(dot.getRhs());
+  if (bytesOf(type) == 1)
+    return lhs.innerAxis() != lhs.transposed && rhs.innerAxis() == rhs.transposed;
+  return isFloat(type) && bytesOf(type) == 2;
 }
 
 std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
@@ -33,9 +54,14 @@ Obstacle obstacleToWgmma(tile::DotOp dot) {
   const Shape shape = tile::shapeOf(dot);
   const int64_t warps = sched::warpsAt(dot);
   if (!suitsWgmma(dot))
-    return "it needs floats of at most 16 bits, and an inner size that is a multiple of 16";
-  if (wgmmaLayout(shape, warps))
-    return nullptr;
+    return "it needs 16-bit floats, or 8-bit numbers contiguous along the sum, in steps of 32 "
+           "bytes";
+  if (const std::optional<Layout> layout = wgmmaLayout(shape, warps)) {
+    const bool integers = dot.getType().getElementType().isInteger();
+    return integers && shape[1] / layout->count(Owner::Warp, 1) % 16 != 0
+               ? "on integers it needs each warpgroup's columns to be a multiple of 16"
+               : nullptr;
+  }
   if (shape[0] % 64 != 0 || shape[1] % 8 != 0)
     return "it needs a result whose rows are a multiple of 64, and columns of 8";
   if (!wgmmaLayout({64, 8}, warps))

@@ -9,7 +9,18 @@
 
 namespace kiln::passes {
 
-/// Whether wgmma takes a dot's operands: floats of at most 16 bits, in whole steps of 16 terms.
+/// An operand with its transposes taken off.
+struct Source {
+  explicit Source(mlir::Value operand);
+  /// The axis of `value` that its buffer keeps contiguous: as in memory, if it is loaded.
+  int64_t innerAxis() const;
+
+  mlir::Value value;
+  bool transposed = false;
+};
+
+/// Whether wgmma takes a dot's operands as they are. They come in whole steps of 32 bytes along the
+/// sum, and are 16-bit floats, or 8-bit numbers that are contiguous along it.
 bool suitsWgmma(tile::DotOp dot);
 
 /// The layout of a wgmma result, if wgmma can compute it. That needs

@@ -101,6 +101,8 @@ struct LaunchRequest {
   Stream stream = nullptr;
   /// What `PtxDevice::watchCall` gave for this call.
   MemoryWatch *watch = nullptr;
+  /// As `plan::Launch::overlap`.
+  bool overlap = false;
 };
 
 /// A `.entry` of loaded PTX, with its block size and its dynamic shared memory.

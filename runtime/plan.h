@@ -97,6 +97,8 @@ struct Launch {
   uint32_t threads = 0;
   uint32_t sharedBytes = 0;
   std::vector<Argument> arguments;
+  /// The kernel waits for the one ahead of it by itself, so it may start early.
+  bool overlap = false;
 };
 
 using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch>;

@@ -390,7 +390,9 @@ private:
 
   Step prepare(DotOp op) {
     const DotTypes types{dtypeOf(op.getLhs().getType(), op.getIsUnsigned()),
-                         dtypeOf(op.getRhs().getType(), op.getIsUnsigned()), dtypeOf(op.getType())};
+                         dtypeOf(op.getRhs().getType(), op.getIsUnsigned()), dtypeOf(op.getType()),
+                         op.getPrecision() == Precision::Tf32 &&
+                             op.getLhs().getType().getElementType().isF32()};
     return [types, lhs = tileOf(op.getLhs()), rhs = tileOf(op.getRhs()),
             accumulator = tileOf(op.getAccumulator()),
             result = tileOf(op)] { dot(types, *lhs, *rhs, accumulator, *result); };

@@ -189,8 +189,14 @@ void histogram(const Tile &source, size_t axis, Tile &result) {
 }
 
 void dot(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumulator, Tile &result) {
+  // tf32 keeps ten bits of the fraction, rounded to nearest with ties away from zero.
+  auto operand = [&](Bits bits, DType type) {
+    const double value = toDouble(bits, type);
+    return types.tf32 && std::isfinite(value) ? toDouble((bits + 0x1000) & ~Bits{0x1fff}, type)
+                                              : value;
+  };
   if (isFloat(types.result))
-    dotIn<double>(types, lhs, rhs, accumulator, result, toDouble,
+    dotIn<double>(types, lhs, rhs, accumulator, result, operand,
                   [&](double sum) { return fromDouble(sum, types.result); });
   else
     dotIn<uint32_t>(types, lhs, rhs, accumulator, result, toInteger,

@@ -39,6 +39,8 @@ void histogram(const Tile &source, size_t axis, Tile &result);
 
 struct DotTypes {
   DType lhs, rhs, result;
+  /// The operands are first rounded to tf32.
+  bool tf32 = false;
 };
 void dot(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumulator, Tile &result);
 

@@ -201,7 +201,7 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
   let summary = "A matrix product on a chosen unit";
   let description = [{
     `rhs` is a buffer; `lhs` is one too, or a tile of 16-bit floats in registers. The tensor cores
-    (`mma`, `wgmma`) give the accumulator layout, and take `f32` operands as tf32. If `accumulate`
+    (`mma`, `wgmma`) give the accumulator layout, and `mma` takes `f32` operands as tf32. If `accumulate`
     is false the accumulator counts as zero.
 
     `wgmma` only starts the product. Until a `sched.wait` has passed the result on, it may be used

@@ -4,7 +4,8 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
   let summary = "Runs its body on every block of a one-dimensional grid";
   let description = [{
     `blocks` is a multiple of `cluster`. A `persistent` launch starts no more blocks than are
-    resident at once. Every tile inside has a layout over the warps of its role, or of the block.
+    resident at once. With `overlap` it may start before the launch ahead of it has ended, and sets
+    up its channels meanwhile. Every tile inside has a layout over the warps of its role, or of the block.
 
     ```mlir
     sched.launch persistent %programs cluster %two warps 12 attributes {shared_bytes = 229440} { ... }
@@ -12,7 +13,7 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
   }];
   let arguments = (ins I64:$blocks, I64:$cluster,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
-                       UnitAttr:$persistent, OptionalAttr<I64Attr>:$shared_bytes);
+                       UnitAttr:$persistent, UnitAttr:$overlap, OptionalAttr<I64Attr>:$shared_bytes);
   let regions = (region SizedRegion<1>:$body_region);
   let assemblyFormat = [{
     (`persistent` $persistent^)? $blocks `cluster` $cluster `warps` $warps attr-dict-with-keyword

@@ -72,10 +72,13 @@ LogicalResult verifyTransfer(Operation *op, Value map, size_t corner, BufferType
 LogicalResult verifyWgmma(DotOp dot) {
   const BufferType rhs = dot.getRhs().getType();
   auto lhs = dyn_cast<BufferType>(dot.getLhs().getType());
-  if (rhs.getElementBytes() != 2 || rhs.getShape()[0] % 16 != 0 || !rhs.getSwizzle() ||
-      (lhs && !lhs.getSwizzle()))
-    return dot.emitOpError() << "needs swizzled 16-bit operands and an inner size that 16 "
-                             << "divides, but got " << dot.getLhs().getType() << " and " << rhs;
+  const int64_t bytes = rhs.getElementBytes();
+  const bool alongSum = lhs && lhs.getInner() == 1 && rhs.getInner() == 0;
+  if (bytes != (bytes == 1 && alongSum ? 1 : 2) || rhs.getShape()[0] * bytes % 32 != 0 ||
+      !rhs.getSwizzle() || (lhs && !lhs.getSwizzle()))
+    return dot.emitOpError() << "needs swizzled operands in steps of 32 bytes, of 16 bits or of 8 "
+                             << "along the sum, but got " << dot.getLhs().getType() << " and "
+                             << rhs;
   if (!hasLayout(dot))
     return success();
   const Layout layout = layoutOf(dot);
@@ -293,7 +296,8 @@ LogicalResult DotOp::verify() {
     return emitOpError() << "cannot take " << getLhs().getType() << " from registers";
   if (getUnit() == Unit::Fma)
     return success();
-  if (!half && type != DType::F32 && type != DType::I8)
+  if (!half && type != DType::F32 && type != DType::I8 &&
+      !(isFp8(type) && getUnit() == Unit::Wgmma))
     return emitOpError() << "has no tensor-core form for " << nameOf(type);
   if (hasLayout(*this) && !isAccumulator(layoutOf(*this), c))
     return emitOpError() << "needs the accumulator layout, but got " << getType();

@@ -22,17 +22,27 @@ public:
 
   void launch(const LaunchRequest &request) override {
     const ContextScope scope(card.context);
-    CUlaunchAttribute attribute;
-    const CUlaunchConfig config = configure(request, attribute);
+    Attributes attributes;
+    const CUlaunchConfig config = configure(request, attributes);
     check(api().cuLaunchKernelEx(&config, function, request.arguments.data(), nullptr),
           "launch a kernel");
   }
 
 private:
-  /// The result points to `attribute`.
-  CUlaunchConfig configure(const LaunchRequest &request, CUlaunchAttribute &attribute) const {
-    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    attribute.value.clusterDim = {request.cluster, 1, 1};
+  using Attributes = std::array<CUlaunchAttribute, 2>;
+
+  /// The result points to `attributes`.
+  CUlaunchConfig configure(const LaunchRequest &request, Attributes &attributes) const {
+    unsigned count = 0;
+    // Cards before Hopper refuse the attribute, even for a cluster of one.
+    if (request.cluster > 1) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {request.cluster, 1, 1};
+    }
+    if (request.overlap) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
     return {.gridDimX = request.blocks,
             .gridDimY = 1,
             .gridDimZ = 1,
@@ -41,9 +51,8 @@ private:
             .blockDimZ = 1,
             .sharedMemBytes = sharedBytes,
             .hStream = static_cast<CUstream>(request.stream),
-            .attrs = &attribute,
-            // Cards before Hopper refuse the attribute, even for a cluster of one.
-            .numAttrs = request.cluster > 1 ? 1U : 0U};
+            .attrs = attributes.data(),
+            .numAttrs = count};
   }
 
   uint32_t queryResidentBlocks(uint32_t cluster) const {
@@ -54,8 +63,8 @@ private:
                 &count, function, static_cast<int>(threads), sharedBytes),
             "find a kernel's occupancy");
     } else {
-      CUlaunchAttribute attribute;
-      const CUlaunchConfig config = configure({cluster * card.smCount, cluster}, attribute);
+      Attributes attributes;
+      const CUlaunchConfig config = configure({cluster * card.smCount, cluster}, attributes);
       check(api().cuOccupancyMaxActiveClusters(&count, function, &config),
             "find a kernel's occupancy");
     }

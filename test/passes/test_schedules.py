@@ -124,3 +124,70 @@ def f(x: f32[8, 11], most: InOut[f32[11]], sums: Out[f32[8, 11]]):
     most = torch.full([11], -1.0, device=device.torch)
     assert torch.equal(kernel(x, most), x.cumsum(1))
     assert torch.equal(most, x.amax(0).clamp(min=-1))
+
+
+@pytest.mark.parametrize(
+    ("lhs", "rhs", "more"),
+    [
+        (torch.int8, torch.int8, ""),
+        (torch.float8_e4m3fn, torch.float8_e4m3fn, ""),
+        (torch.float8_e5m2, torch.float8_e4m3fn, ', precision="fast"'),
+    ],
+)
+@pytest.mark.parametrize("step", [32, 128])
+def test_products_of_bytes(device, lhs, rhs, more, step):
+    kernel = device.compile(f"""
+@kernel
+def f(a: A[M, K], b: B[N, K], y: Out[f32[M, N]], A: dtype, B: dtype):
+    for m, n in grid(tiles(M, 128), tiles(N, 128)):
+        total = zeros(i32 if A == i8 else f32, 128, 128)
+        for k in tiles(K, {step}):
+            total += dot(a[m, k], b[n, k].T{more})
+        y[m, n] = f32(total)
+""").f
+    a, b = integers(device, 250, 400, dtype=lhs), integers(device, 140, 400, dtype=rhs)
+    assert torch.equal(kernel(a, b), a.float() @ b.float().T)
+
+
+def test_fp8_partial_sums_do_not_swallow_small_terms(device):
+    kernel = device.compile("""
+@kernel
+def f(a: e4m3[64, K], y: Out[f32[64, 64]]):
+    for _ in grid(1):
+        total = zeros(f32, 64, 64)
+        for k in tiles(K, 128):
+            total += dot(a[:, k], a[:, k].T)
+        y[:, :] = total
+""").f
+    a = torch.ones(64, 1024, device=device.torch)
+    a[:, :128] = 64
+    assert torch.equal(kernel(a.to(torch.float8_e4m3fn)), a @ a.T)
+
+
+def test_tf32_rounds_alike_everywhere(device):
+    kernel = device.compile("""
+@kernel
+def f(a: f32[16, 1], b: f32[1, 8], y: Out[f32[16, 8]]):
+    for _ in grid(1):
+        y[:, :] = dot(a[:, :], b[:, :], precision="tf32")
+""").f
+    quarters = torch.arange(16, device=device.torch)[:, None]
+    y = kernel(1 + quarters / 4096, torch.ones(1, 8, device=device.torch))
+    assert torch.equal(y, (1 + (quarters + 2) // 4 / 1024).expand(16, 8))
+
+
+def test_a_chain_of_overlapping_launches(device):
+    kernel = device.compile("""
+@kernel
+def f(x: InOut[bf16[M, 64]], w: bf16[64, 64]):
+    t = scratch(bf16, M, 64)
+    for _ in range(5):
+        for m in grid(tiles(M, 64), overlap=True):
+            t[m, :] = dot(x[m, :], w[:, :])
+        for r in grid(M, overlap=True):
+            x[r, :] = t[M - 1 - r, :] + 1
+""").f
+    x = integers(device, 300, 64)
+    expected = x.flip(0).roll(5, 1) + 5
+    kernel(x, torch.eye(64, dtype=x.dtype, device=device.torch).roll(1, 1))
+    assert torch.equal(x, expected)
