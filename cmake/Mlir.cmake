@@ -31,6 +31,13 @@ target_precompile_headers(kiln-precompiled PRIVATE
   <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
   <llvm/ADT/TypeSwitch.h> <fmt/format.h> <fmt/ranges.h> <map> <set> <variant>)
 
+# These two let ccache share objects between checkouts. CMake's usual flags name the header by its
+# full path, which the precompiled file holds too; ccache hashes the `.sum` file in its place.
+set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+get_target_property(headers kiln-precompiled PRECOMPILE_HEADERS)
+file(WRITE ${PROJECT_BINARY_DIR}/CMakeFiles/kiln-precompiled.dir/cmake_pch.hxx.pch.sum
+  "${LLVM_PACKAGE_VERSION} ${fmt_VERSION} ${headers}")
+
 # kiln_mlir_library(NAME SOURCES... [LINK LIBRARIES...])
 function(kiln_mlir_library name)
   cmake_parse_arguments(ARG "" "" LINK ${ARGN})
