@@ -5,6 +5,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -50,6 +51,15 @@ std::unique_ptr<llvm::TargetMachine> machineFor(Target target) {
       nvptx->createTargetMachine(triple, target == Target::Sm90a ? "sm_90a" : "sm_80", "+ptx83", {},
                                  std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
+
+/// Turns off straight-line strength reduction, whose time grows with the square of a block's
+/// length.
+struct LinearPasses : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
+    return name != "slsr";
+  }
+};
 
 void linkLibdevice(llvm::Module &module) {
   if (llvm::none_of(module,
@@ -117,7 +127,9 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target
       {mlir::LLVM::DIEmissionKind::DebugDirectivesOnly}));
   if (mlir::failed(lines.run(module)))
     return mlir::failure();
+  LinearPasses gate;
   llvm::LLVMContext context;
+  context.setOptPassGate(gate);
   context.setDiscardValueNames(true);
   const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
   if (!code)

@@ -152,7 +152,8 @@ private:
     });
     if (call.listener)
       call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
-    entry.launch({static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get(), step.overlap});
+    entry.launch({static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get(),
+                  step.overlap});
   }
 
   const PlanExecutable &loaded;

@@ -24,6 +24,7 @@ tile.kernel @fp8_is_widened_and_stays_in_registers {
   %n = tile.size "N"
   tile.grid (%p) in (%n) attributes {warps = 4} {
     %a = sched.undefined : !fp8
+    // expected-remark @+1 {{no fp8 wgmma: it needs 16-bit floats, or 8-bit numbers contiguous}}
     %c = tile.dot %a, %a : !fp8, !fp8 to tensor<64x64xf32>
     tile.print ["", ""] [false] %c : tensor<64x64xf32>
   }
@@ -41,7 +42,7 @@ tile.kernel @slower_units {
     // expected-remark @+1 {{no tensor cores: f32 is exact unless the dot has precision="tf32"}}
     %exact = tile.dot %a, %a : !single, !single to !single
     // CHECK: sched.dot mma
-    // expected-remark @+1 {{no wgmma: it needs floats of at most 16 bits}}
+    // expected-remark @+1 {{no wgmma: it needs 16-bit floats}}
     %fast = tile.dot %a, %exact precision tf32 : !single, !single to !single
     %b = sched.undefined : tensor<16x16xf16>
     // CHECK: sched.dot mma

@@ -389,7 +389,7 @@ tile.kernel @k {
 
 !b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 0>>
 %b = sched.alloc : !b
-// expected-error @+1 {{needs swizzled 16-bit operands and an inner size that 16 divides}}
+// expected-error @+1 {{needs swizzled operands in steps of 32 bytes}}
 %d = sched.dot wgmma %b, %b : !b, !b to tensor<16x16xf32>
 
 // -----
