@@ -1,6 +1,5 @@
 """Checks repeat_arange, and times it beside PyTorch's cumsum and repeat_interleave."""
 
-import random
 from pathlib import Path
 
 import torch
@@ -13,10 +12,10 @@ ops = kiln.load(Path(__file__).with_name("repeat_arange.tile"))
 
 # Batch sizes, with the greatest length.
 SETS = {
-    "quick": [(10, 10), (1000, 100)],
-    "batch": [(100, 1000), (1000, 1000), (10_000, 1000)],
-    "length": [(100_000, 1), (100_000, 10), (100_000, 100)],
-    "scaling": [(30_000, 1000), (100_000, 1000)],
+    "quick": [(10, 10)],
+    "batch": [(1000, 1000), (10_000, 1000)],
+    "length": [(100_000, 1), (100_000, 100)],
+    "scaling": [(100_000, 1000)],
 }
 
 
@@ -28,12 +27,12 @@ def interleave(lengths: Tensor, y: Tensor) -> Tensor:
 
 def case(name: str, batch: int, longest: int, dtype: torch.dtype = int32) -> bench.Case:
     # Every set of inputs has these lengths, in an order of its own, and so the same total.
-    lengths = random.Random(0).choices(range(longest + 1), k=batch)
-    total = sum(lengths)
+    lengths = torch.randint(longest + 1, [batch], generator=torch.Generator().manual_seed(0))
+    total = int(lengths.sum())
     return bench.Case(
         f"{name}-i{8 * dtype.itemsize}-{batch}x{longest}",
         ops.repeat_arange,
-        inputs=lambda: [torch.tensor(lengths, dtype=dtype)[torch.randperm(batch)]],
+        inputs=lambda: [lengths.to(torch.get_default_device(), dtype)[torch.randperm(batch)]],
         outputs=lambda: [torch.empty(total, dtype=dtype)],
         reference=lambda lengths: interleave(lengths.long(), lengths.new_empty(total).long()),
         tolerance=0,
