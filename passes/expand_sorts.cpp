@@ -2,7 +2,8 @@
 //
 // Elements become unsigned keys whose order is the sort's, with the first to come greatest. A
 // short top-k then picks the greatest remaining key k times; anything else runs a bitonic network
-// on keys and indices. Either way the values are taken from the source at the end, bit for bit.
+// on keys and indices. Either way the values are taken from the source at the end, bit for bit;
+// but integers whose indices nobody wants go through the network alone.
 #include "dialect/tile/scalar.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
@@ -24,7 +25,13 @@ public:
   void expand() {
     Value key = keys();
     const bool few = kept[axis] <= maxSelections && 2 * kept[axis] <= shape[axis];
-    const Value order = few ? selectGreatest(key) : runNetwork(key);
+    if (!few && sort.getIndices().use_empty() &&
+        isInteger(tile::dtypeOf(sort.getSource().getType()))) {
+      sort.getValues().replaceAllUsesWith(integersOf(runNetwork(key, /*withIndices=*/false)));
+      sort.erase();
+      return;
+    }
+    const Value order = few ? selectGreatest(key) : widen(runNetwork(key, /*withIndices=*/true));
     replace(sort, {take(sort.getSource(), order), order});
   }
 
@@ -99,7 +106,16 @@ private:
     })[2]);
   }
 
-  Value runNetwork(Value key) {
+  /// The integers that have these keys.
+  Value integersOf(Value key) {
+    const Type type = sort.getValues().getType();
+    const uint64_t sign = sort.getIsUnsigned() ? 0 : 1ULL << (8 * bytesOf(tile::dtypeOf(type)) - 1);
+    key = flip(key, like(key, sort.getDescending() ? sign : ~sign));
+    return key.getType() == type ? key : make<arith::TruncIOp>(type, key);
+  }
+
+  /// The first of the sorted keys, or where they came from.
+  Value runNetwork(Value key, bool withIndices) {
     // The padding has the least key and the last positions, so it ends up behind everything.
     SmallVector<int64_t> padded(shape);
     padded[axis] = static_cast<int64_t>(llvm::PowerOf2Ceil(shape[axis]));
@@ -120,19 +136,24 @@ private:
         // The mask changes nothing, but shows that no partner is out of range.
         const Value partner =
             widen(make<arith::AndIOp>(flip(place, distance), like(place, padded[axis] - 1)));
-        const Value otherKey = take(state[0], partner), otherAt = take(state[1], partner);
-        const Value ahead = select(compare(eq, state[0], otherKey), compare(ult, state[1], otherAt),
-                                   compare(ugt, state[0], otherKey));
+        const auto other =
+            llvm::map_to_vector(state, [&](Value own) { return take(own, partner); });
+        Value ahead = compare(ugt, state[0], other[0]);
+        if (withIndices)
+          ahead = select(compare(eq, state[0], other[0]), compare(ult, state[1], other[1]), ahead);
         const Value wantsBehind = flip(isClear(distance), isClear(bit(steps)));
         const Value stays = flip(ahead, wantsBehind);
-        return SmallVector<Value>{select(stays, state[0], otherKey),
-                                  select(stays, state[1], otherAt)};
+        SmallVector<Value> next;
+        for (auto [own, theirs] : llvm::zip(state, other))
+          next.push_back(select(stays, own, theirs));
+        return next;
       });
     };
-    Value order = repeat(index(llvm::Log2_64(padded[axis])), {key, place}, merge)[1];
-    if (padded[axis] != kept[axis])
-      order = take(order, indices(kept, axis));
-    return widen(order);
+    SmallVector<Value> start = {key};
+    if (withIndices)
+      start.push_back(place);
+    const Value sorted = repeat(index(llvm::Log2_64(padded[axis])), start, merge).back();
+    return padded[axis] == kept[axis] ? sorted : take(sorted, indices(kept, axis));
   }
 
   tile::SortOp sort;
