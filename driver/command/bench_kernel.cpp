@@ -88,7 +88,9 @@ private:
   /// Those of the dots, unless their number depends on the data.
   void countFlops(Target target) {
     Guard guard = Binder(selection.signature).assume(selection.arguments);
-    auto work = selection.library.explain(result.name, guard, target, selection.integers()).work;
+    auto work =
+        selection.library.explain(selection.signature.name, guard, target, selection.integers())
+            .work;
     if (work && work->complete)
       result.flops = work->dotFlops;
   }
