@@ -216,20 +216,25 @@ void emit(Emitter &e, tile::LoadOp op) {
   if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
     return;
   const Val fill = op.getFill() ? e.scalar(op.getFill()) : e.b.constant(e.elementOf(op), 0);
-  const bool changes = e.changing.contains(op.getMemory());
+  std::string instruction = e.changing.contains(op.getMemory()) ? "ld.global" : "ld.global.nc";
+  // What is read just once, in whole sectors, should not push reused data out of L1.
+  const Layout layout = e.layoutOf(op);
+  const passes::Run run = passes::runOf(op, e.integers);
+  if (run.vector * bytesOf(tile::dtypeOf(op.getType())) == 16 &&
+      layout.vector(run.axis) == run.vector && !layout.hasReplicas() && passes::isStreamed(op))
+    instruction += ".L1::no_allocate";
   // Reading a masked-off element of an input does no harm, and keeps the vectors whole.
   auto tensor = op.getMemory().getDefiningOp<tile::TensorOp>();
   const bool maskAfter = tensor && tensor.getMode() == tile::Mode::In && op.getMask() &&
-                         !op.getMask().getDefiningOp<tile::BroadcastOp>() &&
-                         passes::runOf(op, e.integers).vector > 1;
+                         !op.getMask().getDefiningOp<tile::BroadcastOp>() && run.vector > 1;
   const Vals mask = maskOf(e, op);
   Vals values =
       Addresses(e, op).inVectors(maskAfter ? Vals() : mask, [&](ArrayRef<Vector> vectors) {
-        Vals loaded(e.layoutOf(op).count(Owner::Register), fill);
+        Vals loaded(layout.count(Owner::Register), fill);
         for (const Vector &vector : vectors)
-          for (auto [r, value] : llvm::zip(
-                   vector.registers, loadVector(changes ? "ld.global" : "ld.global.nc",
-                                                vector.address, vector.valid, vector.of(loaded))))
+          for (auto [r, value] :
+               llvm::zip(vector.registers,
+                         loadVector(instruction, vector.address, vector.valid, vector.of(loaded))))
             loaded[r] = value;
         return loaded;
       });

@@ -1,6 +1,7 @@
 #include "passes/analysis/accesses.h"
 
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/slice.h"
 #include "passes/hardware.h"
 
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
@@ -97,6 +98,21 @@ bool touchesOnce(tile::Access access) {
         !advancesWith(access, parent))
       return false;
   return true;
+}
+
+bool isStreamed(tile::LoadOp load) {
+  auto launch = load->getParentOfType<sched::LaunchOp>();
+  if (load->getParentOfType<sched::RoleOp>() ||
+      llvm::any_of(load.getMemory().getUsers(),
+                   [&](Operation *user) { return user != load && launch->isAncestor(user); }))
+    return false;
+  Slice slice(launch);
+  for (const Value index : load.getIndices())
+    slice.add(index);
+  return llvm::any_of(slice.operations(), [&](Operation *op) {
+    return isa<sched::ProgramOp>(op) &&
+           llvm::all_of(op->getResults(), [&](Value index) { return slice.contains(index); });
+  });
 }
 
 SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> inPlacePairs(tile::KernelOp kernel) {

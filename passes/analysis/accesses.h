@@ -40,6 +40,10 @@ bool isProgramLoop(mlir::Operation *loop);
 /// Whether no element is touched twice through an access by one program.
 bool touchesOnce(tile::Access access);
 
+/// Whether a load is its launch's only look at a tensor, and each program's is at a part of its
+/// own.
+bool isStreamed(tile::LoadOp load);
+
 /// The pairs of an input and a written tensor that may be the same view, because each element is
 /// read only by the thread that then writes it.
 llvm::SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> inPlacePairs(tile::KernelOp kernel);
