@@ -81,6 +81,14 @@ def test_one_unwritten_element_fails(drive):
     assert "FAILED: wrong results" in output
 
 
+def test_time_share_scales_the_options(monkeypatch, tmp_path):
+    path = tmp_path / "results.json"
+    monkeypatch.setattr(sys, "argv", ["bench.py", f"--json={path}", "--measure-ms=200", "--quick"])
+    with pytest.raises(SystemExit):
+        bench.main("family", [case("tiny")], time_share=0.5)
+    assert json.loads(path.read_text())["method"]["measure_ms"] == pytest.approx(20)
+
+
 def test_filter_and_list(drive):
     cases = [case("a-1"), case("a-2"), case("b-1"), case("c-1")]
     assert drive(cases, "--list", "--filter", "a-*", "--filter", "c*")[:2] == (0, "a-1\na-2\nc-1\n")
@@ -108,9 +116,10 @@ def test_relative_error_of_special_values():
 def test_kiln_and_its_peers_are_timed(drive):
     peers = {"torch": lambda x, y: torch.mul(x, 2, out=y), "allocating": lambda x, y: 2 * x}
     large = case("large", 1 << 22, small=False, beside_copy=True, peers={**peers, "bad": refuse})
+    large = dataclasses.replace(large, yardsticks={"negation": lambda x, y: torch.neg(x, out=y)})
     status, output, rows = drive([large], "--quick")
     assert status == 1
     assert not rows["large", "bad"]["passed"]
-    for name in ("kiln", *peers, "copy"):
+    for name in ("kiln", *peers, "negation", "copy"):
         assert len(rows["large", name]["samples_seconds"]) >= 5
     assert torch.cuda.get_device_name() in output

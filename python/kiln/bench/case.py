@@ -34,6 +34,8 @@ class Case:
     peers: Mapping[str, Candidate] = field(default_factory=dict)
     slow_peers: Mapping[str, Candidate] = field(default_factory=dict)
     """Peers that take seconds to compile, and so run only under `--all-peers`."""
+    yardsticks: Mapping[str, Candidate] = field(default_factory=dict)
+    """Peers that compute something else, such as the dense product, and so are only timed."""
     beside_copy: bool = False
     """Adds a peer that only copies as many bytes: the ceiling for memory-bound work."""
     small: bool = False

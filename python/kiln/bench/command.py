@@ -14,13 +14,17 @@ from .case import Case
 from .runner import Runner
 
 
-def main(family: str, cases: Iterable[Case]) -> NoReturn:
-    """Runs the cases that the command line selects. Exits with 1 if any candidate fails."""
+def main(family: str, cases: Iterable[Case], time_share: float = 1) -> NoReturn:
+    """Runs the cases that the command line selects. Exits with 1 if any candidate fails.
+
+    Each gets `time_share` of the time that the command line gives a case.
+    """
     parser = _make_parser(family)
     options = parser.parse_args()
     if options.quick:
-        options.warm_up_ms /= 5
-        options.measure_ms /= 5
+        time_share /= 5
+    options.warm_up_ms *= time_share
+    options.measure_ms *= time_share
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"cannot write a file at {options.json}")
     selected = [case for case in cases if _matches(family, case.name, options.filter or ["*"])]

@@ -111,6 +111,7 @@ class Runner:
             row if row.failure else row._replace(record=functools.partial(self.record, call, sets))
             for row, call in zip(rows, candidates.values(), strict=True)
         ]
+        rows += [self._yardstick_row(name, call, sets) for name, call in case.yardsticks.items()]
         if case.beside_copy:
             rows.append(self._copy_row(moved, len(sets)))
         return moved, len(sets), rows
@@ -136,6 +137,14 @@ class Runner:
         if error > case.tolerance:
             return Row(name, error, f"wrong results: the error may be {case.tolerance:g} at most")
         return Row(name, error)
+
+    def _yardstick_row(self, name: str, call: Candidate, sets: Sequence[Sequence[Any]]) -> Row:
+        try:
+            # A first call may compile or allocate, which cannot be captured.
+            call(*sets[0])
+        except Exception as failure:
+            return Row(name, failure=describe(failure))
+        return Row(name, record=functools.partial(self.record, call, sets))
 
     def _copy_row(self, moved: float, count: int) -> Row:
         def copy(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
