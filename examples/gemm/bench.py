@@ -4,21 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, bfloat16, float16
+from torch import Tensor, float16, float32, int8, int32
 
 import kiln
 from kiln import bench
+from kiln.bench.products import TOLERANCE, case, cublas, normal, product
 
-plain = kiln.load(Path(__file__).with_name("matmul.tile"))
-variants = kiln.load(Path(__file__).with_name("variants.tile"))
+plain, variants, types = (
+    kiln.load(Path(__file__).with_name(f"{name}.tile")) for name in ("matmul", "variants", "types")
+)
 
-HEADLINE = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (8192, 8192, 1024)]
-TUNED = [(1024, 1024, 1024), (2048, 2048, 2048)]
-SMALL = [(264, 520, 200), (257, 511, 129), (1, 1, 1)]
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    return a.double() @ b.double().T
+SMALL, CUBE = (264, 520, 200), (4096, 4096, 4096)
+LARGE = [CUBE, (8192, 8192, 8192), (4096, 14336, 4096), (4096, 4096, 14336), (8192, 8192, 1024)]
+TUNED = [SMALL, (1024, 1024, 1024), (2048, 2048, 2048)]
 
 
 def triton(a: Tensor, b: Tensor, c: Tensor) -> Any:
@@ -27,39 +25,49 @@ def triton(a: Tensor, b: Tensor, c: Tensor) -> Any:
     return triton_matmul(a, b, c)
 
 
-def case(form: str, m: int, n: int, k: int) -> bench.Case:
-    dtype = float16 if form == "f16" else bfloat16
-    shapes = [(m, k), (k, n) if form == "kn" else (n, k), *([(n,)] if form == "bias-relu" else [])]
-    kernel, reference, cublas = FORMS[form]
-    return bench.Case(
-        f"{form}-{m}x{n}x{k}",
-        kernel,
-        inputs=lambda: [torch.randn(shape, dtype=dtype) for shape in shapes],
-        outputs=lambda: [torch.empty(m, n, dtype=dtype)],
-        reference=reference,
-        # Rounding to bf16 costs 1.7e-3 on average, but one element may lose 3.9e-3.
-        tolerance=3e-3 if m * n > 1 else 4e-3,
-        flops=2 * m * n * k,
-        peers={"cublas": cublas},
-        slow_peers={"triton": triton} if form in ("bf16", "f16") else {},
-        small=(m, n, k) in SMALL,
-    )
+def cublas_tf32(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    torch.set_float32_matmul_precision("high")
+    try:
+        return cublas(a, b, c)
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
-# Kiln's kernel, the reference, and the matching cuBLAS call.
-FORMS: dict[str, tuple[kiln.Kernel, kiln.Kernel, kiln.Kernel]] = {
-    "bf16": (plain.matmul, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
-    "tuned": (variants.matmul_tuned, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
-    "f16": (variants.matmul_typed, product, lambda a, b, c: torch.mm(a, b.T, out=c)),
-    "kn": (variants.matmul_kn, lambda a, b: product(a, b.T), lambda a, b, c: torch.mm(a, b, out=c)),
-    "bias-relu": (
-        variants.matmul_bias_relu,
-        lambda a, b, bias: (product(a, b) + bias.double()).relu(),
-        lambda a, b, bias, c: torch._addmm_activation(bias, a, b.T, out=c),
-    ),
-}
+def bf16(shape: tuple[int, int, int]) -> bench.Case:
+    # A single element may lose 3.9e-3 to rounding.
+    tolerance = TOLERANCE if shape[0] * shape[1] > 1 else 4e-3
+    return case("bf16", plain.matmul, shape, tolerance=tolerance, slow_peers={"triton": triton})
+
+
+def other_forms(shape: tuple[int, int, int]) -> list[bench.Case]:
+    m, n, k = shape
+    int_mm = {"cublas": lambda a, b, c: torch._int_mm(a, b.T, out=c)}
+    tf32 = {"cublas": cublas_tf32}
+    return [
+        case("f16", variants.matmul_typed, shape, float16, slow_peers={"triton": triton}),
+        case("i8", types.matmul_i8, shape, int8, int32, tolerance=0, peers=int_mm),
+        case("tf32", types.matmul_tf32, shape, float32, tolerance=1e-3, peers=tf32),
+        case("f32", types.matmul_f32, shape, float32, tolerance=5e-6),
+        case(
+            "kn",
+            variants.matmul_kn,
+            shape,
+            inputs=lambda: [normal(m, k), normal(k, n)],
+            reference=lambda a, b: product(a, b.T),
+            peers={"cublas": lambda a, b, c: cublas(a, b.T, c)},
+        ),
+        case(
+            "bias-relu",
+            variants.matmul_bias_relu,
+            shape,
+            inputs=lambda: [normal(m, k), normal(n, k), normal(n)],
+            reference=lambda a, b, bias: (product(a, b) + bias).relu(),
+            peers={"cublas": lambda a, b, bias, c: torch._addmm_activation(bias, a, b.T, out=c)},
+        ),
+    ]
+
 
 if __name__ == "__main__":
-    shapes = {form: [SMALL[0], HEADLINE[0]] for form in FORMS}
-    shapes |= {"bf16": SMALL + HEADLINE, "tuned": [SMALL[0], *TUNED]}
-    bench.main("gemm", [case(form, *shape) for form in FORMS for shape in shapes[form]])
+    cases = [bf16(shape) for shape in [SMALL, (257, 511, 129), (1, 1, 1), *LARGE]]
+    cases += [case("tuned", variants.matmul_tuned, shape) for shape in TUNED]
+    bench.main("gemm", [*cases, *other_forms(SMALL), *other_forms(CUBE)])

@@ -16,6 +16,15 @@ PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.envir
 # Values for the constants that have no default: one build for each string.
 CONSTANTS = {
     "matmul_typed": ["T=f16", "T=bf16"],
+    **dict.fromkeys(
+        ["matmul_dynamic", "splitk_atomic", "splitk_ordered", "streamk", "blocksparse"], ("T=bf16",)
+    ),
+    **dict.fromkeys(["matmul_fp8", "matmul_fp8_fast"], ("A=e5m2 B=e4m3",)),
+    "linear": ["T=bf16 M=8"],
+    "convolution": ["T=bf16 KH=3 KW=3 padding=1 OH=64 OW=64"],
+    "moe": ["E=8 K=4"],
+    **dict.fromkeys(["linear_forward", "linear_backward", "retention"], ("T=bf16 D=128 DV=128",)),
+    **dict.fromkeys(["chunk_state", "chunk_scan"], ("T=bf16 P=64 N=128 L=256",)),
     "attention": ["D=64 BM=192", "D=128", "D=128 causal=True", "D=256 BN=80"],
     "attention_forward": [
         f"T=bf16 causal=True D={d} DV={dv}" for d, dv in [(64, 64), (192, 128), (256, 256)]

@@ -1,0 +1,15 @@
+"""Checks the stream-K product, and times it beside cuBLAS and the matmul of whole tiles."""
+
+from pathlib import Path
+
+import kiln
+from kiln import bench
+from kiln.bench.products import case, cublas
+
+ops = kiln.load(Path(__file__).with_name("streamk.tile"))
+plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")
+
+if __name__ == "__main__":
+    peers = {"cublas": cublas, "whole-tiles": plain.matmul}
+    shapes = [(136, 264, 136), (1280, 3584, 8192)]
+    bench.main("gemm_streamk", [case("bf16", ops.streamk, shape, peers=peers) for shape in shapes])
