@@ -34,7 +34,7 @@ def case(name: str, batch: int, longest: int, dtype: torch.dtype = int32) -> ben
         ops.repeat_arange,
         inputs=lambda: [lengths.to(torch.get_default_device(), dtype)[torch.randperm(batch)]],
         outputs=lambda: [torch.empty(total, dtype=dtype)],
-        reference=lambda lengths: interleave(lengths.long(), lengths.new_empty(total).long()),
+        reference=lambda lengths: interleave(lengths.long(), lengths.new_empty(total, dtype=int64)),
         tolerance=0,
         peers={"eager": interleave},
         beside_copy=name == "scaling",

@@ -30,7 +30,7 @@ class Formula:
     """One kind of attention. Its functions take indices that broadcast, as FlexAttention's do."""
 
     sees: Callable[[Tensor, Tensor], Tensor] | None = None
-    """Whether a query sees a key."""
+    """Whether a query sees a key. It may put axes for the batch and the head in front."""
     score: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
     """What becomes of a scaled score, given its head, query and key."""
 
@@ -44,7 +44,7 @@ class Formula:
         leaves = [x.requires_grad_() for x in _doubles(*inputs)]
         start = 0
         for output, _ in self._chunks(*leaves):
-            output.backward(do.narrow(2, start, output.shape[2]).double())
+            (output * do.narrow(2, start, output.shape[2])).sum().backward()
             start += output.shape[2]
         return tuple(leaf.grad for leaf in leaves)
 
@@ -58,16 +58,21 @@ class Formula:
         size = max(1, _SCORES_AT_ONCE // max(1, batch * heads * keys))
         for start in range(0, max(queries, 1), size):
             query, i = q[:, :, start : start + size], rows[start : start + size, None]
-            j = columns[self.sees(i, columns).any(0)] if self.sees else columns
+            j, k_seen, v_seen = columns, k, v
+            if self.sees:
+                seen = self.sees(i, columns)
+                j = columns[seen.flatten(0, -2).any(0)]
+                k_seen, v_seen = k.index_select(2, j), v.index_select(2, j)
             grouped = batch, groups, heads // groups * len(i)
-            s = (query / width**0.5).reshape(*grouped, width) @ k[:, :, j].mT
+            s = (query / width**0.5).reshape(*grouped, width) @ k_seen.mT
             s = s.view(batch, heads, len(i), len(j))
             if self.score:
                 s = self.score(s, h[:, None, None], i, j)
             if self.sees:
-                s = s.where(self.sees(i, j), -torch.inf)
-            p, lse = _softmax(s, sinks)
-            yield (p.view(*grouped, len(j)) @ v[:, :, j]).view(*lse.shape, v.shape[3]), lse
+                s = s.where(seen[..., j], -torch.inf)
+            p, total, lse = _weights(s, sinks)
+            output = (p.view(*grouped, len(j)) @ v_seen).view(*lse.shape, v.shape[3])
+            yield output / total[..., None], lse
 
     def flex(self) -> Candidate:
         """`forward`'s output by FlexAttention, for as many queries as keys."""
@@ -143,10 +148,11 @@ def _doubles(*tensors: Tensor | None) -> list[Tensor]:
     return [x.detach().double() for x in tensors if x is not None]
 
 
-def _softmax(s: Tensor, sinks: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The weights and the log-sum-exp. A last column takes the sink's weight, or an empty row's."""
-    sink = s.new_tensor(-torch.inf) if sinks is None else sinks[:, None, None]
-    least = torch.finfo(s.dtype).min
-    s = torch.cat([s, sink.clamp(min=least).expand(*s.shape[:3], 1)], 3)
-    lse = s.detach().logsumexp(3)
-    return s.softmax(3)[..., :-1].contiguous(), lse.where(lse != least, -torch.inf)
+def _weights(s: Tensor, sinks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, what to divide them by, and the log-sum-exp, in few passes over the scores."""
+    sink = s.new_full([], -torch.inf) if sinks is None else sinks[:, None]
+    top = s.detach().amax(3) if s.shape[3] else s.new_zeros(s.shape[:3])
+    top = top.maximum(sink.detach()).nan_to_num(neginf=0)
+    p = (s - top[..., None]).exp_()
+    total = p.sum(3) + (sink - top).exp()
+    return p, total.where(total != 0, 1), top + total.detach().log()
