@@ -41,6 +41,17 @@ CONSTANTS = {
     "decode_paged": ["T=bf16 D=128 PAGE=16"],
     "mla": ["T=bf16 H=128", "T=bf16 H=16"],
     "mla_paged": ["T=bf16 H=128 PAGE=64"],
+    "blocksparse_prefill": ["T=bf16 D=128", "T=bf16 D=128 BLOCK=64"],
+    **dict.fromkeys(["decode_listed", "decode_masked"], ("T=bf16 D=128",)),
+    "decode_listed_paged": ["T=bf16 D=128 PAGE=256"],
+    **dict.fromkeys(["seer_top", "seer_threshold"], ("T=bf16 U=f32 D=128 L=16384",)),
+    **dict.fromkeys(["nsa_forward", "nsa_backward"], ("T=bf16 H=16 G=1 D=128 N=16",)),
+    "index_scores": ["D=64"],
+    "sparse_mla_forward": ["T=bf16 H=128 W=576"],
+    "sparse_mla_backward": ["T=bf16 W=576 D=512"],
+    "build_lists": ["NC=1000 ND=200"],
+    "attend_lists": ["T=bf16 D=64"],
+    "vertical_slash": ["T=bf16 D=64 NC=1000 ND=200"],
     **dict.fromkeys(["add", "silu_mul", "cast", "cast_grouped", "gemv"], ("T=bf16",)),
     **dict.fromkeys(
         ["softmax", "rms_norm", "add_rms_norm", "layer_norm"], ("T=bf16 N=8192", "T=bf16 N=131072")
@@ -53,7 +64,10 @@ CONSTANTS = {
 }
 
 # Their accumulators leave so few registers that some words spill.
-SPILLING = {"varlen_backward"}
+SPILLING = {"varlen_backward", "sparse_mla_backward"}
+
+# Their default tiles need Hopper's shared memory.
+ON_SM_80 = {"sparse_mla_backward": ["WIDE=32"]}
 
 KERNELS = pytest.mark.parametrize(
     ("path", "kernel", "constants"),
@@ -92,4 +106,5 @@ def test_hopper_has_no_slowdown_and_no_spill(path, kernel, constants, tmp_path):
 
 @KERNELS
 def test_builds_for_sm_80(path, kernel, constants, tmp_path):
+    constants = constants + ON_SM_80.get(kernel, [])
     assert "for 'sm_80'" in assemble(path, kernel, constants, "sm_80", tmp_path)
