@@ -11,6 +11,7 @@ from kiln import bench
 from kiln.bench import attention, sparse_attention
 
 ops, decoders = (kiln.load(Path(__file__).with_name(f"{x}.tile")) for x in ("prefill", "decode"))
+attend_densely = kiln.load(Path(__file__).parents[1] / "flash_attention/attention.tile").attention
 
 D, DECODE_BLOCK, PAGE = 128, 64, 256
 FORMS = {
@@ -25,18 +26,20 @@ def prefill(block: int, h: int, s: int) -> bench.Case:
     areas = blocks.areas()
     # Every set of inputs has this mask, and so the same work.
     mask = torch.rand(1, h, *areas.shape, generator=torch.Generator().manual_seed(0)) < 0.25
+    pairs = int((mask * areas).sum())
     return bench.Case(
         f"prefill-block{block}-1x{h}x{s}",
         partial(ops.blocksparse_prefill, BLOCK=block),
         inputs=lambda: [
-            *torch.randn(3, 1, h, s, D, dtype=bfloat16),
+            *(torch.randn(1, h, s, D, dtype=bfloat16) for _ in "qkv"),
             mask.to(torch.get_default_device()),
         ],
         outputs=lambda: [torch.empty(1, h, s, D, dtype=bfloat16)],
         reference=lambda q, k, v, mask: blocks.formula(mask).forward(q, k, v)[0],
         tolerance=attention.TOLERANCE,
-        flops=4 * D * int((mask * areas).sum()),
+        flops=4 * D * pairs,
         slow_peers={"flex": blocks.flex(mask)},
+        yardsticks={"dense": sparse_attention.dense(attend_densely, pairs // h)},
         small=s < 1000,
     )
 
@@ -83,4 +86,4 @@ if __name__ == "__main__":
     cases += [
         decode(form, *shape) for shape in [(2, 8, 2, 768), (64, 32, 8, 8192)] for form in FORMS
     ]
-    bench.main("blocksparse_attention", cases)
+    bench.main("blocksparse_attention", cases, time_share=0.6)

@@ -50,4 +50,5 @@ def case(page: int, b: int, h: int, g: int, s: int) -> bench.Case:
 
 if __name__ == "__main__":
     shapes = [(2, 8, 2, 256), (1, 32, 8, 8192), (32, 32, 8, 8192)]
-    bench.main("flash_decoding", [case(page, *shape) for page in (0, 128, 16) for shape in shapes])
+    cases = [case(page, *shape) for page in (0, 128, 16) for shape in shapes]
+    bench.main("flash_decoding", cases, time_share=0.5)

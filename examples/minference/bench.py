@@ -1,5 +1,6 @@
 """Checks vertical-slash attention against float64, and times it, the building of lists included."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor, bfloat16
 import kiln
 from kiln import bench
 from kiln.bench import attention
-from kiln.bench.sparse_attention import VerticalSlash
+from kiln.bench.sparse_attention import VerticalSlash, dense
 
 ops = kiln.load(Path(__file__).with_name("vertical_slash.tile"))
+attend_densely = kiln.load(Path(__file__).parents[1] / "flash_attention/attention.tile").attention
 
 D = 64
 
@@ -20,6 +22,7 @@ def case(h: int, s: int, columns: int, diagonals: int) -> bench.Case:
     draws = torch.rand(2, 1, h, s, generator=torch.Generator().manual_seed(0))
     draws[1, :, :, 0] = 1
     pattern = draws[0].topk(columns).indices.int(), draws[1].topk(diagonals).indices.int()
+    pairs = VerticalSlash(*pattern, s).pairs()
 
     def reference(q: Tensor, k: Tensor, v: Tensor, columns: Tensor, diagonals: Tensor) -> Tensor:
         return attention.Formula(VerticalSlash(columns, diagonals, s).sees).forward(q, k, v)[0]
@@ -34,7 +37,8 @@ def case(h: int, s: int, columns: int, diagonals: int) -> bench.Case:
         outputs=lambda: [torch.empty(1, h, s, D, dtype=bfloat16)],
         reference=reference,
         tolerance=attention.TOLERANCE,
-        flops=4 * D * VerticalSlash(*pattern, s).pairs(),
+        flops=4 * D * pairs,
+        yardsticks={"dense": dense(partial(attend_densely, BM=192), pairs // h)},
         small=s < 1000,
     )
 

@@ -45,4 +45,5 @@ def case(name: str, batch: int, longest: int, dtype: torch.dtype = int32) -> ben
 if __name__ == "__main__":
     small = [case("small", 5000, 3), case("small", 7, 3000, int64)]
     timed = [case(name, *sizes) for name in SETS for sizes in SETS[name]]
-    bench.main("repeat_arange", [*small, *timed, case("scaling", 100_000, 1000, int64)])
+    wide = case("scaling", 100_000, 1000, int64)
+    bench.main("repeat_arange", [*small, *timed, wide], time_share=0.4)

@@ -11,6 +11,7 @@ from kiln import bench
 from kiln.bench import attention, sparse_attention
 
 ops = kiln.load(Path(__file__).with_name("seer.tile"))
+attend_densely = kiln.load(Path(__file__).parents[1] / "flash_attention/attention.tile").attention
 
 D, BLOCK, THRESHOLD = 128, 128, 0.75
 
@@ -26,6 +27,7 @@ def case(form: str, h: int, queries: int, keys: int) -> bench.Case:
         kernel, mask = partial(ops.seer_top, top=top), blocks.best(scores, top)
     else:
         kernel, mask = partial(ops.seer_threshold, threshold=THRESHOLD), scores > THRESHOLD
+    pairs = int((mask * areas).sum())
     return bench.Case(
         f"{form}-{h}x{queries}x{keys}",
         kernel,
@@ -36,8 +38,11 @@ def case(form: str, h: int, queries: int, keys: int) -> bench.Case:
         outputs=lambda: [torch.empty(1, h, queries, D, dtype=bfloat16)],
         reference=lambda q, k, v, _: blocks.formula(mask.to(q.device)).forward(q, k, v)[0],
         tolerance=attention.TOLERANCE,
-        flops=4 * D * int((mask * areas).sum()),
+        flops=4 * D * pairs,
         slow_peers={"flex": blocks.flex(mask)},
+        yardsticks={"dense": sparse_attention.dense(attend_densely, pairs // h)}
+        if queries == keys
+        else {},
         small=keys < 1000,
     )
 

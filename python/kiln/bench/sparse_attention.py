@@ -21,6 +21,14 @@ def as_mask(lists: Tensor, count: int) -> Tensor:
     return mask.scatter_(-1, places, True)[..., :count]
 
 
+def dense(kernel: Candidate, pairs: int) -> Candidate:
+    """Dense causal attention on so many leading positions that it has about `pairs` for each head."""
+    length = 128 * round((2 * pairs) ** 0.5 / 128)
+    return lambda q, k, v, *rest: kernel(
+        *(x[:, :, :length] for x in (q, k, v, rest[-1])), causal=True
+    )
+
+
 @dataclass(frozen=True)
 class Blocks:
     """Causal attention in square blocks. A mask is [batch, head, block of queries, of keys]."""
