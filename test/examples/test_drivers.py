@@ -1,4 +1,4 @@
-"""The benchmark drivers of the memory-bound families pass their small cases."""
+"""The benchmark drivers pass their small cases."""
 
 import subprocess
 import sys
@@ -16,6 +16,11 @@ SMALL = {
     "topk": ["*-3x1001-*", "route-7x*"],
     "repeat_arange": ["small-*"],
     "paged_kv": ["3x19"],
+    "blocksparse_attention": ["*128-1x2x600", "*-2x8x2x768"],
+    "seer_attention": ["*-2x200x700"],
+    "deepseek_nsa": ["*-1x70"],
+    "deepseek_v32": ["*-2x300*"],
+    "minference": ["2x448-*"],
 }
 
 

@@ -101,8 +101,8 @@ def test_seer(example, qkv, device, assert_near, block, queries, keys):
     assert_near(ops.seer_threshold(*inputs, scores, threshold=-1, BLOCK=block), exact, TOLERANCE)
 
 
-@pytest.mark.parametrize(("heads", "groups", "tokens"), [(16, 1, 8), (16, 1, 1), (6, 2, 4)])
-def test_nsa(example, normal, integers, assert_near, heads, groups, tokens):
+@pytest.mark.parametrize(("heads", "groups", "rows"), [(16, 1, 128), (16, 1, 16), (6, 2, 128)])
+def test_nsa(example, normal, integers, assert_near, heads, groups, rows):
     ops, length = example("deepseek_nsa/nsa"), 75
     # Among the picks are padding, repeats, and blocks ahead of the token or beyond the tensor.
     picks = integers(torch.randint(-1, 4, [1, length, groups, 3]))
@@ -110,12 +110,22 @@ def test_nsa(example, normal, integers, assert_near, heads, groups, tokens):
     (q, do), (k, v) = normal(2, 1, length, heads, 64), normal(2, 1, length, groups, 64)
     formula = sparse_attention.picked(picks, heads, 32)
     exact_o, exact_lse = heads_first(*formula.forward(*heads_first(q, k, v)))
-    o, lse = ops.nsa_forward(q, k, v, picks, TOKENS=tokens)
+    o, lse = ops.nsa_forward(q, k, v, picks, BM=rows)
     assert_near(o, exact_o, TOLERANCE)
     assert_near(lse, exact_lse, LSE_TOLERANCE)
-    gradients = ops.nsa_backward(q, k, v, picks, o, lse, do, TOKENS=tokens)
+    gradients = ops.nsa_backward(q, k, v, picks, o, lse, do, BM=rows)
     exact = heads_first(*formula.backward(*heads_first(do, q, k, v)))
     assert_near(gradients, exact, GRADIENT_TOLERANCE)
+
+
+def test_lists_of_no_entries(example, qkv, normal, integers):
+    q, k, v = qkv(70, 70)
+    none = integers([[[], []]])
+    assert not example("minference/vertical_slash").vertical_slash(q, k, v, none, none).any()
+    o, lse = example("deepseek_nsa/nsa").nsa_forward(*heads_first(q, k, v), integers([[[[]]] * 70]))
+    assert not o.any() and lse.isneginf().all()
+    scores = normal(1, 2, 1, 0)
+    assert not example("seer_attention/seer").seer_top(*qkv(5, 0), scores, top=1).any()
 
 
 def test_index_scores(example, normal, integers, assert_near):

@@ -22,7 +22,7 @@ def as_mask(lists: Tensor, count: int) -> Tensor:
 
 
 def dense(kernel: Candidate, pairs: int) -> Candidate:
-    """Dense causal attention on so many leading positions that it has about `pairs` for each head."""
+    """Dense causal attention on as many positions as give each head about `pairs` to compute."""
     length = 128 * round((2 * pairs) ** 0.5 / 128)
     return lambda q, k, v, *rest: kernel(
         *(x[:, :, :length] for x in (q, k, v, rest[-1])), causal=True
