@@ -1,6 +1,8 @@
 """The families of matrix products beyond examples/gemm against PyTorch, on every device."""
 
+import json
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -156,6 +158,40 @@ def test_mixture_of_experts(example, normal, poisoned):
     y = example("fusedmoe/moe").moe(x, *matrices, poisoned(t, d), K=k)
     exact = driver("fusedmoe")["reference"](k, x, *matrices)
     assert ((y - exact).norm(dim=1) / exact.norm(dim=1)).max() < 8e-3
+
+
+def test_explain_counts_the_convolution():
+    sizes = "T=bf16 N=4 H=16 W=16 C=64 KH=3 KW=3 F=128 OH=16 OW=16 padding=1"
+    command = [EXAMPLES.parent / "build/bin/kiln", "explain", "--json"]
+    command += [EXAMPLES / "convolution/convolution.tile", *(f"-D{size}" for size in sizes.split())]
+    work = json.loads(subprocess.check_output(command))["work"]
+    assert work["dot_flops"] == 2 * (4 * 16 * 16) * 128 * (3 * 3 * 64)
+
+
+BY_HAND = EXAMPLES / "warp_specialize/by_hand.mlir"
+
+
+def test_schedule_by_hand(device, integers, poisoned):
+    if device.name == "interp" or device.target == "sm_80":
+        pytest.skip("the schedule is for Hopper")
+    # More steps than slots, and an odd number of tiles down.
+    a, b = integers(72, 400), integers(264, 400)
+    assert_rounded(device.load(BY_HAND).matmul_by_hand(a, b, poisoned(72, 264)), product(a, b))
+
+
+@pytest.mark.parametrize(
+    ("removed", "fault"),
+    [
+        ("sched.wait pending 1", "slot refilled while still read"),
+        ("sched.release %ring keep 1 : !ring", "deadlock"),
+    ],
+)
+def test_schedule_without_a_barrier_is_reported(removed, fault, tmp_path):
+    path = tmp_path / "broken.mlir"
+    path.write_text(BY_HAND.read_text(encoding="utf-8").replace(removed, ""), encoding="utf-8")
+    a = torch.ones(8, 400, dtype=bfloat16)
+    with pytest.raises(kiln.Error, match=rf"broken.mlir:\d+:\d+: error: {fault}"):
+        kiln.load(path, device="sim").matmul_by_hand(a, a)
 
 
 @pytest.mark.parametrize(
