@@ -38,7 +38,13 @@ def case(form: str, m: int, n: int, k: int, biased: bool) -> bench.Case:
         return products.product(x, w) * (scale if fp8 else 1) + (bias if biased else 0)
 
     return products.case(
-        form, linear, (m, n, k), inputs=inputs, reference=reference, peers={"cublas": cublas}
+        form,
+        linear,
+        (m, n, k),
+        inputs=inputs,
+        reference=reference,
+        tolerance=products.SPLIT_TOLERANCE,
+        peers={"cublas": cublas},
     )
 
 

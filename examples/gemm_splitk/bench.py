@@ -7,7 +7,7 @@ from torch import float32
 
 import kiln
 from kiln import bench
-from kiln.bench.products import case, cublas
+from kiln.bench.products import SPLIT_TOLERANCE, case, cublas
 
 ops = kiln.load(Path(__file__).with_name("splitk.tile"))
 plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")
@@ -19,7 +19,7 @@ def cases(m: int, n: int, k: int) -> list[bench.Case]:
     return [
         # The tensor cores truncate as they add, which f32 results show.
         case("atomic", ops.splitk_atomic, (m, n, k), result=float32, tolerance=1e-4, peers=wide),
-        case("ordered", ops.splitk_ordered, (m, n, k), peers=peers),
+        case("ordered", ops.splitk_ordered, (m, n, k), tolerance=SPLIT_TOLERANCE, peers=peers),
     ]
 
 

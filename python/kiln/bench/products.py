@@ -10,6 +10,8 @@ from .case import Candidate, Case
 
 # Rounding the result to bf16 costs 1.7e-3.
 TOLERANCE = 3e-3
+# When cuBLAS splits K, it may round each part too.
+SPLIT_TOLERANCE = 5e-3
 
 
 def normal(*shape: int, dtype: torch.dtype = bfloat16) -> Tensor:
