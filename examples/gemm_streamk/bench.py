@@ -11,5 +11,5 @@ plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")
 
 if __name__ == "__main__":
     peers = {"cublas": cublas, "whole-tiles": plain.matmul}
-    shapes = [(136, 264, 136), (1280, 3584, 8192)]
+    shapes = [(72, 264, 136), (1280, 3584, 8192)]
     bench.main("gemm_streamk", [case("bf16", ops.streamk, shape, peers=peers) for shape in shapes])

@@ -45,8 +45,13 @@ def test_other_types(example, integers, kernel, dtype):
     assert_rounded(getattr(example("gemm/types"), kernel)(a, b), product(a, b))
 
 
+# On the simulator's four multiprocessors, these take the padded, small, tall and wide launches.
 @pytest.mark.parametrize(
-    ("ta", "tb", "m", "n", "k"), [(False, False, 70, 131, 69), (True, True, 72, 136, 80)]
+    ("ta", "tb", "m", "n", "k"),
+    [
+        (True, False, 70, 131, 69),
+        *((True, True, m, n, 24) for m, n in [(8, 8), (776, 8), (72, 776)]),
+    ],
 )
 def test_dynamic_shape(example, integers, poisoned, ta, tb, m, n, k):
     a, b = integers(m, k), integers(k, n)
@@ -85,7 +90,7 @@ def test_block_scales(example, integers, poisoned):
 def test_masked_groups_write_only_their_rows(example, integers, poisoned, device):
     masked = example("deepseek_deepgemm/scaled").scaled_masked
     operands, exact = block_scaled(integers, 3)
-    rows = torch.tensor([130, 0, 5], dtype=torch.int32, device=device.torch)
+    rows = torch.tensor([5, 0, 130], dtype=torch.int32, device=device.torch)
     for group, count in zip(exact, rows, strict=True):
         group[count:] = torch.nan
     assert_rounded(masked(*operands, rows, poisoned(3, 132, 264)), exact)
@@ -105,10 +110,10 @@ def test_split_k(example, integers, poisoned, kernel, dtype):
 
 def test_stream_k(example, integers, poisoned):
     streamk = example("gemm_streamk/streamk").streamk
-    a, b = integers(136, 200), integers(264, 200)
-    # Four tiles: whole waves alone, a wave and a rest, and shares that straddle tiles.
-    for workers in (2, 3, 11):
-        assert_rounded(streamk(a, b, poisoned(136, 264), workers=workers), product(a, b))
+    a, b = integers(72, 200), integers(520, 200)
+    # Three tiles: a whole wave, a wave and a rest, and only shares that straddle tiles.
+    for workers in (3, 2, 4):
+        assert_rounded(streamk(a, b, poisoned(72, 520), workers=workers), product(a, b))
 
 
 @pytest.mark.parametrize(("m", "dtype"), [(5, bfloat16), (70, float8_e4m3fn)], ids=str)
