@@ -161,4 +161,23 @@ Val emitArithmetic(Arithmetic op, ArrayRef<Val> operands, Target target) {
   return op.result == DType::Bool ? result : emitCasts(result, DType::F32, op.type, target)[0];
 }
 
+bool worksOnPairs(Arithmetic op) {
+  return (op.type == DType::F16 || op.type == DType::BF16) &&
+         (op.op <= Opcode::Mul || op.op == Opcode::Fma);
+}
+
+Vals emitOnPairs(Arithmetic op, ArrayRef<Vals> operands) {
+  Builder &builder = *operands[0][0].builder;
+  Vals results;
+  for (size_t i = 0; i + 1 < operands.size(); i += 2) {
+    Vals pairs;
+    for (auto [low, high] : llvm::zip(operands[i], operands[i + 1]))
+      pairs.push_back(builder.vector({low, high}));
+    results.append(builder.elements(real(op.op, pairs)));
+  }
+  if (results.size() < operands.size())
+    results.push_back(real(op.op, operands.back()));
+  return results;
+}
+
 } // namespace kiln::codegen

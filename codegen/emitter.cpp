@@ -34,10 +34,11 @@ bool dispatch(Operation *op, Use use) {
             sched::CopyTileOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
             sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
-            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp>([&](auto typed) {
-        use(typed);
-        return true;
-      })
+            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp>(
+          [&](auto typed) {
+            use(typed);
+            return true;
+          })
       .Default(false);
 }
 

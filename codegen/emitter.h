@@ -92,6 +92,9 @@ void emit(Emitter &e, tile::BroadcastOp op);
 void emit(Emitter &e, tile::PermuteOp op);
 void emit(Emitter &e, tile::ReshapeOp op);
 
+// nibbles.cpp
+void emit(Emitter &e, tile::DecodeOp op);
+
 // reductions.cpp
 void emit(Emitter &e, tile::ReduceOp op);
 void emit(Emitter &e, sched::FoldOp op);

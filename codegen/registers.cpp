@@ -85,6 +85,8 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
   const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
   if (op.op == Opcode::Cast)
     return emitCasts(firsts, op.type, op.result, target);
+  if (worksOnPairs(op))
+    return emitOnPairs(op, operands);
   if (op.op == Opcode::Tanh && op.type == DType::F32)
     return emitTanh(firsts);
   if (op.op == Opcode::Div && op.type == DType::F32)

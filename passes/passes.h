@@ -17,6 +17,7 @@ using tile::KernelOp;
 LogicalResult simplify(KernelOp kernel, Target target);
 LogicalResult specializeScratch(KernelOp kernel, Target target);
 LogicalResult expandSorts(KernelOp kernel, Target target);
+LogicalResult expandSparseDots(KernelOp kernel, Target target);
 LogicalResult narrowSums(KernelOp kernel, Target target);
 LogicalResult lowerReports(KernelOp kernel, Target target);
 LogicalResult configureWarps(KernelOp kernel, Target target);

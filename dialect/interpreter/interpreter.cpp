@@ -51,6 +51,13 @@ bool advance(Shape &index, const Shape &counts) {
   return false;
 }
 
+double valueOfNibble(Nibble format, int nibble) {
+  constexpr std::array magnitudes = {0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+  if (format == Nibble::E2M1)
+    return nibble < 8 ? magnitudes[nibble] : -magnitudes[nibble - 8];
+  return format == Nibble::I4 && nibble >= 8 ? nibble - 16 : nibble;
+}
+
 class Interpreter {
 public:
   explicit Interpreter(const Call &call) : call(call) {}
@@ -74,9 +81,9 @@ private:
         .Case<SizeOp, ScalarOp>([&](auto op) { return set(op, call.scalar(op.getName())); })
         .Case([&](SmCountOp op) { return set(op, call.device.smCount()); })
         .Case<arith::ConstantOp, TensorOp, ScratchOp, CheckOp, GridOp, FailOp, PrintOp, scf::IfOp,
-              scf::ForOp, scf::WhileOp, LoadOp, StoreOp, AtomicOp, IotaOp, BroadcastOp, PermuteOp,
-              ReshapeOp, SliceOp, ConcatOp, ReduceOp, ScanOp, TakeOp, SortOp, HistogramOp, DotOp>(
-            [&](auto op) { return prepare(op); })
+              scf::ForOp, scf::WhileOp, LoadOp, StoreOp, AtomicOp, DecodeOp, IotaOp, BroadcastOp,
+              PermuteOp, ReshapeOp, SliceOp, ConcatOp, ReduceOp, ScanOp, TakeOp, SortOp,
+              HistogramOp, DotOp>([&](auto op) { return prepare(op); })
         .Default([](Operation *op) -> Step {
           fail("{}: error: this {} is not part of the tile language", whereIs(op),
                op->getName().getStringRef().str());
@@ -303,6 +310,18 @@ private:
     return {};
   }
 
+  Step prepare(DecodeOp op) {
+    std::array<Bits, 16> table{};
+    for (const int nibble : llvm::seq(16))
+      table[nibble] = fromDouble(valueOfNibble(op.getFormat(), nibble), dtypeOf(op.getType()));
+    return [table, bytes = tileOf(op.getBytes()), shifts = tileOf(op.getShift()),
+            result = tileOf(op)] {
+      std::ranges::transform(
+          bytes->elements, shifts->elements, result->elements.begin(),
+          [&](Bits byte, Bits shift) { return table[byte >> (shift & 4) & 15]; });
+    };
+  }
+
   Step prepare(IotaOp op) {
     std::vector<Bits> &elements = tileOf(op)->elements;
     std::iota(elements.begin(), elements.end(), 0);
@@ -393,9 +412,9 @@ private:
                          dtypeOf(op.getRhs().getType(), op.getIsUnsigned()), dtypeOf(op.getType()),
                          op.getPrecision() == Precision::Tf32 &&
                              op.getLhs().getType().getElementType().isF32()};
-    return [types, lhs = tileOf(op.getLhs()), rhs = tileOf(op.getRhs()),
-            accumulator = tileOf(op.getAccumulator()),
-            result = tileOf(op)] { dot(types, *lhs, *rhs, accumulator, *result); };
+    return [types, lhs = tileOf(op.getLhs()), metadata = tileOf(op.getMetadata()),
+            rhs = tileOf(op.getRhs()), accumulator = tileOf(op.getAccumulator()),
+            result = tileOf(op)] { dot(types, *lhs, metadata, *rhs, accumulator, *result); };
   }
 
   const Call &call;

@@ -72,10 +72,30 @@ void multiplyAdd(const T *a, const T *b, T *__restrict c, int64_t rows, int64_t 
   }
 }
 
+/// Which of a sparse matrix's columns holds its stored value `j` of row `i`.
+int64_t columnOf(const Tile &metadata, int64_t i, int64_t j) {
+  const Bits nibble = metadata.elements[i * metadata.shape[1] + j / 4] >> (j / 2 % 2 * 4);
+  const Bits first = nibble & 3, second = nibble >> 2 & 3;
+  return j / 2 * 4 + static_cast<int64_t>(j % 2 == 0 ? first : second ^ (second == first));
+}
+
+/// `c += a @ b`, where `a` is only the stored values.
+template <class T>
+void multiplyAddSparse(const T *a, const Tile &metadata, const T *b, T *__restrict c,
+                       int64_t columns) {
+  for (int64_t i = 0; i < metadata.shape[0]; ++i, c += columns) {
+    for (int64_t j = 0; j < 4 * metadata.shape[1]; ++j, ++a) {
+      const T *row = b + columnOf(metadata, i, j) * columns;
+      for (int64_t n = 0; n < columns; ++n)
+        c[n] += *a * row[n];
+    }
+  }
+}
+
 /// A dot computed in `T`, which `read` and `write` convert from and to bits.
 template <class T>
-void dotIn(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumulator, Tile &result,
-           auto read, auto write) {
+void dotIn(DotTypes types, const Tile &lhs, const Tile *metadata, const Tile &rhs,
+           const Tile *accumulator, Tile &result, auto read, auto write) {
   auto numbersOf = [&](const Tile &tile, DType type) {
     std::vector<T> numbers(tile.elements.size());
     std::ranges::transform(tile.elements, numbers.begin(),
@@ -84,8 +104,11 @@ void dotIn(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumul
   };
   std::vector<T> sums =
       accumulator ? numbersOf(*accumulator, types.result) : std::vector<T>(result.elements.size());
-  multiplyAdd(numbersOf(lhs, types.lhs).data(), numbersOf(rhs, types.rhs).data(), sums.data(),
-              lhs.shape[0], lhs.shape[1], rhs.shape[1]);
+  const std::vector<T> a = numbersOf(lhs, types.lhs), b = numbersOf(rhs, types.rhs);
+  if (metadata)
+    multiplyAddSparse(a.data(), *metadata, b.data(), sums.data(), rhs.shape[1]);
+  else
+    multiplyAdd(a.data(), b.data(), sums.data(), lhs.shape[0], lhs.shape[1], rhs.shape[1]);
   std::ranges::transform(sums, result.elements.begin(), write);
 }
 
@@ -188,18 +211,16 @@ void histogram(const Tile &source, size_t axis, Tile &result) {
   });
 }
 
-void dot(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumulator, Tile &result) {
-  // tf32 keeps ten bits of the fraction, rounded to nearest with ties away from zero.
+void dot(DotTypes types, const Tile &lhs, const Tile *metadata, const Tile &rhs,
+         const Tile *accumulator, Tile &result) {
   auto operand = [&](Bits bits, DType type) {
-    const double value = toDouble(bits, type);
-    return types.tf32 && std::isfinite(value) ? toDouble((bits + 0x1000) & ~Bits{0x1fff}, type)
-                                              : value;
+    return toDouble(types.tf32 ? bits & ~Bits{0x1fff} : bits, type);
   };
   if (isFloat(types.result))
-    dotIn<double>(types, lhs, rhs, accumulator, result, operand,
+    dotIn<double>(types, lhs, metadata, rhs, accumulator, result, operand,
                   [&](double sum) { return fromDouble(sum, types.result); });
   else
-    dotIn<uint32_t>(types, lhs, rhs, accumulator, result, toInteger,
+    dotIn<uint32_t>(types, lhs, metadata, rhs, accumulator, result, toInteger,
                     [](uint32_t sum) { return Bits{sum}; });
 }
 

@@ -39,9 +39,11 @@ void histogram(const Tile &source, size_t axis, Tile &result);
 
 struct DotTypes {
   DType lhs, rhs, result;
-  /// The operands are first rounded to tf32.
+  /// The operands are first cut to ten bits of fraction.
   bool tf32 = false;
 };
-void dot(DotTypes types, const Tile &lhs, const Tile &rhs, const Tile *accumulator, Tile &result);
+/// With `metadata`, the left operand is the values of a sparse matrix.
+void dot(DotTypes types, const Tile &lhs, const Tile *metadata, const Tile &rhs,
+         const Tile *accumulator, Tile &result);
 
 } // namespace kiln::interpreter

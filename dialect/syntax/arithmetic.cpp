@@ -174,4 +174,36 @@ Object invert(Emitter &e, const Object &x) {
   return apply(e, Opcode::Xor, "~", {x, ones});
 }
 
+Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type) {
+  const Tile source = toTile(e, bytes);
+  if (source.rank() == 0 || !isInteger(source.dtype) || bytesOf(source.dtype) != 1)
+    e.error("unpack needs a tile of u8 or i8, but got {}", bytes);
+  if (format.is<None>())
+    e.error(R"(unpack needs a format: "u4", "i4" or "e2m1")");
+  const auto nibble =
+      static_cast<tile::Nibble>(toChoice(e, format, "the format", {"u4", "i4", "e2m1"}));
+  if (type == DType::Bool || (nibble == tile::Nibble::I4 && isUnsigned(type)) ||
+      (nibble == tile::Nibble::E2M1 && !isFloat(type)))
+    e.error("{} cannot hold the values of {}; unpack to a float, such as bf16", nameOf(type),
+            stringifyNibble(nibble));
+
+  Shape shape(source.shape());
+  shape.push_back(2);
+  const Tile twice = broadcast(e, source, axesFrom(0, source.rank()), shape);
+  const Object shifts = apply(
+      e, Opcode::Mul, "*", {castTo(e, Span{e.integer(0), {}, 2}, DType::I8), Number::integer(4)});
+  const Value shift = broadcast(e, toTile(e, shifts), source.rank(), shape).value;
+  const DType decoded = !isFloat(type) ? DType::I8 : type == DType::F16 ? type : DType::BF16;
+  const Value values =
+      e.create<tile::DecodeOp>(e.typeOf(decoded, shape), nibble, twice.value, shift);
+  shape.pop_back();
+  shape.back() *= 2;
+  Tile result = reshape(e, {values, decoded}, shape);
+  // A byte of zeros is two zeros in every format, but those need not be the least values.
+  result.padding = source.padding;
+  if (result.padding.fill != Padding::Fill::Zero)
+    result.padding.fill = Padding::Fill::Other;
+  return castTo(e, result, type);
+}
+
 } // namespace kiln::syntax

@@ -20,4 +20,7 @@ Object where(Emitter &e, const Object &condition, const Object &a, const Object 
 /// `~x`
 Object invert(Emitter &e, const Object &x);
 
+/// The two 4-bit numbers in each byte, side by side along the last axis.
+Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type);
+
 } // namespace kiln::syntax

@@ -113,8 +113,6 @@ Object makeGrid(Emitter &e, const Call &call) {
   return grid;
 }
 
-Object unsupported(Emitter &e, const Call &call) { e.error("{} is not supported yet", call.name); }
-
 constexpr auto builtins = std::to_array<Builtin>({
     {"zeros", "T *shape",
      [](Emitter &e, const Call &c) { return full(e, c[0], Number::integer(0), c[1]); }},
@@ -185,8 +183,12 @@ constexpr auto builtins = std::to_array<Builtin>({
 
     {"dot", "a b precision?",
      [](Emitter &e, const Call &c) -> Object { return dot(e, c[0], c[1], c[2], c.texts); }},
-    {"sparse_dot", "values metadata b", unsupported},
-    {"unpack", "bytes format T", unsupported},
+    {"sparse_dot", "values metadata b precision?",
+     [](Emitter &e, const Call &c) -> Object { return sparseDot(e, c[0], c[1], c[2], c[3]); }},
+    {"unpack", "bytes format T",
+     [](Emitter &e, const Call &c) -> Object {
+       return unpack(e, c[0], c[1], toType(e, c[2], "the third argument"));
+     }},
 
     {"load", "place fill? mask?",
      [](Emitter &e, const Call &c) -> Object { return load(e, placeOf(e, c), c[1], c[2]); }},

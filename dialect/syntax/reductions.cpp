@@ -99,10 +99,29 @@ Padding across(const Tile &x, int64_t axis) {
   e.error("dot needs matching inner sizes, but got {} and {}{}", a.shape(), b.shape(), remedy);
 }
 
-Tile multiplyMatrices(Emitter &e, const Tile &a, const Tile &b, tile::Precision precision) {
+void checkFactors(Emitter &e, StringRef name, const Tile &a, const Tile &b) {
+  if (a.dtype != b.dtype && !(isFp8(a.dtype) && isFp8(b.dtype)))
+    e.error("{} needs operands of one type, but got {} and {}; cast one, as in {}(...)", name,
+            Object(a), Object(b), nameOf(bytesOf(a.dtype) < bytesOf(b.dtype) ? a.dtype : b.dtype));
+  if (a.dtype == DType::Bool)
+    e.error("{} does not apply to bool; cast both operands, as in i8(...)", name);
+}
+
+/// A precision only permits a loss, so it is dropped for the types it says nothing about.
+tile::Precision toPrecision(Emitter &e, const Object &precision, DType type) {
+  const auto allowed =
+      static_cast<tile::Precision>(toChoice(e, precision, "precision", {"full", "tf32", "fast"}));
+  const bool applies = allowed == tile::Precision::Tf32 ? type == DType::F32 : isFp8(type);
+  return applies ? allowed : tile::Precision::Full;
+}
+
+/// `metadata` is null unless `a` is sparse.
+Tile multiplyMatrices(Emitter &e, const Tile &a, const Tile &b, tile::Precision precision,
+                      Value metadata = {}) {
   const DType type = !isFloat(a.dtype) ? DType::I32 : a.dtype == DType::F64 ? a.dtype : DType::F32;
-  const Value product = e.create<tile::DotOp>(e.typeOf(type, {a.shape()[0], b.shape()[1]}), a.value,
-                                              b.value, Value(), precision, isUnsigned(a.dtype));
+  const Value product =
+      e.create<tile::DotOp>(e.typeOf(type, {a.shape()[0], b.shape()[1]}), a.value, b.value, Value(),
+                            metadata, precision, isUnsigned(a.dtype));
   Padding padding = a.padding.moved({0, -1}) | b.padding.moved({-1, 1});
   padding.fill = padding.fill == Padding::Fill::Zero ? padding.fill : Padding::Fill::Other;
   return {product, type, padding};
@@ -212,29 +231,40 @@ Tile dot(Emitter &e, const Object &a, const Object &b, const Object &precision,
   const Tile left = toTile(e, a), right = toTile(e, b);
   if (left.rank() == 0 || right.rank() == 0)
     e.error("dot needs two tiles, but got {} and {}; multiply by a scalar with *", a, b);
-  if (left.dtype != right.dtype && !(isFp8(left.dtype) && isFp8(right.dtype)))
-    e.error("dot needs operands of one type, but got {} and {}; cast one, as in {}(...)", a, b,
-            nameOf(bytesOf(left.dtype) < bytesOf(right.dtype) ? left.dtype : right.dtype));
-  if (left.dtype == DType::Bool)
-    e.error("dot does not apply to bool; cast both operands, as in i8(...)");
+  checkFactors(e, "dot", left, right);
   if (left.shape().back() != right.shape()[std::max<int64_t>(0, right.rank() - 2)])
     refuseInnerSizes(e, left, right, texts);
 
-  // A precision only permits a loss, so it is dropped for the types it says nothing about.
-  auto allowed =
-      static_cast<tile::Precision>(toChoice(e, precision, "precision", {"full", "tf32", "fast"}));
-  if (allowed == tile::Precision::Tf32 ? left.dtype != DType::F32 : !isFp8(left.dtype))
-    allowed = tile::Precision::Full;
-
   const Tile rows = left.rank() == 1 ? insertAxis(e, left, 0) : left;
   const Tile columns = right.rank() == 1 ? insertAxis(e, right, 1) : right;
-  const Tile product = multiplyBatches(e, rows, columns, allowed);
+  const Tile product = multiplyBatches(e, rows, columns, toPrecision(e, precision, left.dtype));
   Shape shape(product.shape());
   if (left.rank() == 1)
     shape.erase(shape.end() - 2);
   if (right.rank() == 1)
     shape.pop_back();
   return reshape(e, product, shape);
+}
+
+Tile sparseDot(Emitter &e, const Object &values, const Object &metadata, const Object &b,
+               const Object &precision) {
+  const Tile left = toTile(e, values), places = toTile(e, metadata), right = toTile(e, b);
+  if (left.rank() != 2 || right.rank() != 2)
+    e.error("sparse_dot needs two matrices, but got {} and {}", values, b);
+  checkFactors(e, "sparse_dot", left, right);
+  const int64_t terms = right.shape()[0];
+  if (terms != 2 * left.shape()[1] || terms % 8 != 0)
+    e.error("sparse_dot needs values [M, K // 2] and b [K, N] with K a multiple of 8, but got {} "
+            "and {}{}",
+            left.shape(), right.shape(),
+            terms != right.shape()[1] && right.shape()[1] == 2 * left.shape()[1]
+                ? "; did you mean to transpose b with .T?"
+                : "");
+  const Shape expected = {left.shape()[0], terms / 8};
+  if (places.dtype != DType::U8 || places.shape() != ArrayRef(expected))
+    e.error("sparse_dot needs metadata u8{} for values {}, but got {}", expected, left.shape(),
+            metadata);
+  return multiplyMatrices(e, left, right, toPrecision(e, precision, left.dtype), places.value);
 }
 
 } // namespace kiln::syntax

@@ -18,5 +18,7 @@ Tile histogram(Emitter &e, const Object &x, int64_t bins, const Object &mask, co
 /// NumPy's `matmul`. `texts` are the two operands as written.
 Tile dot(Emitter &e, const Object &a, const Object &b, const Object &precision,
          ArrayRef<StringRef> texts);
+Tile sparseDot(Emitter &e, const Object &values, const Object &metadata, const Object &b,
+               const Object &precision);
 
 } // namespace kiln::syntax

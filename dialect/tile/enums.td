@@ -25,4 +25,8 @@ def Tile_Precision : Tile_Enum<"Precision", "what a dot may give up", [
   I32EnumAttrCase<"Full", 0, "full">, I32EnumAttrCase<"Tf32", 1, "tf32">,
   I32EnumAttrCase<"Fast", 2, "fast">]>;
 
+def Tile_Nibble : Tile_Enum<"Nibble", "a 4-bit number format", [
+  I32EnumAttrCase<"U4", 0, "u4">, I32EnumAttrCase<"I4", 1, "i4">,
+  I32EnumAttrCase<"E2M1", 2, "e2m1">]>;
+
 #endif

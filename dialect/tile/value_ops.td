@@ -74,6 +74,23 @@ def Tile_CastOp : Tile_Op<"cast", [Pure, Elementwise]> {
   let hasVerifier = 1;
 }
 
+def Tile_DecodeOp : Tile_Op<"decode", [Pure, Elementwise, AllTypesMatch<["bytes", "shift"]>]> {
+  let summary = "The number in one half of each byte";
+  let description = [{
+    Reads the low four bits where `shift` is 0, and the high four where it is 4; its other bits are
+    ignored. The result is `f16`, `bf16` or, for the integer formats, `i8`.
+
+    ```mlir
+    %w = tile.decode e2m1 %bytes, %shift : tensor<64x32x2xi8> to tensor<64x32x2xbf16>
+    ```
+  }];
+  let arguments = (ins Tile_Nibble:$format, StaticShapeTensorOf<[I8]>:$bytes,
+                       StaticShapeTensorOf<[I8]>:$shift);
+  let results = (outs StaticShapeTensorOf<[I8, F16, BF16]>:$result);
+  let assemblyFormat = "$format $bytes `,` $shift attr-dict `:` type($bytes) `to` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
   let summary = "The indices 0, 1, 2, ...";
   let description = "`%i = tile.iota : tensor<128xi64>`";
@@ -230,7 +247,7 @@ def Tile_HistogramOp : Tile_Op<"histogram", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tile_DotOp : Tile_Op<"dot", [Pure]> {
+def Tile_DotOp : Tile_Op<"dot", [Pure, AttrSizedOperandSegments]> {
   let summary = "A matrix product, added to an optional accumulator";
   let description = [{
     The operands have one element type, or are both fp8. The result is `i32` for integers, where it
@@ -240,13 +257,25 @@ def Tile_DotOp : Tile_Op<"dot", [Pure]> {
     %c = tile.dot %a, %b plus(%acc : tensor<128x256xf32>)
         : tensor<128x64xbf16>, tensor<64x256xbf16> to tensor<128x256xf32>
     ```
+
+    With `metadata`, `[M, K / 8]`, the left matrix is sparse, and `lhs` is the `[M, K / 2]` elements
+    that it keeps: two of every four in a row. Each two have four bits, low bits first, which are
+    their places `i0 + 4 * i1`. Where those are equal, the second is `i0 ^ 1`. The elements left out
+    need not be multiplied, but may be, as zeros.
+
+    ```mlir
+    %c = tile.dot %values, %b sparse(%metadata : tensor<128x8xi8>)
+        : tensor<128x32xbf16>, tensor<64x256xbf16> to tensor<128x256xf32>
+    ```
   }];
   let arguments = (ins Tile_Tile:$lhs, Tile_Tile:$rhs, Optional<Tile_Tile>:$accumulator,
+                       Optional<StaticShapeTensorOf<[I8]>>:$metadata,
                        DefaultValuedAttr<Tile_Precision, "Precision::Full">:$precision,
                        UnitAttr:$is_unsigned);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    (`unsigned` $is_unsigned^)? $lhs `,` $rhs (`plus` `(` $accumulator^ `:` type($accumulator) `)`)?
+    (`unsigned` $is_unsigned^)? $lhs `,` $rhs (`sparse` `(` $metadata^ `:` type($metadata) `)`)?
+    (`plus` `(` $accumulator^ `:` type($accumulator) `)`)?
     (`precision` $precision^)? attr-dict `:` type($lhs) `,` type($rhs) `to` type($result)
   }];
   let hasVerifier = 1;

@@ -159,6 +159,12 @@ LogicalResult CastOp::verify() {
   return success();
 }
 
+LogicalResult DecodeOp::verify() {
+  if (getFormat() == Nibble::E2M1 && !isFloat(dtypeOf(getType())))
+    return emitOpError() << "needs a float to hold e2m1, but got " << getType();
+  return success();
+}
+
 LogicalResult BroadcastOp::verify() {
   const ArrayRef<int64_t> from = shapeOf(getSource()), to = shapeOf(getType());
   if (getAxes().size() != from.size() || !llvm::is_sorted(getAxes(), std::less_equal<>()))
@@ -246,9 +252,13 @@ LogicalResult HistogramOp::verify() {
 
 LogicalResult DotOp::verify() {
   const ArrayRef<int64_t> a = shapeOf(getLhs()), b = shapeOf(getRhs());
-  if (a.size() != 2 || b.size() != 2 || a[1] != b[0])
+  if (a.size() != 2 || b.size() != 2 || a[1] * (getMetadata() ? 2 : 1) != b[0])
     return emitOpError() << "needs matrices with matching inner sizes, but got [" << a << "] and ["
                          << b << "]";
+  if (getMetadata() && b[0] % 8 != 0)
+    return emitOpError() << "needs a multiple of 8 terms to be sparse, but got " << b[0];
+  if (getMetadata() && failed(verifyShape(*this, "metadata", getMetadata(), {a[0], b[0] / 8})))
+    return failure();
   const DType lhs = dtypeOf(getLhs().getType()), rhs = dtypeOf(getRhs().getType());
   DType result = isFloat(lhs) ? DType::F32 : DType::I32;
   if (lhs == DType::F64)

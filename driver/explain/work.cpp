@@ -156,6 +156,8 @@ private:
 
   void count(scf::WhileOp, double) { work.complete = false; }
 
+  /// Of a sparse matrix only the stored values count, which sparse tensor cores take at the rate
+  /// at which dense ones take all.
   void count(tile::DotOp dot, double times) {
     const double flops =
         2 * times * elementsOf(dot) * static_cast<double>(tile::shapeOf(dot.getLhs())[1]);

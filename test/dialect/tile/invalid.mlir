@@ -296,3 +296,24 @@ tile.kernel @k {
 %a = sched.undefined : tensor<4x4xf16>
 // expected-error @+1 {{adds 'tensor<4x4xf16>' to 'tensor<4x4xf32>'}}
 %r = tile.dot %a, %a plus(%a : tensor<4x4xf16>) : tensor<4x4xf16>, tensor<4x4xf16> to tensor<4x4xf32>
+
+// -----
+
+%a = sched.undefined : tensor<4x2xf16>
+%m = sched.undefined : tensor<4x1xi8>
+// expected-error @+1 {{needs a multiple of 8 terms to be sparse, but got 4}}
+%r = tile.dot %a, %a sparse(%m : tensor<4x1xi8>) : tensor<4x2xf16>, tensor<4x2xf16> to tensor<4x2xf32>
+
+// -----
+
+%a = sched.undefined : tensor<4x4xf16>
+%m = sched.undefined : tensor<4x2xi8>
+%b = sched.undefined : tensor<8x2xf16>
+// expected-error @+1 {{needs metadata of shape [4, 1], but got [4, 2]}}
+%r = tile.dot %a, %b sparse(%m : tensor<4x2xi8>) : tensor<4x4xf16>, tensor<8x2xf16> to tensor<4x2xf32>
+
+// -----
+
+%a = sched.undefined : tensor<4xi8>
+// expected-error @+1 {{needs a float to hold e2m1, but got 'tensor<4xi8>'}}
+%r = tile.decode e2m1 %a, %a : tensor<4xi8> to tensor<4xi8>

@@ -79,4 +79,11 @@ tile.kernel @values {
   %t = tile.histogram %i axis 0 : tensor<8xi64> to tensor<3xi32>
   // CHECK: tile.dot %[[M]], %[[M]] plus(%[[M]] : tensor<8x8xf32>) precision tf32
   %u = tile.dot %m, %m plus(%m : tensor<8x8xf32>) precision tf32 : tensor<8x8xf32>, tensor<8x8xf32> to tensor<8x8xf32>
+  %bytes = sched.undefined : tensor<8x1xi8>
+  %values = sched.undefined : tensor<8x4xf32>
+  // CHECK: tile.decode i4 %[[BYTES:.*]], %[[BYTES]] : tensor<8x1xi8> to tensor<8x1xf16>
+  %v = tile.decode i4 %bytes, %bytes : tensor<8x1xi8> to tensor<8x1xf16>
+  // CHECK: tile.dot %{{.*}}, %[[M]] sparse(%[[BYTES]] : tensor<8x1xi8>) plus(%[[M]]
+  %w = tile.dot %values, %m sparse(%bytes : tensor<8x1xi8>) plus(%m : tensor<8x8xf32>)
+      : tensor<8x4xf32>, tensor<8x8xf32> to tensor<8x8xf32>
 }

@@ -1,0 +1,18 @@
+// RUN: kiln-opt %s --simplify --expand-sparse-dots | FileCheck %s
+
+// CHECK: %[[VALUES:.*]] = sched.undefined : tensor<4x8xi8>
+// CHECK: %[[B:.*]] = sched.undefined : tensor<16x2xi8>
+// CHECK: %[[SUM:.*]] = sched.undefined : tensor<4x2xi32>
+// CHECK: %[[A:.*]] = tile.take %[[VALUES]][%{{.*}}] axis 1 : {{.*}} to tensor<4x16xi8>
+// CHECK-NEXT: tile.dot unsigned %[[A]], %[[B]] plus(%[[SUM]]
+// CHECK-NEXT: tile.print
+tile.kernel @keeps_its_sum_and_sign {
+  %values = sched.undefined : tensor<4x8xi8>
+  %metadata = sched.undefined : tensor<4x2xi8>
+  %b = sched.undefined : tensor<16x2xi8>
+  %before = sched.undefined : tensor<4x2xi32>
+  %product = tile.dot unsigned %values, %b sparse(%metadata : tensor<4x2xi8>)
+      : tensor<4x8xi8>, tensor<16x2xi8> to tensor<4x2xi32>
+  %sum = arith.addi %before, %product : tensor<4x2xi32>
+  tile.print ["", ""] [false] %sum : tensor<4x2xi32>
+}
