@@ -7,15 +7,16 @@
 namespace kiln::sim {
 
 ProductShape::ProductShape(Decoder &d, unsigned rows)
-    : result(d.takeType()), a(d.takeType()), b(d.takeType()), saturates(d.take("satfinite")) {
+    : result(d.takeType()), a(d.takeType()), b(d.takeType()), saturates(d.take("satfinite")),
+      sparse(rows == 64 && d.take("sp")) {
   const std::string_view rest = d.takePrefixed(fmt::format("m{}n", rows)).value_or("");
   const char *separator = std::from_chars(rest.begin(), rest.end(), n).ptr;
   d.require(separator != rest.end());
   std::from_chars(separator + 1, rest.end(), k);
   d.require(n > 0 && n <= Factor::maxLines && n % 8 == 0);
-  d.require(k * a.bits == 128 || k * a.bits == 256);
+  d.require(terms() * a.bits == 128 || terms() * a.bits == 256);
   d.require(result.bits == 32 && result.isFloat() == a.isFloat() && a.bits == b.bits &&
-            a.bits >= 8 && a.bits <= 32);
+            a.bits >= 8 && a.bits <= (sparse ? 16 : 32));
 }
 
 void Factor::set(float *to, unsigned step, const uint8_t *bytes, unsigned count) const {
@@ -63,10 +64,10 @@ void Factor::setFragment(Warp &warp, std::span<const Reg> fragment) {
 namespace {
 
 using Sums = std::array<std::array<float, 8>, 16>;
+using Floats = float __attribute__((vector_size(32)));
 
 /// Eight columns of the product. Sums of 8-bit integers are too short to be rounded.
 Sums sumsOf(const Factor &a, const Factor &b, unsigned depth, unsigned firstColumn) {
-  using Floats = float __attribute__((vector_size(32)));
   Sums sums;
   for (unsigned row = 0; row < 16; row += 4) {
     Floats first{}, second{}, third{}, fourth{}, right;
@@ -80,6 +81,20 @@ Sums sumsOf(const Factor &a, const Factor &b, unsigned depth, unsigned firstColu
     }
     const Floats rows[] = {first, second, third, fourth};
     std::memcpy(&sums[row], rows, sizeof rows);
+  }
+  return sums;
+}
+
+/// The same for a sparse A. What it leaves out is not multiplied, so a NaN there does not count.
+Sums sparseSumsOf(const Factor &a, const Factor &b, unsigned terms, unsigned firstColumn) {
+  Sums sums;
+  for (unsigned row = 0; row < 16; ++row) {
+    Floats sum{}, right;
+    for (unsigned j = 0; j < terms; ++j) {
+      std::memcpy(&right, b.at(a.places[row][j]) + firstColumn, sizeof right);
+      sum += a.at(j)[row] * right;
+    }
+    std::memcpy(&sums[row], &sum, sizeof sum);
   }
   return sums;
 }
@@ -100,7 +115,7 @@ void multiply(Warp &warp, const ProductShape &shape, const Factor &a, const Fact
   static const Register zero{};
   const bool taintedFactors = a.tainted.any() || b.tainted.any();
   for (unsigned firstColumn = 0; firstColumn < shape.n; firstColumn += 8) {
-    const Sums sums = sumsOf(a, b, shape.k, firstColumn);
+    const Sums sums = (shape.sparse ? sparseSumsOf : sumsOf)(a, b, shape.terms(), firstColumn);
     // All four are read before any is written, since `c` and `d` may share registers in any order.
     std::array<Row, 4> totals;
     std::array<LaneMask, 4> tainted;

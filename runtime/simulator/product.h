@@ -16,10 +16,13 @@ struct ProductShape {
   /// Takes a modifier such as `m16n8k16`, whose `m` must be `rows`, and the types of D, A and B.
   ProductShape(Decoder &decoder, unsigned rows);
 
+  /// How many elements of a row of A are stored.
+  unsigned terms() const { return sparse ? k / 2 : k; }
+
   unsigned n = 0;
   unsigned k = 0;
   Type result, a, b;
-  bool saturates;
+  bool saturates, sparse;
 };
 
 /// An operand, widened to `f32`. A "line" is a row of A or a column of B.
@@ -40,11 +43,13 @@ public:
   Type type;
   unsigned lines;
   std::bitset<maxLines> tainted;
+  /// Of a sparse A: for each row, the `k` of each element that is stored.
+  std::array<std::array<uint8_t, 32>, 16> places;
 
 private:
   void set(float *to, unsigned step, const uint8_t *bytes, unsigned count) const;
 
-  std::array<float, 32 * maxLines> values;
+  std::array<float, 64 * maxLines> values;
 };
 
 /// `d = scale * a * b + c`, where `c` may be empty.

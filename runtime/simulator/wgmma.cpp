@@ -42,6 +42,8 @@ struct Descriptor {
 struct SharedOperand {
   Reg descriptor = noReg;
   bool transposed = false;
+  /// The length of a line in chunks: twice the usual for the B of a sparse product.
+  unsigned chunks = 2;
 
   /// Checks the read of `lines` lines, and fills the factor with those from `first` on.
   void read(Warp &warp, unsigned lines, unsigned first, Factor &factor) const {
@@ -50,18 +52,24 @@ struct SharedOperand {
       warp.fault(Fault::Misuse, allLanes, "has a base offset or stray bits in descriptor {:#018x}",
                  bits);
     const Descriptor layout(bits);
+    if (!transposed && layout.swizzle && layout.swizzle < 16 * chunks)
+      warp.fault(Fault::Misuse, allLanes, "reads {} bytes along K, more than its swizzle of {}",
+                 16 * chunks, layout.swizzle);
     const Actor reader =
         Actor(warp, allLanes, {.asyncProxy = true, .swizzle = uint8_t(layout.swizzle / 32)})
             .by(tensorCoreOf(warp), 1, warp.wgmma.committed + 1);
-    for (unsigned i = 0; i < 2 * lines; ++i) {
-      const unsigned line = transposed ? i / 16 * 8 : i / 2;
+    // Only 16-bit elements can be transposed, so a chunk then spans 8 lines.
+    const unsigned depth = 8 * chunks;
+    for (unsigned i = 0; i < chunks * lines; ++i) {
+      const unsigned line = transposed ? i / depth * 8 : i / chunks;
+      const unsigned k = transposed ? i % depth : i % chunks * 16 / factor.type.bytes();
       const uint32_t offset =
-          transposed ? layout.acrossLines(i / 16, i % 16) : layout.alongK(line, i % 2);
+          transposed ? layout.acrossLines(line / 8, k) : layout.alongK(line, i % chunks);
       const Place place =
           locate(warp, allLanes, Space::Shared, offset | warp.block.rank << rankShift, 16);
       touch(place, reader);
       if (line - first < factor.lines)
-        take(place, line - first, transposed ? i % 16 : i % 2 * 16 / factor.type.bytes(), factor);
+        take(place, line - first, k, factor);
     }
   }
 
@@ -72,6 +80,34 @@ struct SharedOperand {
       factor.setAlongK(line, k, chunk.data, 16);
     for (unsigned byte : EachLane{chunk.granuleTaint()})
       factor.tainted.set(transposed ? line + byte / 2 : line);
+  }
+};
+
+/// Where the stored elements of a sparse A stand. The four lanes of a quad describe its two rows,
+/// with four bits for each group of four elements:
+///
+///   16-bit   lane 2 * selector + c: the `c`-th 16 columns; bits 0-15 upper row, 16-31 lower
+///    8-bit   lane r + 2 * c:        the `c`-th 32 columns of the upper row, or for r = 1 the lower
+struct Metadata {
+  Reg reg = noReg;
+  unsigned selector = 0;
+
+  void read(Warp &warp, Factor &a) const {
+    const bool wide = a.type.bits == 16;
+    const Row &words = warp.defined(reg, wide ? 0x33333333U << 2 * selector : allLanes, "metadata");
+    for (unsigned row = 0; row < 16; ++row) {
+      for (unsigned group = 0; group < (wide ? 8 : 16); ++group) {
+        const unsigned lower = row / 8;
+        const unsigned lane =
+            row % 8 * 4 + (wide ? 2 * selector + group / 4 : lower + group / 8 * 2);
+        const unsigned nibble = words[lane] >> 4 * (wide ? 4 * lower + group % 4 : group % 8) & 15;
+        if (nibble % 4 == nibble / 4)
+          warp.fault(Fault::Misuse, laneBit(lane),
+                     "has metadata {:#010x}, which puts two elements in one place", words[lane]);
+        a.places[row][2 * group] = 4 * group + nibble % 4;
+        a.places[row][2 * group + 1] = 4 * group + nibble / 4;
+      }
+    }
   }
 };
 
@@ -88,6 +124,7 @@ struct Wgmma {
   /// Empty if A is in shared memory.
   std::vector<Reg> fragment;
   SharedOperand left, right;
+  Metadata metadata;
   Reg accumulates = noReg;
   float scale = 1;
 
@@ -99,6 +136,8 @@ struct Wgmma {
       left.read(warp, 64, warp.index % warpsPerGroup * 16, a);
     else
       a.setFragment(warp, fragment);
+    if (shape.sparse)
+      metadata.read(warp, a);
     right.read(warp, shape.n, 0, b);
     const bool adds = warp.uniform(accumulates, allLanes, "scale-d");
     multiply(warp, shape, a, b, scale,
@@ -133,15 +172,21 @@ void decodeProduct(Decoder &d) {
   else
     wgmma.left.descriptor = d.source(1);
   wgmma.right.descriptor = d.source(2);
-  wgmma.accumulates = d.source(3);
-  size_t next = 4;
+  size_t next = 3;
+  if (wgmma.shape.sparse) {
+    wgmma.right.chunks = 4;
+    wgmma.metadata = {d.source(3), static_cast<unsigned>(d.immediate(4))};
+    d.require(wgmma.metadata.selector < type.bytes());
+    next = 5;
+  }
+  wgmma.accumulates = d.source(next++);
   for (int factor = 0; factor < 2 && type.isFloat(); ++factor)
     wgmma.scale *= static_cast<float>(d.immediate(next++));
   if (type.bits == 16) {
     wgmma.left.transposed = !inRegisters && d.immediate(next++);
     wgmma.right.transposed = d.immediate(next++);
   }
-  d.require(next == d.count() && wgmma.shape.k * type.bits == 256 &&
+  d.require(next == d.count() && wgmma.shape.terms() * type.bits == 256 &&
             wgmma.accumulators.size() == wgmma.shape.n / 2 &&
             wgmma.fragment.size() == (inRegisters ? 4 : 0));
   d.emitAligned(std::move(wgmma)).role = Instruction::Role::Wgmma;

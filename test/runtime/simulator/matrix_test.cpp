@@ -56,9 +56,12 @@ TEST(Ldmatrix, AndStmatrixMoveFragments) {
 struct Elements {
   DType type;
   std::string name;
+  bool sparse = false;
+  int selector = 0;
 
   int bytes() const { return bytesOf(type); }
   int depth() const { return 32 / bytes(); }
+  int depthOfB() const { return sparse ? 2 * depth() : depth(); }
   DType result() const { return isFloat(type) ? DType::F32 : DType::I32; }
   std::string resultName() const { return isFloat(type) ? "f32" : "s32"; }
 
@@ -74,6 +77,26 @@ struct Elements {
              reg / 2 * depth() / 2 + thread % 4 * perRegister + index % perRegister);
   }
 
+  /// The `k` of the element `j` of a row of a sparse A. All twelve legal pairs occur.
+  static int place(int row, int j) {
+    const int pair = (row * row + 5 * row + j / 2 * 7 + row / 8) % 12;
+    return j / 2 * 4 + (j % 2 ? pair + 1 + pair / 4 : pair) % 4;
+  }
+
+  /// Bit `b` of a thread's metadata belongs to one element of the dense A, as drawn in the manual.
+  uint32_t metadata(int thread) const {
+    if (bytes() == 2 && thread % 4 / 2 != selector)
+      return 0;
+    uint32_t word = 0;
+    for (int bit = 0; bit < 32; bit += 2) {
+      const int row =
+          thread / 32 * 16 + thread % 32 / 4 + 8 * (bytes() == 2 ? bit / 16 : thread % 2);
+      const int k = bytes() == 2 ? thread % 2 * 16 + bit % 16 : thread % 4 / 2 * 32 + bit;
+      word |= static_cast<uint32_t>(place(row, k / 2) % 4) << bit;
+    }
+    return word;
+  }
+
   /// Checks accumulators that were stored four registers at a time.
   void expectProduct(const HostTensor &out, int threads) const {
     for (int i = 0; i < out.view().elements(); ++i) {
@@ -81,7 +104,7 @@ struct Elements {
       const int column = i / 4 / threads * 8 + thread % 4 * 2 + i % 2;
       double sum = 0;
       for (int k = 0; k < depth(); ++k)
-        sum += a(row, k) * b(column, k);
+        sum += a(row, k) * b(column, sparse ? place(row, k) : k);
       ASSERT_EQ(valueAt(out, i), sum) << name << " at " << row << ", " << column;
     }
   }
@@ -149,7 +172,7 @@ struct SharedLayout {
         byte / rowBytes() * atomsDown() * atomBytes() + row * rowBytes() + byte % rowBytes();
     return plain ^ (plain / 128 % (rowBytes() / 16) * 16);
   }
-  int atomsDown() const { return transposed ? 2 : 8; }
+  int atomsDown() const { return transposed ? 4 : 8; }
 
   uint64_t descriptor(int address) const {
     uint64_t leading = atomsDown() * atomBytes(), stride = atomBytes();
@@ -166,7 +189,7 @@ void expectWgmma(const Elements &e, SharedLayout layout, bool inRegisters) {
   HostTensor &image =
       harness.input("image", e.type, {16384 / e.bytes()}, [](int64_t) { return 0; });
   for (int line = 0; line < 64; ++line)
-    for (int k = 0; k < e.depth(); ++k) {
+    for (int k = 0; k < e.depthOfB(); ++k) {
       const int offset = layout.offset(line, k, e.bytes());
       image.set(offset / e.bytes(), fromDouble(e.a(line, k), e.type));
       image.set((8192 + offset) / e.bytes(), fromDouble(e.b(line, k), e.type));
@@ -175,22 +198,25 @@ void expectWgmma(const Elements &e, SharedLayout layout, bool inRegisters) {
   harness.pass(image);
   harness.pass(
       harness.input("a", e.type, {64 * e.depth()}, [&](int i) { return e.fragmentOfA(i); }));
+  harness.pass(harness.input("metadata", DType::U32, {128}, [&](int i) { return e.metadata(i); }));
 
   std::string options = isFloat(e.type) ? ", -1, -1" : "";
   for (int i = inRegisters; i < 2 && e.bytes() == 2; ++i)
     options += layout.transposed ? ", 1" : ", 0";
   std::string body = fmt::format(
       "mad.wide.u32 %d1, %t, 16, %a1; mad.lo.u32 %r1, %t, 16, %s; mad.wide.u32 %d2, %t, 16, %a2;"
-      "ld.global.v4.b32 {}, [%d2];",
+      "ld.global.v4.b32 {}, [%d2]; mad.wide.u32 %d3, %t, 4, %a3; ld.global.b32 %r3, [%d3];",
       registers(10, 4));
   for (int offset = 0; offset < 16384; offset += 2048)
     body += fmt::format("cp.async.cg.shared.global [%r1+{0}], [%d1+{0}], 16;", offset);
-  body += fmt::format("cp.async.wait_all; fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
-                      "wgmma.mma_async.sync.aligned.m64n64k{0}.{1}.{2}.{2} {3}, {4}, {5}, 0{6};"
-                      "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
-                      e.depth(), e.resultName(), e.name, registers(20, 32),
-                      inRegisters ? registers(10, 4) : std::to_string(layout.descriptor(1024)),
-                      layout.descriptor(1024 + 8192), options);
+  body +=
+      fmt::format("cp.async.wait_all; fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
+                  "wgmma.mma_async{7}.sync.aligned.m64n64k{0}.{1}.{2}.{2} {3}, {4}, {5}, {8}0{6};"
+                  "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
+                  e.depthOfB(), e.resultName(), e.name, registers(20, 32),
+                  inRegisters ? registers(10, 4) : std::to_string(layout.descriptor(1024)),
+                  layout.descriptor(1024 + 8192), options, e.sparse ? ".sp" : "",
+                  e.sparse ? fmt::format("%r3, {}, ", e.selector) : "");
   for (int i = 0; i < 8; ++i)
     body += storeFour(20 + 4 * i, 2048 * i);
   ASSERT_EQ(harness.run(body, {.threads = 128, .sharedBytes = 16384}), "");
@@ -209,6 +235,39 @@ TEST(Wgmma, ReadsEveryLayout) {
       SCOPED_TRACE(fmt::format("swizzle {}, transposed {}", swizzle, transposed));
       expectWgmma(allElements[0], {swizzle, transposed}, false);
     }
+}
+
+TEST(SparseWgmma, MultipliesEveryTypeByEitherSelector) {
+  for (const Elements &e : allElements)
+    for (int selector = 0; selector < e.bytes() && e.bytes() < 4; ++selector)
+      for (const bool inRegisters : {false, true})
+        expectWgmma({e.type, e.name, true, selector}, {128, false}, inRegisters);
+}
+
+TEST(SparseWgmma, ReadsEveryLayout) {
+  for (const int swizzle : {0, 32, 64, 128})
+    for (const bool transposed : {false, true}) {
+      SCOPED_TRACE(fmt::format("swizzle {}, transposed {}", swizzle, transposed));
+      if (swizzle != 32 || transposed)
+        expectWgmma({DType::F16, "f16", true}, {swizzle, transposed}, false);
+    }
+}
+
+TEST(SparseWgmma, ReportsWhatTheManualLeavesUndefined) {
+  const auto reportOf = [](std::string_view rest) {
+    return Harness().run(
+        fmt::format("wgmma.fence.sync.aligned;"
+                    "wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16 {}, {}, {}, 0, 1, 1, 0;"
+                    "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
+                    registers(20, 4), registers(10, 4), rest),
+        {.threads = 128});
+  };
+  EXPECT_EQ(reportOf("0x80040, 0x1b4e4e4e, 1"), "");
+  for (const char *rest : {"0x80040, 0x44444440, 0", "0x80040, 0x54444444, 1",
+                           "0x80040, 0x444a4444, 0", "0xc000000000080040, 0x44444444, 0"})
+    EXPECT_THAT(reportOf(rest), reports("misused instruction")) << rest;
+  EXPECT_THAT(reportOf("0x80040, %r3, 0"), reports("uninitialised value"));
+  EXPECT_THAT(reportOf("0x80040, 0x44444444, 2"), reports("unsupported instruction"));
 }
 
 std::string reportAround(std::string_view before, std::string_view during) {
