@@ -110,8 +110,9 @@ Vals toFloats(Val nibbles, tile::Nibble format, DType type) {
   if (format == tile::Nibble::E2M1) {
     // One multiply-add moves the fields to either side of the exponent's end, and carries the sign
     // on to the top. The value is then short by the difference of the biases.
+    // A second copy, which the mask drops, keeps it a product: shifts share a slower pipe.
     const uint32_t unit = 1 << (fraction - 1);
-    const Val moved = (nibbles & 0xf * twice) * unit + (0x8000 - 8 * unit) * twice;
+    const Val moved = (nibbles & 0xf * twice) * (unit + 1) + (0x8000 - 8 * unit) * twice;
     return combine(Binary::FMul, moved & (0x8000 | 7 * unit) * twice, std::ldexp(1.0, bias - 1));
   }
   // From 2^fraction on, the last place of a float is worth 1.
