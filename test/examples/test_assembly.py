@@ -22,6 +22,11 @@ CONSTANTS = {
     **dict.fromkeys(["matmul_fp8", "matmul_fp8_fast"], ("A=e5m2 B=e4m3",)),
     "linear": ["T=bf16 M=8"],
     "convolution": ["T=bf16 KH=3 KW=3 padding=1 OH=64 OW=64"],
+    "matmul_u4": ["T=bf16 M=16", "T=bf16 M=4096"],
+    "matmul_fp4": ["T=f16 M=4096"],
+    "matmul_mxfp4": ["M=4096"],
+    "matmul_i4": ["M=16", "M=4096"],
+    **dict.fromkeys(["compress", "sparse_matmul"], ("T=bf16",)),
     "moe": ["E=8 K=4"],
     **dict.fromkeys(["linear_forward", "linear_backward", "retention"], ("T=bf16 D=128 DV=128",)),
     **dict.fromkeys(["chunk_state", "chunk_scan"], ("T=bf16 P=64 N=128 L=256",)),
@@ -64,7 +69,7 @@ CONSTANTS = {
 }
 
 # Their accumulators leave so few registers that some words spill.
-SPILLING = {"varlen_backward", "sparse_mla_backward"}
+SPILLING = {"varlen_backward", "sparse_mla_backward", "sparse_matmul"}
 
 # Their default tiles need Hopper's shared memory.
 ON_SM_80 = {"sparse_mla_backward": ["WIDE=32"]}

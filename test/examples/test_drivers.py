@@ -16,6 +16,8 @@ SMALL = {
     "topk": ["*-3x1001-*", "route-7x*"],
     "repeat_arange": ["small-*"],
     "paged_kv": ["3x19"],
+    "dequantize_gemm": ["*-19x136x320"],
+    "sparse_tensorcore": ["*-264x*", "*-9x*"],
     "blocksparse_attention": ["*128-1x2x600", "*-2x8x2x768"],
     "seer_attention": ["*-2x200x700"],
     "deepseek_nsa": ["*-1x70"],
