@@ -145,6 +145,14 @@ Value broadcastTo(const Value &value, const Shape &shape) {
           value.range, value.bare};
 }
 
+Value unpacked(Draft &draft, Value bytes, DType type) {
+  constexpr std::array formats = {"u4", "i4", "e2m1"};
+  const int64_t format = draft.random.below(isFloat(type) ? 3 : isSigned(type) ? 2 : 1);
+  bytes.shape.back() *= 2;
+  return {fmt::format("unpack({}, \"{}\", {})", bytes, formats[format], nameOf(type)), type,
+          bytes.shape, format == 2 ? Range{6, 0.5} : Range{16}, bytes.bare};
+}
+
 std::string literal(Draft &draft, DType type) {
   if (type == Bool)
     return draft.random.oneOf({"True", "False"});

@@ -26,6 +26,8 @@ Value small(const Value &value, DType type);
 /// The value in a type with arithmetic, and of bounded range if that is a float.
 Value tame(const Value &value, DType type);
 Value broadcastTo(const Value &value, const Shape &shape);
+/// The 4-bit numbers in a tile of bytes, in some format that the type holds.
+Value unpacked(Draft &draft, Value bytes, DType type);
 /// A number up to `smallBound` that fits the type.
 std::string literal(Draft &draft, DType type);
 

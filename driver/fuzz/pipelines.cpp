@@ -76,6 +76,45 @@ std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, A
   return transposed ? text + ".T" : text;
 }
 
+/// The span of a tensor in which one element stands for `ratio` indices of an axis.
+Axis packed(Draft &draft, const Axis &axis, int64_t ratio) {
+  return {fmt::format("span({}.start // {}, {})", axis.name, ratio, axis.width / ratio),
+          axis.width / ratio, draft.size((axis.extent.value + ratio - 1) / ratio)};
+}
+
+/// A tile of random bytes, each of which stands for `ratio` columns.
+std::string bytes(Draft &draft, const Axis &rows, const Axis &columns, int64_t ratio) {
+  const Axis along = packed(draft, columns, ratio);
+  const Buffer &source = newTensor(draft, Role::Readable, U8, {rows.extent, along.extent},
+                                   std::nullopt, /*plainChance=*/90);
+  return fmt::format("{}[{}, {}]", source.name(), rows.name, along.name);
+}
+
+/// Like `matrix`, but of 4-bit numbers, at times with a zero and a scale for each row of the tile.
+Value decodedMatrix(Draft &draft, DType type, Axis rows, Axis columns, bool transposed) {
+  if (transposed)
+    std::swap(rows, columns);
+  Value value =
+      unpacked(draft, {bytes(draft, rows, columns, 2), U8, {rows.width, columns.width / 2}}, type);
+  if (bytesOf(type) > 1 && draft.random.percent(60)) {
+    const auto factor = [&] {
+      const Size groups = draft.size(columns.steps());
+      const bool byGroup = draft.random.percent(50);
+      const std::string group = fmt::format("{}.start // {}", columns.name, columns.width);
+      return byGroup
+                 ? fmt::format("{}[{}, {}][:, None]",
+                               input(draft, type, {groups, rows.extent}).name(), group, rows.name)
+                 : fmt::format("{}[{}, span({}, 1)]",
+                               input(draft, type, {rows.extent, groups}).name(), rows.name, group);
+    };
+    const std::string zero = factor();
+    value.text = fmt::format("(({} - {}) * {})", value, zero, factor());
+    value.range = (value.range + Range{operandBound}) * Range{operandBound};
+  }
+  value.text += transposed ? ".T" : "";
+  return value;
+}
+
 /// A whole axis of constant extent.
 Axis whole(Draft &draft, int64_t width) { return {":", width, draft.constant(width)}; }
 
@@ -294,13 +333,15 @@ void writeExactStep(Draft &draft, const std::string &values, DType type) {
 void writeMatmul(Draft &draft) {
   Random &random = draft.random;
   const DType type =
-      random.percent(75) ? random.oneOf({BF16, F16}) : random.oneOf({E4M3, E5M2, I8, U8, F32});
-  const auto height = random.weighted<int64_t>({{10, 64}, {6, 128}, {2, 192}, {1, 16}, {1, 32}});
+      random.percent(60) ? random.oneOf({BF16, F16}) : random.oneOf({E4M3, E5M2, I8, U8, F32, F32});
+  const auto height = random.weighted<int64_t>(
+      {{10, 64}, {6, 128}, {2, 192}, {5, random.oneOf({1, 4, 8, 16, 16, 24, 32})}});
   const int64_t products = random.percent(15) ? 2 : 1;
   const int64_t width =
       std::min(accumulatorLimit / products / height / 8 * 8,
-               random.percent(60) ? random.oneOf<int64_t>({8, 16, 32, 64, 64, 128, 256})
-                                  : 8 * random.between(1, random.oneOf({12, 32})));
+               height < 64 && random.percent(70) ? random.oneOf<int64_t>({64, 128, 192, 256})
+               : random.percent(60) ? random.oneOf<int64_t>({8, 16, 32, 64, 64, 128, 256})
+                                    : 8 * random.between(1, random.oneOf({12, 32})));
   const int64_t depth =
       type == F32 ? random.oneOf({8, 16, 32}) : random.oneOf({16, 32, 32, 48, 64, 64, 64, 96, 128});
   int64_t down = random.between(1, 5), across = random.between(1, 3), trips = anyTrips(draft);
@@ -316,6 +357,17 @@ void writeMatmul(Draft &draft) {
                           : isFp8(type) && random.percent(40) ? ", precision=\"fast\""
                                                               : "";
   const DType sumType = isFloat(type) ? F32 : I32;
+  // At most one operand is in a special format. fp8 sums of decoded numbers would not be exact.
+  enum class Form : uint8_t { Dense, Sparse, DecodedLeft, DecodedRight };
+  const Form form = random.weighted<Form>({{12, Form::Dense},
+                                           {3, Form::Sparse},
+                                           {isFp8(type) || height % 2 ? 0 : 2, Form::DecodedLeft},
+                                           {isFp8(type) ? 0 : 4, Form::DecodedRight}});
+  const auto operand = [&](bool decoded, const Axis &down, const Axis &across, bool transposed) {
+    if (decoded)
+      return decodedMatrix(draft, type, down, across, transposed);
+    return Value{matrix(draft, type, batch, down, across, transposed), type, {}, {operandBound}};
+  };
   writeProductGrid(draft, batch, {rows, columns}, products * height * width, [&] {
     std::vector<Value> sums;
     for (int64_t i = 0; i < products; ++i) {
@@ -328,12 +380,17 @@ void writeMatmul(Draft &draft) {
     }
     auto trip = [&] {
       const std::string left = draft.newName("a");
-      draft.line("{} = {}", left, matrix(draft, type, batch, rows, inner, random.percent(25)));
+      const Axis stored = form == Form::Sparse ? packed(draft, inner, 2) : inner;
+      const Value a = operand(form == Form::DecodedLeft, rows, stored, random.percent(25));
+      draft.line("{} = {}", left, a);
+      const std::string call = form == Form::Sparse ? fmt::format("sparse_dot({}, {}", left,
+                                                                  bytes(draft, rows, inner, 8))
+                                                    : "dot(" + left;
       for (Value &sum : sums) {
-        const std::string right = matrix(draft, type, batch, inner, columns, random.percent(60));
+        const Value b = operand(form == Form::DecodedRight, inner, columns, random.percent(70));
         const double scale = writeAccumulation(
-            draft, sum, fmt::format("dot({}, {}{})", left, right, precision), rows, inner);
-        sum.range.bound += scale * operandBound * operandBound * depth * trips * rounds;
+            draft, sum, fmt::format("{}, {}{})", call, b, precision), rows, inner);
+        sum.range = sum.range + sumOf(a.range * b.range, scale * depth * trips * rounds);
       }
       if (height * width <= 4096 && random.percent(12))
         storeNew(draft, Value{fmt::format("i32({})", sums[0]), I32, sums[0].shape});

@@ -201,6 +201,18 @@ void joining(Draft &draft, Value &tile) {
     tile.shape[axis] += shape[axis];
 }
 
+/// Any byte may come up, whatever the range of the source.
+Value scrambledBytes(const Value &source) {
+  return {fmt::format("u8({} * 73)", cast(source, I32)), U8, source.shape, {}, source.bare};
+}
+
+void unpacking(Draft &draft, Value &tile) {
+  if (tile.range.isExact() && elementsOf(tile.shape) <= draft.tileLimit)
+    tile = unpacked(
+        draft, bytesOf(tile.type) == 1 && isInteger(tile.type) ? tile : scrambledBytes(tile),
+        draft.matrixType.value_or(draft.random.oneOf({F16, BF16, I8, E4M3, numberType(draft)})));
+}
+
 Value transposed(Value matrix) {
   matrix.text += ".T";
   std::ranges::reverse(matrix.shape);
@@ -225,7 +237,8 @@ void writeAlongAxis(Draft &draft) {
 
 void writeReshaping(Draft &draft) {
   Value tile = pick(draft, Need::Any, 1);
-  draft.random.oneOf({permuting, permuting, refolding, slicing, stretching, joining})(draft, tile);
+  draft.random.oneOf({permuting, permuting, refolding, slicing, stretching, joining, unpacking})(
+      draft, tile);
   draft.define(tile);
 }
 
@@ -246,9 +259,10 @@ void writeDot(Draft &draft) {
     a = matrix(draft, {anyWidth(draft, 64), anyWidth(draft, 64)}, type);
   const int64_t columns =
       anyWidth(draft, std::max<int64_t>(draft.tileLimit, 1024) / std::ranges::max(a.shape));
-  Value b = a.shape[0] == columns && random.percent(20)
+  const bool sparse = a.shape[1] % 4 == 0 && a.shape[1] <= 64 && random.percent(15);
+  Value b = !sparse && a.shape[0] == columns && random.percent(20)
                 ? transposed(a)
-                : matrix(draft, {a.shape[1], columns}, type);
+                : matrix(draft, {a.shape[1] * (sparse ? 2 : 1), columns}, type);
 
   // The short formats of the tensor cores are exact on small numbers only.
   const bool tf32 = type == F32 && random.percent(40);
@@ -256,7 +270,11 @@ void writeDot(Draft &draft) {
   b = isFp8(type) ? small(b, random.oneOf({E4M3, E5M2})) : tf32 ? small(b, type) : tame(b, type);
   const DType result = !isFloat(type) ? I32 : type == F64 ? F64 : F32;
   const Shape shape{a.shape[0], columns};
-  Value product{fmt::format("dot({}, {}{})", a, b, tf32 ? ", precision=\"tf32\"" : ""), result,
+  const std::string call =
+      sparse ? fmt::format("sparse_dot({}, {}", a,
+                           scrambledBytes(matrix(draft, {a.shape[0], a.shape[1] / 4}, U8)))
+             : "dot(" + a.text;
+  Value product{fmt::format("{}, {}{})", call, b, tf32 ? ", precision=\"tf32\"" : ""), result,
                 shape, sumOf(a.range * b.range, a.shape[1]), a.bare || b.bare};
   if (random.percent(40)) {
     const Value addend = small(operand(draft, shape), result);

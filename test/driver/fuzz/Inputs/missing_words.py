@@ -12,7 +12,7 @@ WORDS = """
     zeros full arange inf nan random where minimum maximum abs cdiv next_pow2 floor ceil fma
     sqrt rsqrt exp exp2 log log2 tanh sigmoid erf sin cos bitcast
     sum max min argmax argmin any all cumsum take sort descending topk histogram keepdims
-    T permute reshape broadcast_to concat stack dot tf32 fast
+    T permute reshape broadcast_to concat stack dot tf32 fast sparse_dot unpack u4 i4 e2m1
 """
 
 for word in sorted(set(WORDS.split()) - set(re.findall(r"\w+", sys.stdin.read()))):
