@@ -1,4 +1,4 @@
-# Finds the packaged MLIR, links it statically, and defines the two helpers that use it.
+# Finds the packaged MLIR, links it statically, and defines the helpers that use it.
 find_package(MLIR 22.1 REQUIRED CONFIG)
 
 # The packaged archives name the shared LLVM library. Naming its parts instead leaves a compiler
@@ -34,9 +34,13 @@ target_precompile_headers(kiln-precompiled PRIVATE
 # These two let ccache share objects between checkouts. CMake's usual flags name the header by its
 # full path, which the precompiled file holds too; ccache hashes the `.sum` file in its place.
 set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
-get_target_property(headers kiln-precompiled PRECOMPILE_HEADERS)
-file(WRITE ${PROJECT_BINARY_DIR}/CMakeFiles/kiln-precompiled.dir/cmake_pch.hxx.pch.sum
-  "${LLVM_PACKAGE_VERSION} ${fmt_VERSION} ${headers}")
+function(kiln_share_precompiled target)
+  get_target_property(headers ${target} PRECOMPILE_HEADERS)
+  get_target_property(folder ${target} BINARY_DIR)
+  file(WRITE ${folder}/CMakeFiles/${target}.dir/cmake_pch.hxx.pch.sum
+    "${LLVM_PACKAGE_VERSION} ${fmt_VERSION} ${headers}")
+endfunction()
+kiln_share_precompiled(kiln-precompiled)
 
 # kiln_mlir_library(NAME SOURCES... [LINK LIBRARIES...])
 function(kiln_mlir_library name)

@@ -8,3 +8,6 @@ add_library(kiln-backend STATIC backend.cpp)
 target_compile_definitions(kiln-backend PRIVATE KILN_LIBDEVICE="${KILN_LIBDEVICE}")
 target_link_libraries(kiln-backend PRIVATE kiln-mlir MLIRBuiltinToLLVMIRTranslation
   MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport)
+
+add_library(kiln-c-source STATIC c_source.cpp)
+target_link_libraries(kiln-c-source PRIVATE kiln-exported fmt::fmt-header-only)

@@ -26,8 +26,8 @@ add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
 target_sources(kiln-command PRIVATE
   command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp
   command/explain.cpp)
-target_link_libraries(kiln-command PRIVATE kiln CLI11::CLI11)
-set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln)
+target_link_libraries(kiln-command PRIVATE kiln-c-source kiln CLI11::CLI11)
+set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 

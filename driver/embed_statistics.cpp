@@ -7,10 +7,27 @@
 #include "dialect/syntax/program.h"
 #include "runtime/archive.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include <fstream>
 
 namespace kiln {
 namespace {
+
+/// Without the comments, source lines and indentation, which are a quarter of its size.
+std::string compact(llvm::StringRef ptx) {
+  std::string kept;
+  for (const llvm::StringRef line : llvm::split(ptx, '\n')) {
+    const llvm::StringRef text = line.trim();
+    if (text.empty() || text.starts_with("//") || text.starts_with(".loc\t"))
+      continue;
+    for (const char letter : text)
+      if (!llvm::isSpace(letter) || (kept.back() != ',' && !llvm::isSpace(kept.back())))
+        kept += letter;
+    kept += '\n';
+  }
+  return kept;
+}
 
 /// For `sm_80`, which every device runs, and for a row at any address.
 Variant compileFor(const syntax::Program &program, DType type) {
@@ -25,6 +42,7 @@ Variant compileFor(const syntax::Program &program, DType type) {
   auto variant = codegen::emitVariant(*module, Target::Sm80);
   if (failed(variant))
     diagnostics.raise();
+  variant->ptx = compact(variant->ptx);
   return std::move(*variant);
 }
 

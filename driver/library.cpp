@@ -123,6 +123,11 @@ void Library::keep(std::string_view kernel, const Winner &winner) const {
     writeWinner(state->record, std::string(kernel), winner);
 }
 
+Variant Library::variant(std::string_view kernel, const Guard &guard, Target target) const {
+  state->requireKernel(kernel);
+  return Compilation(*state->source, kernel, guard).variant(target);
+}
+
 std::string Library::emit(std::string_view kernel, const Guard &guard, Target target,
                           Stage stage) const {
   state->requireKernel(kernel);

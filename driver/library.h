@@ -16,7 +16,7 @@ namespace kiln::driver {
 enum class DeviceKind : uint8_t { Gpu, Sim, Interp };
 
 /// A form of a kernel on its way to the GPU.
-enum class Stage : uint8_t { Tile, Sched, Llvm, Ptx, Cubin };
+enum class Stage : uint8_t { Tile, Sched, Llvm, Ptx, Cubin, C };
 
 // From and to the names that users type: `sim`, `sm_90a`, `ptx`.
 DeviceKind parseDeviceKind(std::string_view name);
@@ -53,7 +53,8 @@ public:
   /// file, if it came from one.
   void keep(std::string_view kernel, const Winner &winner) const;
 
-  /// One variant of a kernel at one stage: text, or the bytes of a cubin.
+  Variant variant(std::string_view kernel, const Guard &guard, Target target) const;
+  /// One variant of a kernel at one stage before `C`: text, or the bytes of a cubin.
   std::string emit(std::string_view kernel, const Guard &guard, Target target, Stage stage) const;
 
   // What `kiln explain` shows; see driver/explain/explain.h.

@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::array<std::string_view, 3> deviceNames = {"gpu", "sim", "interp"};
 constexpr std::array<std::string_view, 2> targetNames = {"sm_80", "sm_90a"};
-constexpr std::array<std::string_view, 5> stageNames = {"tile", "sched", "llvm", "ptx", "cubin"};
+constexpr std::array<std::string_view, 6> stageNames = {"tile", "sched", "llvm",
+                                                        "ptx",  "cubin", "c"};
 
 template <class Enum>
 Enum parseName(std::string_view name, std::span<const std::string_view> names, const char *what) {

@@ -6,10 +6,11 @@ add_library(kiln-device STATIC call.cpp device.cpp report.cpp tensor.cpp)
 target_link_libraries(kiln-device PUBLIC kiln-numbers)
 
 add_subdirectory(simulator)
+kiln_share_precompiled(kiln-simulator)
 
 add_library(kiln-runtime STATIC
-  aliasing.cpp binder.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp overlap.cpp
-  safetensors.cpp transfer.cpp winners.cpp
+  aliasing.cpp binder.cpp derivation.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp
+  overlap.cpp safetensors.cpp shortcuts.cpp transfer.cpp winners.cpp
   cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/program.cpp
   observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp
   observation/observer.cpp observation/record.cpp observation/settings.cpp
@@ -24,3 +25,5 @@ add_custom_command(OUTPUT ${statistics} DEPENDS kiln-embed-statistics observatio
   COMMAND kiln-embed-statistics statistics.tile ${statistics}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/observation)
 add_library(kiln-statistics STATIC ${statistics})
+
+add_subdirectory(c)

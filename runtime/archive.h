@@ -1,10 +1,11 @@
-// Turns plain data into bytes and back: numbers, standard containers, variants, and structs of
-// those. Structs are taken apart field by field, so a new field cannot be forgotten. Only the build
-// that wrote the bytes can read them.
+// Turns plain data into bytes and back: numbers, standard containers, variants, optionals, and
+// structs of those. Structs are taken apart field by field, so a new field cannot be forgotten.
+// The bytes describe nothing, so their reader must have the same declarations.
 #pragma once
 
 #include "runtime/error.h"
 
+#include <optional>
 #include <ranges>
 #include <string>
 #include <variant>
@@ -16,6 +17,9 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 template <class T>
 concept Choice = requires { std::variant_size<T>::value; };
+
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
 
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wc++26-extensions"
@@ -33,6 +37,10 @@ void write(std::string &bytes, const T &value) {
   } else if constexpr (Choice<T>) {
     writePart(value.index());
     std::visit(writePart, value);
+  } else if constexpr (Optional<T>) {
+    writePart(value.has_value());
+    if (value)
+      writePart(*value);
   } else if constexpr (std::ranges::range<T> && !std::is_aggregate_v<T>) {
     writePart(value.size());
     for (const auto &element : value)
@@ -75,6 +83,9 @@ T read(std::string_view &bytes) {
     bytes.remove_prefix(sizeof value);
   } else if constexpr (Choice<T>) {
     value = readAlternative<T>(bytes, read<size_t>(bytes));
+  } else if constexpr (Optional<T>) {
+    if (read<bool>(bytes))
+      value = read<typename T::value_type>(bytes);
   } else if constexpr (std::ranges::range<T> && !std::is_aggregate_v<T>) {
     for (auto count = read<size_t>(bytes); count > 0; --count)
       value.insert(value.end(), read<typename Element<typename T::value_type>::Type>(bytes));

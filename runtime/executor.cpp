@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include "runtime/error.h"
+#include "runtime/shortcuts.h"
 
 #include <memory_resource>
 #include <utility>
@@ -10,11 +11,17 @@ namespace {
 
 using plan::Slot;
 
-class PlanExecutable final : public Executable {
+template <class... Kinds>
+bool holds(const plan::Step &step) {
+  return (std::holds_alternative<Kinds>(step) || ...);
+}
+
+class PlanExecutable final : public Planned {
 public:
   PlanExecutable(const Signature &signature, const Variant &variant, PtxDevice &device);
 
   void run(const Call &call) override;
+  bool runLeaving(const Call &call, Shortcut &shortcut) override;
   bool allowsInPlace(size_t input, size_t written) const override {
     return std::ranges::count(inPlace, std::pair(input, written)) != 0;
   }
@@ -30,6 +37,7 @@ private:
   class Execution;
 
   void prepareInputs(const Signature &signature, const Variant &variant);
+  bool onlyPassesAddressesOn() const;
 
   PtxDevice &device;
   plan::Plan plan;
@@ -40,6 +48,9 @@ private:
   /// The slots as every call finds them.
   std::vector<Bits> initialSlots;
   std::vector<CallInput> callInputs;
+  /// By slot, the position of the tensor whose address it holds.
+  std::vector<std::optional<size_t>> tensorIn;
+  bool allowsShortcut = false;
   std::vector<std::pair<size_t, size_t>> inPlace;
   uint64_t *reportBuffer = nullptr;
 };
@@ -47,20 +58,27 @@ private:
 /// One run of a plan. Its storage is on the stack, unless the plan is very large.
 class PlanExecutable::Execution {
 public:
-  Execution(const PlanExecutable &loaded, const Call &call)
-      : loaded(loaded), device(loaded.device), call(call), watch(device.watchCall()) {
+  Execution(const PlanExecutable &loaded, const Call &call, Shortcut *shortcut = nullptr)
+      : loaded(loaded), device(loaded.device), call(call), shortcut(shortcut),
+        watch(device.watchCall()) {
     slots.assign(loaded.initialSlots.begin(), loaded.initialSlots.end());
     maps.resize(loaded.plan.maps);
     for (const CallInput &input : loaded.callInputs)
       slots[input.slot] = valueOf(input);
     if (watch)
       watchArguments();
+    if (shortcut) {
+      shortcut->entry = nullptr;
+      shortcut->maps.truncate(shortcut->maps.begin());
+    }
   }
 
-  void run() {
+  /// Whether the shortcut now holds all that it asked of the device.
+  bool run() {
     const auto &steps = loaded.plan.steps;
     while (next < steps.size())
       std::visit([this](const auto &step) { perform(step); }, steps[next++]);
+    return shortcut && shortcut->entry && !watch && scratch.empty();
   }
 
 private:
@@ -132,6 +150,12 @@ private:
     for (const uint32_t extent : step.box)
       layout.box.push_back(extent);
     device.encode(layout, maps[step.map]);
+    if (shortcut && loaded.tensorIn[step.address] && shortcut->maps.size() < Shortcut::maxMaps) {
+      mapPlaces[step.map] = shortcut->maps.size();
+      shortcut->maps.push_back({{}, layout, *loaded.tensorIn[step.address]});
+    } else {
+      shortcut = nullptr;
+    }
   }
 
   void perform(const plan::Launch &step) {
@@ -152,13 +176,41 @@ private:
     });
     if (call.listener)
       call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
-    entry.launch({static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get(),
-                  step.overlap});
+    const LaunchRequest request{
+        static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get(), step.overlap};
+    entry.launch(request);
+    if (shortcut && !shortcut->entry && step.arguments.size() <= Shortcut::maxWords)
+      leaveLaunch(step, entry, request);
+    else
+      shortcut = nullptr;
+  }
+
+  void leaveLaunch(const plan::Launch &step, Entry &entry, const LaunchRequest &request) {
+    auto &parameters = shortcut->parameters;
+    parameters.truncate(parameters.begin());
+    shortcut->addresses.truncate(shortcut->addresses.begin());
+    for (const auto [kind, index] : step.arguments) {
+      const size_t word = parameters.size();
+      if (kind == plan::Argument::Kind::Map) {
+        parameters.push_back(&shortcut->maps[mapPlaces[index]].encoded);
+        continue;
+      }
+      parameters.push_back(&(shortcut->words[word] = slots[index]));
+      if (const auto position = loaded.tensorIn[index])
+        shortcut->addresses.push_back({*position, word});
+    }
+    shortcut->entry = &entry;
+    shortcut->request = request;
+    shortcut->request.arguments = parameters;
   }
 
   const PlanExecutable &loaded;
   PtxDevice &device;
   const Call &call;
+  /// Null once it is clear that none can be left.
+  Shortcut *shortcut;
+  /// Where in the shortcut each of the plan's maps is.
+  std::array<uint8_t, Shortcut::maxMaps> mapPlaces{};
   size_t next = 0;
   std::array<std::byte, 16384> storage;
   std::pmr::monotonic_buffer_resource arena{storage.data(), storage.size()};
@@ -179,7 +231,7 @@ size_t requirePosition(const Signature &signature, const std::string &name) {
 PlanExecutable::PlanExecutable(const Signature &signature, const Variant &variant,
                                PtxDevice &device)
     : device(device), plan(variant.plan), prints(variant.prints), entries(plan.steps.size()),
-      initialSlots(plan.slots) {
+      initialSlots(plan.slots), tensorIn(plan.slots) {
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (const auto *launch = std::get_if<plan::Launch>(&plan.steps[i])) {
       if (!program)
@@ -190,6 +242,20 @@ PlanExecutable::PlanExecutable(const Signature &signature, const Variant &varian
   for (const auto &[input, written] : variant.inPlace)
     inPlace.emplace_back(requirePosition(signature, input), requirePosition(signature, written));
   prepareInputs(signature, variant);
+  allowsShortcut = !prints && plan.maps <= Shortcut::maxMaps && onlyPassesAddressesOn();
+}
+
+/// Whether no step computes with an address, or does what a shortcut knows nothing of.
+bool PlanExecutable::onlyPassesAddressesOn() const {
+  return std::ranges::all_of(plan.steps, [&](const plan::Step &step) {
+    if (const auto *compute = std::get_if<plan::Compute>(&step)) {
+      const Opcode op = compute->op.op;
+      const size_t used = op < Opcode::Neg ? 2 : op < Opcode::Fma ? 1 : 3;
+      return std::ranges::none_of(std::span(compute->operands).first(used),
+                                  [&](Slot slot) { return tensorIn[slot].has_value(); });
+    }
+    return holds<plan::Check, plan::Branch, plan::Allocate, plan::EncodeMap, plan::Launch>(step);
+  });
 }
 
 void PlanExecutable::prepareInputs(const Signature &signature, const Variant &variant) {
@@ -207,17 +273,28 @@ void PlanExecutable::prepareInputs(const Signature &signature, const Variant &va
       initialSlots[slot] = std::bit_cast<Bits>(reportBuffer);
     } else {
       callInputs.push_back({slot, kind, requirePosition(signature, name), axis});
+      if (kind == Kind::Address)
+        tensorIn[slot] = callInputs.back().position;
     }
   }
 }
 
 void PlanExecutable::run(const Call &call) {
-  if (!prints || device.isCapturing(call.stream))
-    return Execution(*this, call).run();
+  if (!prints || device.isCapturing(call.stream)) {
+    Execution(*this, call).run();
+    return;
+  }
   device.reports().showPrintsAfter([&] {
     Execution(*this, call).run();
     device.waitFor(call.stream);
   });
+}
+
+bool PlanExecutable::runLeaving(const Call &call, Shortcut &shortcut) {
+  if (allowsShortcut)
+    return Execution(*this, call, &shortcut).run();
+  run(call);
+  return false;
 }
 
 } // namespace

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <random>
 #include <unistd.h>
+#include <vector>
 
 namespace kiln {
 namespace {
@@ -26,25 +27,40 @@ void write(const fs::path &path, const char *mode, std::span<const std::string_v
   checkErrno(fsync(fileno(file.get())) == 0 || errno == EINVAL);
 }
 
-void writeAndRename(fs::path path, fs::file_status old, std::span<const std::string_view> pieces,
-                    std::optional<fs::perms> permissions) {
-  while (fs::is_symlink(path))
-    path = path.parent_path() / fs::read_symlink(path);
-  checkErrno(!fs::exists(old) || access(path.c_str(), W_OK) == 0);
-  std::random_device random;
-  const fs::path temporary =
-      path.parent_path() / fmt::format(".kiln-{:08x}{:08x}", random(), random());
-  try {
-    write(temporary, "wbx", {});
-    if (fs::exists(old) || permissions)
-      fs::permissions(temporary, fs::exists(old) ? old.permissions() : *permissions);
-    write(temporary, "wb", pieces);
-    fs::rename(temporary, path);
-  } catch (const std::system_error &) {
-    std::remove(temporary.c_str());
-    throw;
+/// New contents that wait in a temporary file beside the one that they replace.
+class Replacement {
+public:
+  Replacement() = default;
+  Replacement(const Replacement &) = delete;
+  ~Replacement() {
+    if (!temporary.empty())
+      std::remove(temporary.c_str());
   }
-}
+
+  void prepare(const NewContents &file) {
+    const fs::file_status old = fs::status(file.path);
+    if (fs::exists(old) && !fs::is_regular_file(old))
+      return write(file.path, "wb", file.pieces);
+    for (path = file.path; fs::is_symlink(path);)
+      path = path.parent_path() / fs::read_symlink(path);
+    checkErrno(!fs::exists(old) || access(path.c_str(), W_OK) == 0);
+    std::random_device random;
+    temporary = path.parent_path() / fmt::format(".kiln-{:08x}{:08x}", random(), random());
+    write(temporary, "wbx", {});
+    if (fs::exists(old) || file.permissions)
+      fs::permissions(temporary, fs::exists(old) ? old.permissions() : *file.permissions);
+    write(temporary, "wb", file.pieces);
+  }
+
+  void commit() {
+    if (!temporary.empty())
+      fs::rename(temporary, path);
+    temporary.clear();
+  }
+
+private:
+  fs::path path, temporary;
+};
 
 } // namespace
 
@@ -72,14 +88,19 @@ std::string readFile(const fs::path &path, size_t maxBytes) {
 
 void replaceFile(const fs::path &path, std::span<const std::string_view> pieces,
                  std::optional<fs::perms> permissions) {
+  replaceFiles({{path, pieces, permissions}});
+}
+
+void replaceFiles(std::initializer_list<NewContents> files) {
+  std::vector<Replacement> replacements(files.size());
+  size_t i = 0;
   try {
-    const fs::file_status old = fs::status(path);
-    if (fs::exists(old) && !fs::is_regular_file(old))
-      write(path, "wb", pieces);
-    else
-      writeAndRename(path, old, pieces, permissions);
+    for (i = 0; i < files.size(); ++i)
+      replacements[i].prepare(files.begin()[i]);
+    for (i = 0; i < files.size(); ++i)
+      replacements[i].commit();
   } catch (const std::system_error &error) {
-    fail("cannot write {}: {}", path.string(), error.code().message());
+    fail("cannot write {}: {}", files.begin()[i].path.string(), error.code().message());
   }
 }
 

@@ -20,4 +20,13 @@ std::string readFile(const std::filesystem::path &path, size_t maxBytes = SIZE_M
 void replaceFile(const std::filesystem::path &path, std::span<const std::string_view> pieces,
                  std::optional<std::filesystem::perms> permissions = {});
 
+struct NewContents {
+  std::filesystem::path path;
+  std::span<const std::string_view> pieces;
+  std::optional<std::filesystem::perms> permissions;
+};
+
+/// As `replaceFile`, for files that belong together: none is replaced until all are written.
+void replaceFiles(std::initializer_list<NewContents> files);
+
 } // namespace kiln

@@ -6,6 +6,7 @@
 #include "runtime/executor.h"
 #include "runtime/facts.h"
 #include "runtime/observation/observer.h"
+#include "runtime/shortcuts.h"
 
 #include <atomic>
 #include <bit>
@@ -75,6 +76,13 @@ private:
   std::unique_ptr<Executable> code;
 };
 
+bool isNewValue(const std::vector<Variant> &variants,
+                const std::pair<const std::string, Literal> &constant) {
+  return std::ranges::none_of(variants, [&](const Variant &variant) {
+    return std::ranges::count(variant.guard.instance.constants, constant) != 0;
+  });
+}
+
 std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
                                                const std::vector<Variant> &variants,
                                                const Guard &guard, Device &device) {
@@ -84,6 +92,12 @@ std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
   for (const Variant &variant : variants)
     if (satisfies(guard, variant.guard))
       return loadVariant(signature, variant, *ptxDevice);
+  if (!variants.empty())
+    for (const auto &[name, value] : variants.front().guard.instance.constants)
+      if (const auto found = guard.instance.constants.find(name);
+          found != guard.instance.constants.end() && isNewValue(variants, *found))
+        fail("{}: this call needs {} = {}, but it was compiled with {}", signature.name, name,
+             describe(argumentOf(found->second)), describe(argumentOf(value)));
   fail("{}: none of its {} compiled variants takes these constants, strides and alignments",
        signature.name, variants.size());
 }
@@ -111,8 +125,10 @@ struct Module::State {
         observer(observation::Observer::create(signature, std::move(sources))) {}
 
   void run(Call &call, std::span<const Argument> given, const AllocateOutput &allocate,
-           auto &&observation) {
+           auto &&observation, ShortcutSearch *search = nullptr) {
     raiseEarlierFailure(call.device, call.stream);
+    if (search && search->take(call.stream))
+      return;
     bind(given, allocate, call);
     observation.bound();
 
@@ -122,7 +138,7 @@ struct Module::State {
     while (aliasing.separateFor(*executable))
       executable = &choose(call);
     observation.choseVariant();
-    executable->run(call);
+    search ? search->runAndKeep(*executable, call) : executable->run(call);
   }
 
   void runObserved(Call &call, std::span<const Argument> given, const AllocateOutput &allocate) {
@@ -191,6 +207,8 @@ struct Module::State {
   /// The last of `tables`. Calls may still be reading the earlier ones.
   std::atomic<const WinnerTable *> latestTable = nullptr;
   std::deque<WinnerTable> tables;
+  /// It changes with the winners, which leaves the earlier shortcuts unused.
+  std::atomic<uint64_t> shortcutOwner = ShortcutSearch::newOwner();
 };
 
 Module::Module(Signature signature, Compile compile, std::vector<SourceFile> sources)
@@ -214,7 +232,8 @@ void Module::call(std::span<const Argument> arguments, Device &device, Stream st
   Call call{state->signature, device, stream};
   if (state->observer) [[unlikely]]
     return state->runObserved(call, arguments, allocate);
-  state->run(call, arguments, allocate, Unobserved());
+  ShortcutSearch search(state->shortcutOwner, arguments, device);
+  state->run(call, arguments, allocate, Unobserved(), &search);
 }
 
 void Module::prepare(std::span<const Argument> arguments, Device &device) {
@@ -230,6 +249,7 @@ void Module::addWinners(std::span<const Winner> winners) {
   for (const Winner &winner : winners)
     replaceWinner(state->winners, winner);
   state->latestTable = &state->tables.emplace_back(state->signature, state->winners);
+  state->shortcutOwner = ShortcutSearch::newOwner();
 }
 
 } // namespace kiln

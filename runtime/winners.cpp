@@ -1,5 +1,6 @@
 #include "runtime/winners.h"
 
+#include "runtime/derivation.h"
 #include "runtime/facts.h"
 
 #include <bit>
@@ -8,13 +9,6 @@ namespace kiln {
 namespace {
 
 using Kind = Parameter::Kind;
-
-bool mentions(const SizeExpr &extent, const std::string &name) {
-  const auto *head = std::get_if<std::string>(&extent.head);
-  return (head && *head == name) ||
-         std::ranges::any_of(extent.operands,
-                             [&](const SizeExpr &operand) { return mentions(operand, name); });
-}
 
 bool isInBucket(const Signature &signature, const Parameter &parameter) {
   if (parameter.kind != Kind::Scalar)

@@ -57,15 +57,23 @@ std::vector<std::string> driverOptions(const BenchOptions &options) {
   return words;
 }
 
-/// Becomes Python, with the package and the environment of the checkout that built this command.
-[[noreturn]] void becomePython(std::vector<std::string> words) {
-  fs::path checkout = fs::canonical("/proc/self/exe").parent_path().parent_path().parent_path();
+/// A Python that can import this build's package: the one that installed it, which says so in
+/// `KILN_PYTHON`, or else that of the checkout.
+std::string preparePython() {
+  if (const char *chosen = std::getenv("KILN_PYTHON"); chosen && *chosen)
+    return chosen;
+  const fs::path checkout = installationPrefix().parent_path();
+  if (!exists(checkout / "python/kiln"))
+    return "python3";
   const char *others = std::getenv("PYTHONPATH");
   std::string search = (checkout / "python").string() + (others ? ":" + std::string(others) : "");
   setenv("PYTHONPATH", search.c_str(), 1);
+  const fs::path own = checkout / ".venv/bin/python";
+  return exists(own) ? own.string() : "python3";
+}
 
-  fs::path own = checkout / ".venv/bin/python";
-  std::string python = exists(own) ? own.string() : "python3";
+[[noreturn]] void becomePython(std::vector<std::string> words) {
+  std::string python = preparePython();
   std::vector<char *> arguments = {python.data()};
   for (std::string &word : words)
     arguments.push_back(word.data());

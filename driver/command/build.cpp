@@ -1,12 +1,53 @@
+#include "codegen/c_source.h"
 #include "driver/command/selection.h"
 #include "runtime/binder.h"
 #include "runtime/error.h"
+#include "runtime/facts.h"
 #include "runtime/files.h"
 
 namespace kiln::command {
+namespace {
+
+bool isStandardOutput(const std::string &path) { return path.empty() || path == "-"; }
+
+/// The variant for `guard`, and then one that takes any strides, alignment and extents.
+Exported compileForExport(const Selection &selection, Guard guard, Target target) {
+  const Signature &signature = selection.signature;
+  Exported kernel{.signature = signature, .target = target};
+  for (const auto &[name, value] : guard.instance.constants)
+    if (selection.arguments[*positionOf(signature, name)].index() != 0)
+      kernel.constants[name] = value;
+
+  kernel.variants.push_back(selection.library.variant(signature.name, guard, target));
+  for (auto &[name, facts] : guard.facts)
+    facts = {};
+  Variant generic = selection.library.variant(signature.name, guard, target);
+  // A schedule written by hand has only the facts that it declares.
+  if (generic.guard != kernel.variants.front().guard)
+    kernel.variants.push_back(std::move(generic));
+  return kernel;
+}
+
+/// `path` names the source, the header, or their common stem.
+void writeC(std::filesystem::path path, const codegen::CSource &text) {
+  if (isStandardOutput(path))
+    return writeOutput(path, text.source);
+  if (is_directory(path) || !path.has_filename())
+    fail("cannot write {}: it is a folder, and -o names the source, as in kernel.c", path.string());
+  constexpr std::array sourceEndings = {".c", ".cc", ".cpp", ".cu"};
+  if (path.extension() == ".h")
+    path.replace_extension(".c");
+  else if (!std::ranges::count(sourceEndings, path.extension()))
+    path += ".c";
+  const std::string_view header = text.header, source = text.source;
+  replaceFiles(
+      {{path, {&source, 1}}, {std::filesystem::path(path).replace_extension(".h"), {&header, 1}}});
+}
+
+} // namespace
 
 void writeOutput(const std::string &path, std::string_view text) {
-  if (path.empty() || path == "-")
+  if (isStandardOutput(path))
     fmt::print("{}", text);
   else
     replaceFile(path, {{text}});
@@ -14,10 +55,14 @@ void writeOutput(const std::string &path, std::string_view text) {
 
 void build(const BuildOptions &options) {
   const Selection selection(options);
+  const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
-  const std::string text = selection.library.emit(
-      selection.signature.name, guard, options.target.value_or(Target::Sm90a), options.stage);
-  writeOutput(options.output, text);
+  const Target target = options.target.value_or(Target::Sm90a);
+  if (options.stage == driver::Stage::C)
+    writeC(options.output,
+           codegen::emitC(compileForExport(selection, guard, target), options.name.value_or(name)));
+  else
+    writeOutput(options.output, selection.library.emit(name, guard, target, options.stage));
 }
 
 } // namespace kiln::command

@@ -23,6 +23,8 @@ struct BuildOptions : KernelOptions {
   driver::Stage stage = driver::Stage::Ptx;
   /// Empty for standard output.
   std::string output;
+  /// Takes the place of the kernel's name in that of a C function.
+  std::optional<std::string> name;
 };
 
 struct ExplainOptions : KernelOptions {
@@ -48,6 +50,9 @@ struct ReplayOptions {
 
 /// To standard output if the path is empty or `-`.
 void writeOutput(const std::string &path, std::string_view text);
+
+/// The folder that holds this command's `bin`, `include` and `lib`.
+std::filesystem::path installationPrefix();
 
 void build(const BuildOptions &options);
 void explainKernel(const ExplainOptions &options);

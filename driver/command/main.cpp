@@ -62,10 +62,16 @@ void addBuild(CLI::App &kiln, BuildOptions &options) {
   CLI::App &app = *kiln.add_subcommand("build", "Compile a kernel");
   addKernelOptions(app, options);
   addChoice(app, "--emit", options.stage, driver::parseStage, "What to write; the default is ptx")
-      ->type_name("tile|sched|llvm|ptx|cubin");
+      ->type_name("tile|sched|llvm|ptx|cubin|c");
+  app.add_option("--name", options.name, "With --emit c, call the function NAME_launch")
+      ->type_name("NAME");
   app.add_option("-o", options.output, "Where to write it; the default is standard output")
       ->type_name("OUT");
-  app.callback([&options] { build(options); });
+  app.callback([&options] {
+    if (options.name && options.stage != driver::Stage::C)
+      throw CLI::ValidationError("--name", "it goes with --emit c");
+    build(options);
+  });
 }
 
 void addExplain(CLI::App &kiln, ExplainOptions &options) {
@@ -184,6 +190,8 @@ void report(std::string_view message) {
 int execute(int argc, char **argv) {
   CLI::App kiln("Compiles tile programs for NVIDIA GPUs, and runs them.", "kiln");
   kiln.set_version_flag("--version", "kiln " KILN_VERSION);
+  const auto showPrefix = [] { throw CLI::CallForVersion(installationPrefix(), 0); };
+  kiln.add_flag_callback("--prefix", showPrefix, "Show the folder that holds include/ and lib/");
   kiln.require_subcommand(0, 1);
   BuildOptions buildOptions;
   ExplainOptions explainOptions;
@@ -208,6 +216,11 @@ int execute(int argc, char **argv) {
 }
 
 } // namespace
+
+std::filesystem::path installationPrefix() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
 } // namespace kiln::command
 
 int main(int argc, char **argv) {

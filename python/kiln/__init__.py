@@ -20,6 +20,7 @@ __all__ = [
     "Target",
     "Trial",
     "compile",
+    "custom_op",
     "load",
     "synchronize",
     "tune",
@@ -59,6 +60,20 @@ def load(
 def compile(source: str, *, device: Device | None = None, target: Target | None = None) -> Library:
     """As `load`, from the text of a `.tile` file."""
     return Library(_native.kernels(b"<source>", source, device, target))
+
+
+def custom_op(
+    kernel: Kernel, name: str | None = None, /, *, backward: Kernel | None = None, **fixed: Any
+) -> Kernel:
+    """Registers the kernel as a PyTorch operator, which `torch.compile` can trace.
+
+    The operator takes the kernel's parameters, less its `Out` tensors and those that are `fixed`
+    here. `backward` is a kernel that takes `dy` for an output `y`, and any of the forward kernel's
+    parameters by name, and whose outputs are `dx` for an input `x`.
+    """
+    from . import _custom_op  # It imports PyTorch, which the rest of the package does without.
+
+    return _custom_op.register(kernel, name, backward, fixed)
 
 
 class Trial(NamedTuple):

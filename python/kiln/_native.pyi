@@ -10,6 +10,15 @@ def synchronize() -> None: ...
 def tune(
     kernel: Callable[..., Any], /, *arguments: Any, **keywords: Any
 ) -> list[tuple[dict[str, Any], float, str]]: ...
+def parameters_of(kernel: Callable[..., Any], /) -> list[tuple[str, str, str, bool, Any]]:
+    """The name, kind, element type, whether it is optional, and default of each; then the sizes."""
+
+def shapes_of(kernel: Callable[..., Any], given: list[str], /) -> list[list[Any]]:
+    """Of the tensors that a call with the `given` arguments allocates.
+
+    An extent is a number, the name of an argument, `"x.0"` for `x.shape[0]`, or a list of an
+    operation's name and its operands.
+    """
 
 # The timer and the report of driver/bench. A report is an opaque handle.
 

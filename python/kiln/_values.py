@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 # Kiln's element types, as the array API standard, NumPy and PyTorch all name them.
-_STANDARD_NAMES = {
+STANDARD_NAMES = {
     "bool": "bool",
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -17,7 +17,7 @@ _STANDARD_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
 }
-_KILN_NAMES = {standard: name for name, standard in _STANDARD_NAMES.items()}
+_KILN_NAMES = {standard: name for name, standard in STANDARD_NAMES.items()}
 
 
 def simplify(value: Any) -> bool | int | float | str:
@@ -44,11 +44,28 @@ def export(array: Any, stream: int) -> object:
         return array.__dlpack__(stream=stream or None)
 
 
+def _belongs_to(library: str, kind: str, array: Any) -> bool:
+    return library in sys.modules and isinstance(array, getattr(sys.modules[library], kind))
+
+
+def habits(array: Any) -> tuple[int | None, bool]:
+    """The stream in which the array's library now works, if known; and whether it is immutable."""
+    if _belongs_to("cupy", "ndarray", array):
+        with array.device:
+            return sys.modules["cupy"].cuda.get_current_stream().ptr, False
+    return None, _belongs_to("jax", "Array", array)
+
+
 def empty_like(model: Any, element: str, shape: tuple[int, ...]) -> object:
+    if _belongs_to("torch", "Tensor", model):
+        return model.new_empty(shape, dtype=getattr(sys.modules["torch"], STANDARD_NAMES[element]))
+    if _belongs_to("cupy", "ndarray", model):
+        with model.device:
+            return sys.modules["cupy"].empty(shape, STANDARD_NAMES[element])
     if not hasattr(model, "__array_namespace__"):
         raise TypeError(f"Kiln cannot make a {type(model).__name__}, so the call must supply it")
     arrays = model.__array_namespace__()
-    dtype = getattr(arrays, _STANDARD_NAMES[element], None)
+    dtype = getattr(arrays, STANDARD_NAMES[element], None)
     if dtype is None:
         raise TypeError(f"{arrays.__name__} has no element type for {element}")
     return arrays.empty(shape, dtype=dtype, device=model.device)

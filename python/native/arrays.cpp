@@ -65,9 +65,8 @@ Array viewOfCapsule(Object capsule) {
     if (managed->version.major != DLPACK_MAJOR_VERSION)
       fail("it uses version {} of DLPack, and Kiln version 1", managed->version.major);
     array = viewOf(managed->dl_tensor);
-    // What is written to a copy would be lost.
-    array.readOnly =
-        managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED);
+    array.readOnly = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    array.isCopy = managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED;
   } else if (void *legacy = PyCapsule_GetPointer(capsule.get(), "dltensor")) {
     array = viewOf(static_cast<DLManagedTensor *>(legacy)->dl_tensor);
   } else {
@@ -130,6 +129,13 @@ Array importExported(PyObject *object, Stream stream) {
   return viewOfCapsule(callHelper("export", "(ON)", object, PyLong_FromVoidPtr(stream)));
 }
 
+Habits habitsOf(PyObject *object) {
+  const Object pair = callHelper("habits", "(O)", object);
+  PyObject *stream = PyTuple_GetItem(pair.get(), 0);
+  return {stream == Py_None ? std::nullopt : std::optional(PyLong_AsVoidPtr(stream)),
+          PyTuple_GetItem(pair.get(), 1) == Py_True};
+}
+
 Stream currentStream(const DLPackExchangeAPI &exchange, Place place) {
   Stream stream = nullptr;
   if (place != onHost && exchange.current_work_stream(kDLCUDA, place, &stream) != 0)
@@ -139,7 +145,9 @@ Stream currentStream(const DLPackExchangeAPI &exchange, Place place) {
 
 Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape) {
   const DLPackExchangeAPI *exchange = exchangeOf(model);
-  if (!exchange) {
+  // What PyTorch allocates through DLPack it takes for foreign memory, which it cannot resize, keep
+  // for another stream, or pass between the CUDA graphs of torch.compile.
+  if (!exchange || PyObject_HasAttrString(model, "new_empty")) {
     Object extents = own(PyTuple_New(shape.size()));
     for (size_t axis = 0; axis < shape.size(); ++axis)
       PyTuple_SetItem(extents.get(), axis, PyLong_FromLongLong(shape[axis]));

@@ -23,6 +23,8 @@ struct Array {
   Tensor tensor;
   Place place = onHost;
   bool readOnly = false;
+  /// What is written to it would be lost.
+  bool isCopy = false;
   /// What `__dlpack__` returned, which keeps the memory alive.
   Object capsule;
 };
@@ -42,6 +44,14 @@ const DLPackExchangeAPI *exchangeOf(PyObject *object);
 Array importExchanged(PyObject *object, const DLPackExchangeAPI &exchange);
 /// Through `__dlpack__`, made ready for work in `stream`.
 Array importExported(PyObject *object, Stream stream);
+
+/// What `__dlpack__` does not tell of an array's library.
+struct Habits {
+  /// The stream that it now works in, if that can be known.
+  std::optional<Stream> stream;
+  bool immutable = false;
+};
+Habits habitsOf(PyObject *object);
 
 Stream currentStream(const DLPackExchangeAPI &exchange, Place place);
 

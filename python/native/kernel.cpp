@@ -4,6 +4,7 @@
 
 #include "driver/tuner.h"
 #include "python/native/arrays.h"
+#include "python/native/signature.h"
 #include "runtime/error.h"
 
 namespace kiln::python {
@@ -93,6 +94,8 @@ public:
                            WithGil held;
                            return about(position, [&] { return allocate(position, type, shape); });
                          });
+      if (sharesNoStream && !device.isCapturing(stream))
+        device.waitFor(stream);
     }
     return outputs();
   }
@@ -155,7 +158,13 @@ private:
   void convertSlow(size_t position) {
     PyObject *value = values[position];
     if (PyObject_HasAttrString(value, "__dlpack__")) {
-      arguments[position] = accept(position, importExported(value, stream));
+      const Habits habits = habitsOf(value);
+      if (!model)
+        stream = habits.stream.value_or(nullptr);
+      sharesNoStream |= habits.stream != stream;
+      Array array = importExported(value, stream);
+      array.readOnly |= habits.immutable;
+      arguments[position] = accept(position, std::move(array));
       return;
     }
     // A number from another library, or an element type, which comes back as its name.
@@ -172,7 +181,7 @@ private:
     if (array.place != place)
       fail("it is on {}, but other tensors are on {}", describePlace(array.place),
            describePlace(place));
-    if (array.readOnly &&
+    if ((array.readOnly || array.isCopy) &&
         (isKind(position, Parameter::Kind::Out) || isKind(position, Parameter::Kind::InOut)))
       fail("the kernel writes it, but it is read-only");
     if (array.capsule)
@@ -196,7 +205,13 @@ private:
 
   Tensor allocate(size_t position, DType type, const Dims &shape) {
     values[position] = owned.emplace_back(allocateLike(model, place, type, shape)).get();
-    return accept(position, import(values[position]));
+    Array array = import(values[position]);
+    // JAX makes 32-bit arrays in place of 64-bit ones, unless it is told otherwise.
+    if (array.tensor.type != type || array.tensor.shape != shape)
+      fail("asked for {}, its library made {}", describe(type, shape), describe(array.tensor));
+    // Nobody has seen it yet.
+    array.readOnly = false;
+    return accept(position, std::move(array));
   }
 
   bool isKind(size_t position, Parameter::Kind kind) const {
@@ -226,6 +241,8 @@ private:
   PyObject *model = nullptr;
   Place place = onHost;
   Stream stream = nullptr;
+  /// Some array's library works in another stream, where it could read or free the array too soon.
+  bool sharesNoStream = false;
 };
 
 PyObject *callKernel(PyObject *self, PyObject *const *values, Py_ssize_t count,
@@ -238,33 +255,35 @@ PyObject *callKernel(PyObject *self, PyObject *const *values, Py_ssize_t count,
 
 const auto kernelFunction = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callKernel));
 
-Object objectOf(const Literal &setting) {
-  if (const auto *flag = std::get_if<bool>(&setting))
-    return own(PyBool_FromLong(*flag));
-  if (const auto *integer = std::get_if<int64_t>(&setting))
-    return own(PyLong_FromLongLong(*integer));
-  if (const auto *real = std::get_if<double>(&setting))
-    return own(PyFloat_FromDouble(*real));
-  return makeString(std::get<std::string>(setting));
+Kernel *kernelOf(PyObject *function) {
+  if (!PyCFunction_Check(function) || PyCFunction_GetFunction(function) != kernelFunction)
+    return nullptr;
+  return &contentsOf<Kernel>(PyCFunction_GetSelf(function));
 }
 
 Object objectOf(const driver::Trial &trial) {
   const Object constants = own(PyDict_New());
   for (const auto &[name, value] : trial.constants)
-    if (PyDict_SetItemString(constants.get(), name.c_str(), objectOf(value).get()) != 0)
+    if (PyDict_SetItemString(constants.get(), name.c_str(), python::objectOf(value).get()) != 0)
       throwPending();
   return own(Py_BuildValue("OdO", constants.get(), trial.seconds, makeString(trial.failure).get()));
 }
 
 } // namespace
 
+const Signature &signatureOf(PyObject *function) {
+  const Kernel *kernel = kernelOf(function);
+  if (!kernel)
+    fail("expected a kernel, such as ops.matmul");
+  return kernel->module.signature();
+}
+
 PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   return guarded([&] {
-    if (count < 1 || !PyCFunction_Check(values[0]) ||
-        PyCFunction_GetFunction(values[0]) != kernelFunction)
+    Kernel *kernel = count > 0 ? kernelOf(values[0]) : nullptr;
+    if (!kernel)
       fail("tune takes a kernel and then its arguments, as in kiln.tune(ops.matmul, a, b)");
-    Invocation invocation(contentsOf<Kernel>(PyCFunction_GetSelf(values[0])),
-                          {values + 1, static_cast<size_t>(count - 1)}, keywords);
+    Invocation invocation(*kernel, {values + 1, static_cast<size_t>(count - 1)}, keywords);
     Object trials = own(PyList_New(0));
     for (const driver::Trial &trial : invocation.tune())
       if (PyList_Append(trials.get(), objectOf(trial).get()) != 0)

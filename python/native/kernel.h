@@ -14,6 +14,9 @@ struct Placement {
 
 Object makeKernel(const driver::Library &library, const std::string &name, Placement placement);
 
+/// Of what `makeKernel` made.
+const Signature &signatureOf(PyObject *function);
+
 /// `kiln._native.tune(kernel, *arguments, **keywords)`.
 PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 

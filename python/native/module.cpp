@@ -1,6 +1,7 @@
 // The module `kiln._native`. Its functions are declared in kiln/_native.pyi.
 #include "python/native/bench.h"
 #include "python/native/kernel.h"
+#include "python/native/signature.h"
 #include "runtime/cuda/api.h"
 
 namespace kiln::python {
@@ -57,6 +58,8 @@ PyMethodDef functions[] = {
     {"kernels", kernels, METH_VARARGS},
     {"tune", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tuneKernel)),
      METH_FASTCALL | METH_KEYWORDS},
+    {"parameters_of", parametersOf, METH_O},
+    {"shapes_of", shapesOf, METH_VARARGS},
     {"synchronize", synchronize, METH_NOARGS,
      "Waits for every device, shows what kernels have printed, and raises a failed `assert`."},
     {"begin_report", beginReport, METH_VARARGS},

@@ -71,7 +71,9 @@ public:
   std::unique_ptr<Program> load(const std::string &) override {
     return std::make_unique<Loaded>(*this, "");
   }
-  void encode(const MapLayout &layout, TensorMap &) override {
+  /// A map holds only its address.
+  void encode(const MapLayout &layout, TensorMap &map) override {
+    std::memcpy(&map, static_cast<const void *>(&layout.address), sizeof layout.address);
     log.push_back(fmt::format("encode [{}] [{}] [{}]", fmt::join(layout.extents, " "),
                               fmt::join(layout.strides, " "), fmt::join(layout.box, " ")));
   }

@@ -150,7 +150,10 @@ TEST_F(ModuleTest, WithoutACompilerRunsTheFirstVariantThatHolds) {
   call(module, device, {view(0, 2), view(128, 2)});
   EXPECT_THAT(device.log, ElementsAre("launch generic 2/2", "launch fast 2/2"));
   EXPECT_EQ(errorOf([&] { call(module, device, {view(0, 2), view(128, 2), int64_t{2}}); }),
-            "k: none of its 2 compiled variants takes these constants, strides and alignments");
+            "k: this call needs C = 2, but it was compiled with 1");
+  Module narrow(signature, {fast});
+  EXPECT_EQ(errorOf([&] { call(narrow, device, {view(1, 2), view(128, 2)}); }),
+            "k: none of its 1 compiled variants takes these constants, strides and alignments");
 }
 
 TEST_F(ModuleTest, CompilesOnceForEachExactGuardAndDevice) {
