@@ -44,7 +44,9 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
             turnBarriers + firstWarp / sched::warpgroupWarps};
   if (const std::optional<uint64_t> registers = role.getRegisters()) {
-    const bool claims = *registers * block.warps * layout::warpSize > 65536;
+    const bool claims = *registers * block.warps * layout::warpSize *
+                            role->getParentOfType<sched::LaunchOp>().getResident() >
+                        65536;
     b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
   }
   if (!passes::collect<sched::TakeTurnOp>(role).empty())
@@ -74,6 +76,13 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
       });
 }
 
+bool touchesTensorsOutsideRoles(sched::LaunchOp launch) {
+  return llvm::any_of(passes::collect<Operation *>(launch), [](Operation *op) {
+    return isa<tile::Access, sched::CopyOp, sched::StoreBlockOp>(op) &&
+           !op->getParentOfType<sched::RoleOp>();
+  });
+}
+
 /// Turns a number within a plane into its row and column, going down each band's columns.
 std::pair<Val, Val> walkBands(Builder &b, Val number, Val rows, Val columns, Val band) {
   band = b.intrinsic("umin", {band, rows});
@@ -97,8 +106,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   if (llvm::any_of(passes::collect<sched::LaunchOp>(op->getParentOfType<tile::KernelOp>()),
                    [](sched::LaunchOp l) { return l.getOverlap(); }))
     b.ptx("griddepcontrol.launch_dependents;");
-  const bool setsUpFirst =
-      !roles.empty() && llvm::all_of(op.getOps(), llvm::IsaPred<sched::ChannelOp, sched::RoleOp>);
+  const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
   if (op.getOverlap() && !setsUpFirst)
     b.ptx("griddepcontrol.wait;");
   e.emitBlock(*op.getBody());

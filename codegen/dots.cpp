@@ -1,6 +1,7 @@
 // Matrix products on the three units.
 #include "codegen/arithmetic.h"
 #include "codegen/shared_tile.h"
+#include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 
 #include <fmt/format.h>
@@ -20,11 +21,26 @@ std::string ptxName(DType type) {
   return isSigned(type) ? fmt::format("s{}", 8 * bytesOf(type)) : std::string(nameOf(type));
 }
 
+std::string operandName(DType type) { return type == DType::F32 ? "tf32" : ptxName(type); }
+
+/// The registers of a tile, renumbered for its transpose.
+Vals transpose(const Layout &layout, ArrayRef<Val> values) {
+  return llvm::map_to_vector(
+      layout.select({1, 0}).offsets(Owner::Register, 2),
+      [&](const Point &at) { return values[layout.registerAt({at[1], at[0]})]; });
+}
+
+/// The accumulator, if there is one, in the layout of the product.
+Vals accumulatorOf(Emitter &e, sched::DotOp op) {
+  const Vals sums = op.getAccumulator() ? e[op.getAccumulator()] : Vals();
+  return op.getTransposed() && !sums.empty() ? transpose(e.layoutOf(op), sums) : sums;
+}
+
 /// The accumulator that a synchronous unit starts from.
 Vals startOf(Emitter &e, sched::DotOp op) {
   const Val zero = e.b.constant(e.elementOf(op), 0);
-  Vals sums = op.getAccumulator() ? e[op.getAccumulator()]
-                                  : Vals(e.layoutOf(op).count(Owner::Register), zero);
+  Vals sums = accumulatorOf(e, op);
+  sums.resize(e.layoutOf(op).count(Owner::Register), zero);
   if (op.getAccumulate())
     for (Val &sum : sums)
       sum = e.b.select(e.scalar(op.getAccumulate()), sum, zero);
@@ -97,7 +113,7 @@ Fragments readFragments(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAx
                                {Owner::Lane, 4, sumAxis, perWord},
                                {Owner::Register, 2, sumAxis, 4 * perWord},
                                {Owner::Lane, 8, 1 - sumAxis, 1}};
-  const Layout result = e.layoutOf(op);
+  const Layout result = sched::productLayout(op);
   for (Digit digit : result.digits()) {
     digit.axis = digit.axis == sumAxis ? layout::noAxis : digit.axis;
     if (digit.owner == Owner::Warp || digit.stride >= 8)
@@ -106,11 +122,12 @@ Fragments readFragments(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAx
   Point offsets(2, 0);
   offsets[sumAxis] = k;
   const Layout layout(digits);
-  Vals values = SharedTile(e, buffer).read(layout, offsets);
-  if (type == DType::F32)
-    for (Val &value : values)
-      value = e.b.purePtx("cvt.rna.tf32.f32 $, $;", e.b.i32, value);
-  return {layout, values, sumAxis, perWord};
+  return {layout, SharedTile(e, buffer).read(layout, offsets), sumAxis, perWord};
+}
+
+/// A left operand that is in registers already.
+Fragments heldFragments(Emitter &e, sched::DotOp op) {
+  return {e.layoutOf(op.getLhs()), e[op.getLhs()], 1, 4 / op.getRhs().getType().getElementBytes()};
 }
 
 /// The registers of an accumulator that hold 16 rows by `columns`, in the hardware's order.
@@ -136,18 +153,18 @@ int64_t columnsPerWarp(const Layout &layout) {
 int64_t rowStep(const Layout &layout) { return sched::warpRows * layout.count(Owner::Warp, 0); }
 
 Vals emitMma(Emitter &e, sched::DotOp op) {
-  const Layout layout = e.layoutOf(op);
+  const Layout layout = sched::productLayout(op);
   const DType type = operandType(op, op.getRhs());
   const int64_t terms = 32 / bytesOf(type);
 
-  const std::string text = fmt::format(
-      "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
-      ptxName(tile::dtypeOf(op.getType())), type == DType::F32 ? "tf32" : ptxName(type));
+  const std::string text =
+      fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
+                  ptxName(tile::dtypeOf(op.getType())), operandName(type));
   const bool inRegisters = isa<RankedTensorType>(op.getLhs().getType());
   Vals sums = startOf(e, op);
   for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += terms) {
-    const Fragments left = inRegisters ? Fragments{e.layoutOf(op.getLhs()), e[op.getLhs()], 1, 2}
-                                       : readFragments(e, op, op.getLhs(), 1, k);
+    const Fragments left =
+        inRegisters ? heldFragments(e, op) : readFragments(e, op, op.getLhs(), 1, k);
     const Fragments right = readFragments(e, op, op.getRhs(), 0, k);
     for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
       const Operand rows = list(left.words(row, inRegisters ? k : 0, 2));
@@ -174,7 +191,7 @@ public:
     // The two strides step from panel to panel and from eight rows to the next. Only where there
     // is no swizzle and the rows are summed over do they change places.
     int64_t leading = type.getRows() * swizzle, stride = 8 * swizzle;
-    if (swizzle == 16 && isTransposed())
+    if (swizzle == 16 && type.getInner() != sumAxis)
       std::swap(leading, stride);
     const int64_t mode = swizzle == 16 ? 0 : 8 - llvm::Log2_64(swizzle);
     const Val address = (e.scalar(buffer) + share * offsetOf(length, 0)) & 0x3ffff;
@@ -182,7 +199,6 @@ public:
            ((leading >> 4 & 0x3fff) << 16 | (stride >> 4 & 0x3fff) << 32 | mode << 62);
   }
 
-  bool isTransposed() const { return type.getInner() != sumAxis; }
   Val at(int64_t outer, int64_t k) const { return bits + (offsetOf(outer, k) >> 4); }
 
 private:
@@ -200,43 +216,79 @@ Vals tieTo(Builder &b, const std::string &text, ArrayRef<Val> values) {
   return b.ptx(text, updated(values));
 }
 
+/// The word of metadata for 16 rows and 64 terms. Two lanes of each four serve each half of them.
+Val metadataAt(Emitter &e, Value metadata, int64_t row, int64_t k) {
+  const Layout layout = e.layoutOf(metadata);
+  const Vals bytes = e[metadata];
+  const Val word = pack(llvm::map_to_vector(blockAt(layout, row, k / 64 * 8, 8),
+                                            [&](int64_t r) { return bytes[r]; }))[0];
+  // The hardware needs the two places of a group to differ.
+  const Val same = word ^ word >> 2 ^ -1;
+  return word ^ (same & same >> 1 & 0x11111111) << 2;
+}
+
+/// What the instructions take from registers beside their sums, in the order of their issue.
+Vals wordsOf(Emitter &e, sched::DotOp op, int64_t step) {
+  const Layout layout = sched::productLayout(op);
+  std::optional<Fragments> left;
+  if (isa<RankedTensorType>(op.getLhs().getType()))
+    left = heldFragments(e, op);
+  Vals words;
+  for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += step) {
+    for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
+      if (left)
+        words.append(left->words(row, k, 2));
+      if (op.getMetadata())
+        words.push_back(metadataAt(e, op.getMetadata(), row, k));
+    }
+  }
+  return words;
+}
+
+std::string wgmmaText(sched::DotOp op, int64_t k, int64_t step) {
+  const DType type = operandType(op, op.getRhs());
+  std::string text = fmt::format(
+      "wgmma.mma_async{}.sync.aligned.m64n{}k{}.{}.{}.{} $, $, $", op.getMetadata() ? ".sp" : "",
+      columnsPerWarp(sched::productLayout(op)), step, ptxName(tile::dtypeOf(op.getType())),
+      operandName(operandType(op, op.getLhs())), operandName(type));
+  if (op.getMetadata())
+    text += fmt::format(", $, {}", k / step % 2);
+  text += isFloat(type) ? ", $, 1, 1" : ", $";
+  if (auto left = dyn_cast<sched::BufferType>(op.getLhs().getType()); left && bytesOf(type) == 2)
+    text += fmt::format(", {}", 1 - left.getInner());
+  if (bytesOf(type) == 2)
+    text += fmt::format(", {}", op.getRhs().getType().getInner());
+  return text + ";";
+}
+
 Vals emitWgmma(Emitter &e, sched::DotOp op) {
   Builder &b = e.b;
-  const Layout layout = e.layoutOf(op), ofWarps(layout.digits(Owner::Warp));
-  const int64_t columns = columnsPerWarp(layout), terms = sched::shapeOf(op.getRhs())[0];
+  const Layout layout = sched::productLayout(op), ofWarps(layout.digits(Owner::Warp));
+  const int64_t columns = columnsPerWarp(layout), sparsity = op.getMetadata() ? 2 : 1;
+  const int64_t step = sparsity * 32 / op.getRhs().getType().getElementBytes();
   const Descriptor right(e, op.getRhs(), 0, e.position(ofWarps, 1) / columns, columns);
   std::optional<Descriptor> left;
-  Vals tied = op.getAccumulator() ? e[op.getAccumulator()] : Vals();
-  const size_t sumCount = tied.size();
-  if (isa<sched::BufferType>(op.getLhs().getType())) {
+  if (isa<sched::BufferType>(op.getLhs().getType()))
     left.emplace(e, op.getLhs(), 1, e.position(ofWarps, 0) / 64, 64);
-  } else {
-    const Fragments fragments{e.layoutOf(op.getLhs()), e[op.getLhs()], 1, 2};
-    for (int64_t k = 0; k < terms; k += 16)
-      for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout))
-        tied.append(fragments.words(row, k, 2));
-  }
+
+  Vals tied = accumulatorOf(e, op);
+  const size_t sumCount = tied.size();
+  tied.append(wordsOf(e, op, step));
   tied = tieTo(b, "wgmma.fence.sync.aligned;", tied);
   ArrayRef<Val> words = ArrayRef(tied).drop_front(sumCount);
   Vals sums = sumCount ? Vals(ArrayRef(tied).take_front(sumCount))
                        : Vals(layout.count(Owner::Register), b.undefined(e.elementOf(op)));
 
-  const DType type = operandType(op, op.getRhs());
-  const int64_t step = 32 / bytesOf(type);
-  std::string text =
-      fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} $, $, $, ${}", columns, step,
-                  ptxName(tile::dtypeOf(op.getType())), ptxName(operandType(op, op.getLhs())),
-                  ptxName(type), isFloat(type) ? ", 1, 1" : "");
-  if (bytesOf(type) == 2)
-    text += fmt::format("{}, {:d}", left ? fmt::format(", {:d}", left->isTransposed()) : "",
-                        right.isTransposed());
   Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(sumCount > 0);
-  for (int64_t k = 0; k < terms; k += step, adds = b.boolean(true)) {
+  for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += step, adds = b.boolean(true)) {
     for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
-      accumulate(
-          b, text + ";", sums, blockAt(layout, row, 0, columns),
-          {left ? Operand(left->at(row, k)) : list(words.take_front(4)), right.at(0, k), adds});
+      SmallVector<Operand> operands = {
+          left ? Operand(left->at(row, k / sparsity)) : list(words.take_front(4)), right.at(0, k)};
       words = words.drop_front(left ? 0 : 4);
+      if (op.getMetadata())
+        operands.emplace_back(words.consume_front());
+      operands.emplace_back(adds);
+      accumulate(b, wgmmaText(op, k, step), sums, blockAt(layout, row, 0, columns), operands);
     }
   }
   b.ptx("wgmma.commit_group.sync.aligned;");
@@ -246,10 +298,10 @@ Vals emitWgmma(Emitter &e, sched::DotOp op) {
 } // namespace
 
 void emit(Emitter &e, sched::DotOp op) {
-  if (op.getUnit() == sched::Unit::Wgmma)
-    e.define(op, emitWgmma(e, op));
-  else
-    e.define(op, op.getUnit() == sched::Unit::Mma ? emitMma(e, op) : emitFma(e, op));
+  if (op.getUnit() == sched::Unit::Fma)
+    return e.define(op, emitFma(e, op));
+  const Vals sums = op.getUnit() == sched::Unit::Wgmma ? emitWgmma(e, op) : emitMma(e, op);
+  e.define(op, op.getTransposed() ? transpose(sched::productLayout(op), sums) : sums);
 }
 
 void emit(Emitter &e, sched::WaitOp op) {

@@ -124,6 +124,7 @@ void emit(Emitter &e, sched::ReleaseOp op);
 
 // tma.cpp
 void emit(Emitter &e, sched::CopyOp op);
+void emit(Emitter &e, sched::PrefetchOp op);
 void emit(Emitter &e, sched::ClearOp op);
 void emit(Emitter &e, sched::StoreBlockOp op);
 

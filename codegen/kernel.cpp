@@ -35,8 +35,9 @@ size_t parameterCount(Value value) {
 /// Hand-written schedules can hold ops that earlier passes would have replaced.
 LogicalResult checkEmittable(Operation *op, Target target) {
   auto dot = dyn_cast<sched::DotOp>(op);
-  if (target != Target::Sm90a && (isa<sched::RoleOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
-                                  (dot && dot.getUnit() == sched::Unit::Wgmma)))
+  if (target != Target::Sm90a &&
+      (isa<sched::RoleOp, sched::PrefetchOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
+       (dot && dot.getUnit() == sched::Unit::Wgmma)))
     return op->emitOpError("needs the target sm_90a");
   if (isa<sched::ChannelOp>(op) &&
       op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
@@ -64,8 +65,11 @@ LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
                     b.ir.getDenseI32ArrayAttr(
                         {static_cast<int32_t>(launch.getWarps() * layout::warpSize), 1, 1}));
   // Without this, ptxas ignores `setmaxnreg`.
-  if (!launch.getOps<sched::RoleOp>().empty())
-    function->setAttr("nvvm.minctasm", b.ir.getI32IntegerAttr(1));
+  if (auto roles = launch.getOps<sched::RoleOp>(); !roles.empty())
+    function->setAttr("nvvm.minctasm",
+                      b.ir.getI32IntegerAttr((*roles.begin()).getRegisters()
+                                                 ? static_cast<int32_t>(launch.getResident())
+                                                 : 1));
   for (auto [index, type] : llvm::enumerate(types)) {
     if (type.isInteger())
       continue;

@@ -99,6 +99,20 @@ void emit(Emitter &e, sched::CopyOp op) {
   e.once([&] { emitCopy(e, op); });
 }
 
+void emit(Emitter &e, sched::PrefetchOp op) {
+  auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
+  const sched::BufferType type = op.getBuffer();
+  const std::string text =
+      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$, $];", op.getCorner().size());
+  e.once([&] {
+    for (int64_t row = 0; row < type.getRows(); row += map.getRowsAttr().getInt())
+      for (int64_t column = 0; column < type.getShape()[type.getInner()];
+           column += type.getPanelWidth())
+        e.b.ptx(text,
+                {e.scalar(map), boxAt(e, map, op.getCorner(), e.b.int32(row), e.b.int32(column))});
+  });
+}
+
 void emit(Emitter &e, sched::StoreBlockOp op) {
   Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();

@@ -44,7 +44,7 @@ bool isEfficient(tile::Access access, const Layout &layout, const Run &run) {
 class Assigner {
 public:
   Assigner(tile::GridOp grid, const Integers &integers, Target target)
-      : integers(integers), canConvert(spareSharedBytes(grid, target) >= exchangeBytes),
+      : integers(integers), canConvert(Room(grid, target).spare() >= exchangeBytes),
         classes(grid, integers), ops(collect<Operation *>(grid)) {}
 
   void run() {

@@ -64,6 +64,9 @@ void claim(sched::LaunchOp launch, ArrayRef<sched::ProgramOp> programs) {
 LogicalResult claimPrograms(KernelOp kernel, Target) {
   for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
     SmallVector<sched::ProgramOp> programs = collect<sched::ProgramOp>(launch);
+    llvm::erase_if(programs, [](sched::ProgramOp program) {
+      return !program->getParentOfType<sched::RoleOp>();
+    });
     if (programs.size() == 2 && programs.back()->getParentOfType<sched::RoleOp>().getSingle() &&
         llvm::all_of(programs, [](sched::ProgramOp program) {
           return program.getUneven() && isProgramLoop(program->getParentOp());

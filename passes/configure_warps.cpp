@@ -48,20 +48,20 @@ FailureOr<int64_t> largestTile(tile::GridOp grid) {
 }
 
 /// The warps with which wgmma computes the most of these dots' work, or zero.
-int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots) {
+int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots, bool chained) {
   int64_t best = 0, bestWork = 0;
   for (const int64_t warps : {8, 12, 4}) {
     int64_t work = 0, registers = 0;
-    for (tile::DotOp dot : dots) {
-      const ArrayRef<int64_t> shape = tile::shapeOf(dot);
+    for (const tile::DotOp dot : dots) {
+      const Product product(dot, chained);
+      const ArrayRef<int64_t> shape = product.shape;
       const std::optional<layout::Layout> layout = wgmmaLayout(shape, warps);
       // fp8 that does not suit as it is will be widened.
-      if (!layout || layout->hasReplicas() ||
-          !(suitsWgmma(dot) || isFp8(tile::dtypeOf(dot.getLhs().getType()))))
+      if (!layout || layout->hasReplicas() || !(suitsWgmma(product) || isFp8(product.type())))
         continue;
       // Warpgroups that share rows read the left operand twice, and exchange sums along rows.
       const bool shareRows = layout->count(layout::Owner::Warp, 1) > 1;
-      work += shape[0] * shape[1] * tile::shapeOf(dot.getLhs())[1] * (shareRows ? 2 : 3);
+      work += shape[0] * shape[1] * product.terms() * (shareRows ? 2 : 3);
       registers += layout->count(layout::Owner::Register);
     }
     // The results are likely to be live together, and spilling them costs more than anything.
@@ -75,7 +75,7 @@ int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots) {
 
 int64_t chooseWarps(tile::GridOp grid, int64_t largest, Target target) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
-  if (const int64_t warps = target == Target::Sm90a ? wgmmaWarps(dots) : 0)
+  if (const int64_t warps = target == Target::Sm90a ? wgmmaWarps(dots, chainsDots(grid)) : 0)
     return warps;
   const int64_t least = std::min<int64_t>(4, warpsFor(largest, 4));
   if (!dots.empty())

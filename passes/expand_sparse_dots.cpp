@@ -1,10 +1,11 @@
-// Turns each sparse dot into a dense one. Every element of the full left operand takes the value
-// that the metadata puts there, or the zero of an index out of range.
+// Turns each sparse dot that wgmma cannot compute into a dense one. Every element of the full left
+// operand takes the value that the metadata puts there, or the zero of an index out of range.
 //
 //   %c = tile.dot %values, %b sparse(%metadata)    ->    %a = tile.take %values[...] axis 1
 //                                                        %c = tile.dot %a, %b
 #include "passes/passes.h"
 #include "passes/rewriting.h"
+#include "passes/tensor_cores.h"
 
 using namespace mlir;
 
@@ -43,9 +44,11 @@ Value sourceColumns(Writer &writer, Value metadata) {
 
 } // namespace
 
-LogicalResult expandSparseDots(KernelOp kernel, Target) {
+LogicalResult expandSparseDots(KernelOp kernel, Target target) {
   for (tile::DotOp dot : collect<tile::DotOp>(kernel)) {
-    if (!dot.getMetadata())
+    if (!dot.getMetadata() ||
+        (target == Target::Sm90a &&
+         !ruledOut(dot, "sparse wgmma", obstacleToWgmma(Product(dot, /*chained=*/true)))))
       continue;
     Writer writer(dot);
     const Value columns = sourceColumns(writer, dot.getMetadata());

@@ -3,8 +3,9 @@
 //   %t = tile.load %a[span 0 from %m to %M, span 1 from %k to %K]
 //   %b = sched.alloc;  sched.write %t, %b             ->     %b = sched.fetch %a[%m, %k] rows on 0
 //
-// A single row that a loop loads beside such operands comes the same way, so that its latency is
-// hidden too without holding registers.
+// The tiles from which operands are computed come the same way and are then read from the buffer,
+// as is whatever else a loop loads beside a dot, so that its latency is hidden without holding
+// registers. Indices are left out: a producer needs those itself.
 //
 // Beyond the rules of tma.h, the fetch will run early and on one thread of a producer, so:
 //  1. it has no fill but zero, and a buffer with panels;
@@ -92,29 +93,58 @@ Value fetch(tile::LoadOp load, sched::BufferType type, const DenseSet<Value> &wr
   return buffer;
 }
 
-void fetchBlocks(tile::GridOp grid, const Integers &integers) {
-  const DenseSet<Value> written = writtenIn(grid);
-  DenseSet<Block *> streaming;
+void fetchOperands(tile::GridOp grid, const DenseSet<Value> &written, const Integers &integers) {
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
     auto load = write.getValue().getDefiningOp<tile::LoadOp>();
     const Value buffer =
         load ? fetch(load, write.getBuffer().getType(), written, integers) : Value();
     if (!buffer)
       continue;
-    if (loopDepth(load) > 0)
-      streaming.insert(load->getBlock());
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);
     load.erase();
   }
-  for (tile::LoadOp load : collect<tile::LoadOp>(grid))
-    if (streaming.contains(load->getBlock()) && tile::shapeOf(load).size() == 1 &&
-        fetch(load,
-              sched::BufferType::holding(tile::shapeOf(load), getElementTypeOrSelf(load.getType()),
-                                         0),
-              written, integers))
+}
+
+/// The loads of rows and blocks that the tensor cores would wait for.
+SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
+  Slice operands(grid), indices(grid);
+  DenseSet<Block *> busy;
+  for (sched::DotOp dot : collect<sched::DotOp>(grid)) {
+    operands.add(dot.getLhs());
+    if (loopDepth(dot) > 0)
+      busy.insert(dot->getBlock());
+  }
+  for (sched::WriteOp write : collect<sched::WriteOp>(grid))
+    operands.add(write.getValue());
+  SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(grid);
+  for (const tile::LoadOp load : loads)
+    for (const Value operand : load->getOperands())
+      indices.add(operand);
+  llvm::erase_if(loads, [&](tile::LoadOp load) {
+    const size_t rank = tile::shapeOf(load).size();
+    return rank == 0 || rank > 2 || indices.contains(load.getResult()) ||
+           llvm::any_of(load->getUsers(), llvm::IsaPred<sched::WriteOp>) ||
+           !(busy.contains(load->getBlock()) || (rank == 2 && operands.contains(load.getResult())));
+  });
+  return loads;
+}
+
+void fetchBlocks(tile::GridOp grid, const Integers &integers, Target target) {
+  const DenseSet<Value> written = writtenIn(grid);
+  fetchOperands(grid, written, integers);
+  Room room(grid, target);
+  for (tile::LoadOp load : loadsBesideDots(grid)) {
+    const ArrayRef<int64_t> shape = tile::shapeOf(load);
+    const auto type = sched::BufferType::holding(shape, getElementTypeOrSelf(load.getType()),
+                                                 std::max<int64_t>(runOf(load, integers).axis, 0));
+    if (!ruledOut(load, "TMA load", room.obstacleTo(load, type)) &&
+        fetch(load, type, written, integers)) {
+      room.take(load, type);
       load.erase();
+    }
+  }
 }
 
 } // namespace
@@ -124,8 +154,8 @@ LogicalResult fetchBlocks(KernelOp kernel, Target target) {
     return success();
   const Integers integers(kernel);
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    if (!ruledOut(grid, "TMA load", obstacleToChannels(grid, target)))
-      fetchBlocks(grid, integers);
+    if (!ruledOut(grid, "TMA load", Room(grid, target).obstacleToChannels()))
+      fetchBlocks(grid, integers, target);
   return success();
 }
 

@@ -26,19 +26,24 @@ LogicalResult fetchBlocks(KernelOp kernel, Target target);
 LogicalResult guardMasks(KernelOp kernel, Target target);
 LogicalResult assignLayouts(KernelOp kernel, Target target);
 LogicalResult relayLoads(KernelOp kernel, Target target);
+LogicalResult guardTrips(KernelOp kernel, Target target);
 LogicalResult deferSums(KernelOp kernel, Target target);
 LogicalResult storeBlocks(KernelOp kernel, Target target);
 LogicalResult lowerExchanges(KernelOp kernel, Target target);
 LogicalResult lowerGrids(KernelOp kernel, Target target);
 LogicalResult makeChannels(KernelOp kernel, Target target);
 LogicalResult rotateLoops(KernelOp kernel, Target target);
+LogicalResult chooseResidency(KernelOp kernel, Target target);
 LogicalResult splitRoles(KernelOp kernel, Target target);
+LogicalResult prefetchBlocks(KernelOp kernel, Target target);
 LogicalResult claimPrograms(KernelOp kernel, Target target);
 LogicalResult planMemory(KernelOp kernel, Target target);
 LogicalResult overlapTrips(KernelOp kernel, Target target);
 LogicalResult placeWaits(KernelOp kernel, Target target);
 LogicalResult synchronize(KernelOp kernel, Target target);
 LogicalResult takeTurns(KernelOp kernel, Target target);
+LogicalResult lowerGuards(KernelOp kernel, Target target);
+LogicalResult loadAhead(KernelOp kernel, Target target);
 LogicalResult narrowIntegers(KernelOp kernel, Target target);
 
 /// Records what the launch will check about each tensor parameter.

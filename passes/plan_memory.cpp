@@ -168,7 +168,8 @@ LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
 
 LogicalResult planMemory(KernelOp kernel, Target target) {
   for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
-    if (!launch.getSharedBytes() && failed(plan(launch, sharedMemoryBytes(target))))
+    if (!launch.getSharedBytes() &&
+        failed(plan(launch, sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident())))))
       return failure();
   return success();
 }

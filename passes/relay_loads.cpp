@@ -66,7 +66,7 @@ LogicalResult relayLoads(KernelOp kernel, Target target) {
     return success();
   const Integers integers(kernel);
   for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
-    if (obstacleToChannels(grid, target))
+    if (Room(grid, target).obstacleToChannels())
       continue;
     const DenseSet<Value> written = writtenIn(grid);
     for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {

@@ -72,7 +72,9 @@ public:
     IRMapping first;
     first.map(loop.getInductionVar(), loop.getLowerBound());
     first.map(loop.getRegionIterArgs(), loop.getInitArgs());
-    cloneIf(writer, first, [&](Operation *op) { return !tail.contains(op); });
+    // guard-trips has made sure that the first trip is not skipped.
+    cloneIf(writer, first,
+            [&](Operation *op) { return !tail.contains(op) && !isa<sched::GuardOp>(op); });
     scf::ForOp rotated = buildSteadyState(writer, stateOf(first));
     release();
     writer.make<scf::YieldOp>(finishIteration(writer, rotated.getResults()));

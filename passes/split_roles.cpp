@@ -23,29 +23,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// Takes out of a block whatever is not in the slice. Control flow is left carrying undefined
-/// values in place of those removed, until it is cleaned up.
-void prune(Block &block, const Slice &slice) {
-  auto undefine = [&](ValueRange values, Operation *before) {
-    for (Value value : values)
-      if (!slice.contains(value) && !value.use_empty())
-        value.replaceAllUsesWith(Writer(before).make<sched::UndefinedOp>(value.getType()));
-  };
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    undefine(op.getResults(), &op);
-    if (!slice.contains(&op) && !op.hasTrait<OpTrait::IsTerminator>()) {
-      op.erase();
-      continue;
-    }
-    for (Region &region : op.getRegions()) {
-      for (Block &inner : region) {
-        prune(inner, slice);
-        undefine(inner.getArguments(), &op);
-      }
-    }
-  }
-}
-
 /// Spreads a producer's tiles over its own warps.
 void narrowLayouts(sched::RoleOp producer) {
   auto narrow = [&](Value value) {
@@ -58,24 +35,22 @@ void narrowLayouts(sched::RoleOp producer) {
 }
 
 /// The producer keeps enough to work in comfort, unless the consumers' dots leave them short.
-void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer) {
-  constexpr int64_t besideDots = 56;
-  DenseMap<Block *, int64_t> inDots;
-  int64_t most = 0;
-  for (sched::DotOp dot : collect<sched::DotOp>(consumer))
-    most = std::max(most, inDots[dot->getBlock()] += registersOf(dot) + registersOf(dot.getLhs()));
+void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resident) {
   const int64_t groups = consumer.getWarpsAttr().getInt() / sched::warpgroupWarps;
-  int64_t each = consumerRegisters(groups, producer.getSingle() ? 40 : 88);
-  while (each < most + besideDots && each < consumerRegisters(groups))
-    each += 8;
+  const auto wanted = static_cast<int64_t>(llvm::alignTo(registersForDots(consumer), 8));
+  const int64_t each =
+      std::clamp(wanted, consumerRegisters(groups, producer.getSingle() ? 40 : 88, resident),
+                 consumerRegisters(groups, leastRegisters, resident));
   consumer.setRegisters(each);
-  producer.setRegisters(registerPool(groups + 1) - groups * each);
+  producer.setRegisters(registerPool(groups + 1, resident) - groups * each);
 }
 
 void split(sched::LaunchOp launch) {
-  // Beyond eight warps a block's registers run short, and the producer gives most of its own up.
-  const int64_t warps = sched::warpsAt(launch);
-  const bool trades = warps >= 8 && warps % sched::warpgroupWarps == 0;
+  // Beyond eight warps a multiprocessor's registers run short, and the producer gives most of its
+  // own up.
+  const int64_t warps = sched::warpsAt(launch),
+                resident = static_cast<int64_t>(launch.getResident());
+  const bool trades = warps * resident >= 8 && warps % sched::warpgroupWarps == 0;
   const bool single = collect<sched::CopyTileOp>(launch).empty();
   const int64_t producerWarps = trades || !single ? std::gcd(warps, sched::warpgroupWarps) : 1;
   launch.setWarps(warps + producerWarps);
@@ -95,7 +70,7 @@ void split(sched::LaunchOp launch) {
   consumer.getBodyRegion().takeBody(program);
 
   if (trades)
-    tradeRegisters(consumer, producer);
+    tradeRegisters(consumer, producer, resident);
 
   Slice slice(producer);
   auto isCopy = llvm::IsaPred<sched::CopyOp, sched::CopyTileOp>;

@@ -72,7 +72,7 @@ Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
 }
 
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
-  const int64_t spare = spareSharedBytes(grid, target);
+  const int64_t spare = Room(grid, target).spare();
   // Staging buffers by size: stores that divide one among the warps alike can take turns in it.
   std::map<int64_t, Value> stagings;
   int64_t used = 0;

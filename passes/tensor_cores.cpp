@@ -1,6 +1,7 @@
 #include "passes/tensor_cores.h"
 
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/slice.h"
 #include "passes/hardware.h"
 
 #include <numeric>
@@ -9,30 +10,84 @@ using namespace kiln::layout;
 
 namespace kiln::passes {
 
-Source::Source(mlir::Value operand) : value(operand) {
+Source::Source(mlir::Value operand, int64_t sumAxis) : value(operand), sumAxis(sumAxis) {
   while (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
     value = permute.getSource();
-    transposed ^= permute.getOrder()[0] == 1;
+    this->sumAxis = permute.getOrder()[this->sumAxis];
   }
 }
 
 int64_t Source::innerAxis() const {
+  const int64_t preferred = bytesOf(tile::dtypeOf(value.getType())) == 2 ? 1 : sumAxis;
   auto load = value.getDefiningOp<tile::LoadOp>();
   const int unit = load ? tile::factsOf(load.getMemory()).getUnitAxis() : -1;
   if (unit < 0)
-    return 1;
+    return preferred;
   const tile::Subscript along = tile::Access(load).getSubscripts()[unit];
-  return along.isSpan() ? along.axis : 1;
+  return along.isSpan() ? along.axis : preferred;
 }
 
-bool suitsWgmma(tile::DotOp dot) {
+bool Source::isDecoded() const {
+  const int64_t size = mlir::ShapedType::getNumElements(tile::shapeOf(value));
+  llvm::SetVector<mlir::Value> parts;
+  parts.insert(value);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    // What is smaller is cheap to move to another layout.
+    if (4 * mlir::ShapedType::getNumElements(tile::shapeOf(parts[i])) < size)
+      continue;
+    mlir::Operation *op = parts[i].getDefiningOp();
+    if (mlir::isa_and_present<tile::LoadOp>(op))
+      continue;
+    if (!op || !(op->hasTrait<mlir::OpTrait::Elementwise>() ||
+                 mlir::isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp>(op)))
+      return false;
+    parts.insert_range(op->getOperands());
+  }
+  return !isLoaded();
+}
+
+Product::Product(tile::DotOp dot, bool chained)
+    : dot(dot), lhs(dot.getLhs(), 1), rhs(dot.getRhs(), 0), shape(tile::shapeOf(dot)) {
+  if (chained || dot.getMetadata() || obstacleToTensorCores(dot) || shape[1] % 64 != 0 ||
+      shape[0] % 8 != 0 || shape[0] > 256)
+    return;
+  transposed = shape[0] % 64 != 0 || (lhs.isLoaded() && rhs.isDecoded());
+  if (transposed) {
+    std::swap(lhs, rhs);
+    std::swap(shape[0], shape[1]);
+  }
+}
+
+DType Product::type() const { return tile::dtypeOf(lhs.value.getType()); }
+
+bool chainsDots(tile::GridOp grid) {
+  const llvm::SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
+  Slice slice(grid);
+  for (tile::DotOp dot : dots) {
+    slice.add(mlir::Value(dot.getLhs()));
+    slice.add(mlir::Value(dot.getRhs()));
+  }
+  return llvm::any_of(dots, [&](tile::DotOp dot) { return slice.contains(dot.getOperation()); });
+}
+
+Obstacle obstacleToTensorCores(tile::DotOp dot) {
   const DType type = tile::dtypeOf(dot.getLhs().getType());
-  if (tile::shapeOf(dot.getLhs())[1] * bytesOf(type) % 32 != 0)
+  if (type == DType::F32 && dot.getPrecision() != tile::Precision::Tf32)
+    return "f32 is exact unless the dot has precision=\"tf32\"";
+  if (type != DType::I8 && (!isFloat(type) || type == DType::F64))
+    return "they take only 8-bit integers and floats of at most 32 bits";
+  return nullptr;
+}
+
+bool suitsWgmma(const Product &product) {
+  const int64_t bytes = bytesOf(product.type());
+  tile::DotOp dot = product.dot;
+  if (obstacleToTensorCores(dot) || product.terms() * bytes % 32 != 0)
     return false;
-  const Source lhs(dot.getLhs()), rhs(dot.getRhs());
-  if (bytesOf(type) == 1)
-    return lhs.innerAxis() != lhs.transposed && rhs.innerAxis() == rhs.transposed;
-  return isFloat(type) && bytesOf(type) == 2;
+  if (dot.getMetadata())
+    return bytes == 2 && product.terms() % 32 == 0;
+  return bytes == 2 || (product.lhs.innerAxis() == product.lhs.sumAxis &&
+                        product.rhs.innerAxis() == product.rhs.sumAxis);
 }
 
 std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
@@ -50,12 +105,14 @@ std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
   return layout;
 }
 
-Obstacle obstacleToWgmma(tile::DotOp dot) {
-  const Shape shape = tile::shapeOf(dot);
+Obstacle obstacleToWgmma(const Product &product) {
+  const Shape shape = product.shape;
+  tile::DotOp dot = product.dot;
   const int64_t warps = sched::warpsAt(dot);
-  if (!suitsWgmma(dot))
-    return "it needs 16-bit floats, or 8-bit numbers contiguous along the sum, in steps of 32 "
-           "bytes";
+  if (!suitsWgmma(product))
+    return dot.getMetadata() ? "it needs 16-bit floats, in steps of 32 terms"
+                             : "it needs 16-bit floats, or operands contiguous along the sum, in "
+                               "steps of 32 bytes";
   if (const std::optional<Layout> layout = wgmmaLayout(shape, warps)) {
     const bool integers = dot.getType().getElementType().isInteger();
     return integers && shape[1] / layout->count(Owner::Warp, 1) % 16 != 0
@@ -83,6 +140,15 @@ int64_t registersOf(mlir::Value value) {
   if (!mlir::isa<mlir::RankedTensorType>(value.getType()))
     return 0;
   return layoutOf(value).count(Owner::Register) * bytesOf(tile::dtypeOf(value.getType())) / 4;
+}
+
+int64_t registersForDots(mlir::Operation *scope) {
+  constexpr int64_t besideDots = 56;
+  llvm::DenseMap<mlir::Block *, int64_t> inDots;
+  int64_t most = 0;
+  for (sched::DotOp dot : collect<sched::DotOp>(scope))
+    most = std::max(most, inDots[dot->getBlock()] += registersOf(dot) + registersOf(dot.getLhs()));
+  return most + besideDots;
 }
 
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {

@@ -4,6 +4,7 @@
 #include "dialect/sched/sched.h"
 #include "passes/obstacle.h"
 #include "passes/rewriting.h"
+#include "runtime/dtype.h"
 
 #include <optional>
 
@@ -11,17 +12,46 @@ namespace kiln::passes {
 
 /// An operand with its transposes taken off.
 struct Source {
-  explicit Source(mlir::Value operand);
+  /// `sumAxis` is the axis of `operand` that the dot sums over.
+  Source(mlir::Value operand, int64_t sumAxis);
   /// The axis of `value` that its buffer keeps contiguous: as in memory, if it is loaded.
   int64_t innerAxis() const;
+  bool isLoaded() const { return value.getDefiningOp<tile::LoadOp>() != nullptr; }
+  /// Whether it is computed element by element from loads, and so can be made in any layout.
+  bool isDecoded() const;
 
   mlir::Value value;
+  /// The axis of `value` that is summed over.
+  int64_t sumAxis;
+};
+
+/// A dot as the tensor cores are to see it. Their left operand may be in registers and comes in
+/// blocks of 64 rows, so they compute the transpose, `b.T @ a.T`, of a dot that has
+///  - a decoded right operand and a loaded left one; or
+///  - too few rows, but enough columns.
+/// Dots that feed one another are left as they are, since their layouts have to agree.
+struct Product {
+  Product(tile::DotOp dot, bool chained);
+
+  /// The type of the left operand, and the number of terms in each sum.
+  DType type() const;
+  int64_t terms() const { return tile::shapeOf(rhs.value)[rhs.sumAxis]; }
+
+  tile::DotOp dot;
+  Source lhs, rhs;
+  layout::Point shape;
   bool transposed = false;
 };
 
-/// Whether wgmma takes a dot's operands as they are. They come in whole steps of 32 bytes along the
-/// sum, and are 16-bit floats, or 8-bit numbers that are contiguous along it.
-bool suitsWgmma(tile::DotOp dot);
+/// Whether the result of a dot of this grid goes into an operand of one.
+bool chainsDots(tile::GridOp grid);
+
+Obstacle obstacleToTensorCores(tile::DotOp dot);
+
+/// Whether wgmma takes the operands as they are. They come in whole steps of 32 bytes along the
+/// sum, and are 16-bit floats, or else are contiguous along it. Sparse ones are 16-bit floats, in
+/// steps of 64 bytes.
+bool suitsWgmma(const Product &product);
 
 /// The layout of a wgmma result, if wgmma can compute it. That needs
 ///  1. one to three whole warpgroups, which leaves room for a producer;
@@ -29,8 +59,8 @@ bool suitsWgmma(tile::DotOp dot);
 ///  3. a result that leaves some of each thread's registers free.
 std::optional<layout::Layout> wgmmaLayout(layout::Shape shape, int64_t warps);
 
-/// Which of all those rules a dot breaks, on the warps that run it.
-Obstacle obstacleToWgmma(tile::DotOp dot);
+/// Which of all those rules a product breaks, on the warps that run it.
+Obstacle obstacleToWgmma(const Product &product);
 
 /// The layout of an `mma.sync` result. With `wholeRows`, warps share rows only when there are too
 /// few to go round, so that a result can feed another dot from its registers.
@@ -38,6 +68,9 @@ layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
 
 /// The 32-bit registers that each thread needs for a tile with a layout; none for anything else.
 int64_t registersOf(mlir::Value value);
+
+/// The registers that each thread wants for the dots of the busiest block, and to work beside them.
+int64_t registersForDots(mlir::Operation *scope);
 
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
 

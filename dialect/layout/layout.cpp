@@ -82,16 +82,17 @@ Layout Layout::blocked(Shape shape, int64_t inner, int64_t vector, int64_t warps
   return Layout(digits);
 }
 
-Layout Layout::accumulator(Shape shape, int64_t rowWarps, int64_t columnWarps, int64_t warps) {
-  const int64_t blocks = ceilDiv(shape[1], 8 * columnWarps);
-  return Layout({{Owner::Register, 2, 1, 1},
-                 {Owner::Lane, 4, 1, 2},
-                 {Owner::Register, blocks, 1, 8},
+Layout Layout::accumulator(Shape shape, int64_t rowWarps, int64_t columnWarps, int64_t warps,
+                           int64_t run) {
+  const int64_t blocks = ceilDiv(shape[1], 4 * run * columnWarps);
+  return Layout({{Owner::Register, run, 1, 1},
+                 {Owner::Lane, 4, 1, run},
+                 {Owner::Register, blocks, 1, 4 * run},
                  {Owner::Lane, 8, 0, 1},
                  {Owner::Register, 2, 0, 8},
                  {Owner::Warp, rowWarps, 0, 16},
                  {Owner::Register, ceilDiv(shape[0], 16 * rowWarps), 0, 16 * rowWarps},
-                 {Owner::Warp, columnWarps, 1, 8 * blocks},
+                 {Owner::Warp, columnWarps, 1, 4 * run * blocks},
                  {Owner::Warp, warps / (rowWarps * columnWarps)}});
 }
 

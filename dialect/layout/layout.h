@@ -52,8 +52,10 @@ public:
   static Layout replicated(int64_t warps);
   /// Neighbouring lanes hold neighbouring runs of `vector` elements along axis `inner`.
   static Layout blocked(Shape shape, int64_t inner, int64_t vector, int64_t warps);
-  /// The result of the tensor cores, with the warps in a grid and any left over as replicas.
-  static Layout accumulator(Shape shape, int64_t rowWarps, int64_t columnWarps, int64_t warps);
+  /// The result of the tensor cores, with the warps in a grid and any left over as replicas. Their
+  /// left operand is the same, but for the `run` of columns that a lane holds together.
+  static Layout accumulator(Shape shape, int64_t rowWarps, int64_t columnWarps, int64_t warps,
+                            int64_t run = 2);
 
   llvm::ArrayRef<Digit> digits() const { return all; }
   llvm::SmallVector<Digit> digits(Owner owner) const;

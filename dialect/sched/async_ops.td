@@ -114,6 +114,14 @@ def Sched_CopyOp : Sched_Op<"copy"> {
   let hasVerifier = 1;
 }
 
+def Sched_PrefetchOp : Sched_Op<"prefetch"> {
+  let summary = "Starts bringing to L2 what a `sched.copy` to such a buffer would read";
+  let description = "`sched.prefetch %map[%n, %k] as !buffer`";
+  let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, TypeAttrOf<Sched_Buffer>:$buffer);
+  let assemblyFormat = "$map `` `[` $corner `]` `as` $buffer attr-dict";
+  let hasVerifier = 1;
+}
+
 def Sched_CopyTileOp : Sched_Op<"copy_tile"> {
   let summary = "Starts filling an acquired buffer by `cp.async`";
   let description = [{
@@ -200,9 +208,10 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
                                    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A matrix product on a chosen unit";
   let description = [{
-    `rhs` is a buffer; `lhs` is one too, or a tile of 16-bit floats in registers. The tensor cores
-    (`mma`, `wgmma`) give the accumulator layout, and `mma` takes `f32` operands as tf32. If `accumulate`
-    is false the accumulator counts as zero.
+    `rhs` is a buffer; `lhs` is one too, or a tile in registers. The tensor cores (`mma`, `wgmma`)
+    give the accumulator layout, and take `f32` operands as tf32. If `accumulate` is false the
+    accumulator counts as zero. With `transposed`, the accumulator and the result are the transpose
+    of the product, layout included. `metadata` makes `lhs` sparse, as in `tile.dot`.
 
     `wgmma` only starts the product. Until a `sched.wait` has passed the result on, it may be used
     as nothing but the accumulator of another `wgmma`, and the buffers are still being read.
@@ -213,10 +222,12 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
   }];
   let arguments = (ins Sched_Unit:$unit, AnyTypeOf<[Sched_Buffer, Tile_Tile]>:$lhs,
                        Sched_Buffer:$rhs, Optional<Tile_Tile>:$accumulator,
-                       Optional<I1>:$accumulate, UnitAttr:$is_unsigned);
+                       Optional<I1>:$accumulate, Optional<Tile_Tile>:$metadata,
+                       UnitAttr:$is_unsigned, UnitAttr:$transposed);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    $unit (`unsigned` $is_unsigned^)? $lhs `,` $rhs
+    $unit (`unsigned` $is_unsigned^)? (`transposed` $transposed^)? $lhs `,` $rhs
+    (`metadata` `(` $metadata^ `:` type($metadata) `)`)?
     (`plus` `(` $accumulator^ `:` type($accumulator) `)`)? (`if` $accumulate^)? attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `to` type($result)
   }];

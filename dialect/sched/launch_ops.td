@@ -4,8 +4,10 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
   let summary = "Runs its body on every block of a one-dimensional grid";
   let description = [{
     `blocks` is a multiple of `cluster`. A `persistent` launch starts no more blocks than are
-    resident at once. With `overlap` it may start before the launch ahead of it has ended, and sets
-    up its channels meanwhile. Every tile inside has a layout over the warps of its role, or of the block.
+    resident at once; shared memory and registers are planned for `resident` on a multiprocessor.
+    With `overlap` it may start before the launch ahead of it has ended, and sets up its channels
+    and prefetches meanwhile. Every tile inside has a layout over the warps of its role, or of the
+    block.
 
     ```mlir
     sched.launch persistent %programs cluster %two warps 12 attributes {shared_bytes = 229440} { ... }
@@ -13,7 +15,8 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
   }];
   let arguments = (ins I64:$blocks, I64:$cluster,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
-                       UnitAttr:$persistent, UnitAttr:$overlap, OptionalAttr<I64Attr>:$shared_bytes);
+                       UnitAttr:$persistent, UnitAttr:$overlap, OptionalAttr<I64Attr>:$shared_bytes,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$resident);
   let regions = (region SizedRegion<1>:$body_region);
   let assemblyFormat = [{
     (`persistent` $persistent^)? $blocks `cluster` $cluster `warps` $warps attr-dict-with-keyword
@@ -117,6 +120,16 @@ def Sched_PassTurnOp : Sched_Op<"pass_turn"> {
   let summary = "Gives the turn to the role's next warpgroup";
   let description = "`sched.pass_turn`";
   let assemblyFormat = "attr-dict";
+}
+
+def Sched_GuardOp : Sched_Op<"guard", [HasParent<"::mlir::scf::ForOp">]> {
+  let summary = "Ends this trip of a loop, with what it carries unchanged, unless the condition holds";
+  let description = [{
+    A loop has at most one, and nothing before it has an effect. Becomes an `scf.if` before it is
+    emitted. `sched.guard %selected`
+  }];
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "$condition attr-dict";
 }
 
 def Sched_UndefinedOp : Sched_Op<"undefined", [Pure]> {

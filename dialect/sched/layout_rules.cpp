@@ -28,11 +28,15 @@ std::optional<Layout> accessOperand(tile::Access access, OpOperand &operand, con
   return layout.select(axesFrom(access.getAxes()[index], std::ssize(shapeOf(operand.get()))));
 }
 
-/// A left operand in registers is laid out as an accumulator of its shape would be, with the
-/// warps that share its rows as replicas.
-Layout dotOperand(DotOp dot, const Layout &result) {
-  return Layout::accumulator(shapeOf(dot.getLhs()), result.count(Owner::Warp, 0), 1,
-                             result.count(Owner::Warp));
+/// A lane holds a word at a time of a left operand, and two bytes of its metadata. The warps that
+/// share their rows are replicas.
+Layout dotOperand(DotOp dot, OpOperand &operand, const Layout &result) {
+  if (operand.get() == dot.getAccumulator() && &operand != &dot.getLhsMutable())
+    return result;
+  const int64_t run =
+      &operand == &dot.getLhsMutable() ? 4 / dot.getRhs().getType().getElementBytes() : 2;
+  return Layout::accumulator(shapeOf(operand.get()), result.count(Owner::Warp, dot.getTransposed()),
+                             1, result.count(Owner::Warp), run);
 }
 
 LogicalResult verifyEncoding(Operation *op, Value value) {
@@ -68,7 +72,7 @@ std::optional<Layout> operandLayout(OpOperand &operand, const Layout &layout) {
   if (auto access = dyn_cast<tile::Access>(op))
     return accessOperand(access, operand, layout);
   if (auto dot = dyn_cast<DotOp>(op))
-    return &operand == &dot.getLhsMutable() ? dotOperand(dot, layout) : layout;
+    return dotOperand(dot, operand, layout);
   if (auto scan = dyn_cast<ScanOp>(op); scan && &operand == &scan.getTotalsMutable())
     return gatheredLayout(layout, scan.getAxis());
   if (auto take = dyn_cast<tile::TakeOp>(op); take && &operand == &take.getIndexMutable())
@@ -132,6 +136,12 @@ bool isAccumulator(const Layout &layout, Shape shape) {
   return shape.size() == 2 &&
          layout == Layout::accumulator(shape, layout.count(Owner::Warp, 0),
                                        layout.count(Owner::Warp, 1), layout.count(Owner::Warp));
+}
+
+Point productShape(DotOp dot) { return {shapeOf(dot.getLhs())[0], shapeOf(dot.getRhs())[1]}; }
+
+Layout productLayout(DotOp dot) {
+  return dot.getTransposed() ? layoutOf(dot).select({1, 0}) : layoutOf(dot);
 }
 
 LogicalResult verifyLayouts(Operation *op) {

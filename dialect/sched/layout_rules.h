@@ -29,6 +29,10 @@ bool warpsHoldRanges(const layout::Layout &layout, int64_t axis);
 /// Whether a layout is `Layout::accumulator` for this shape, with any arrangement of warps.
 bool isAccumulator(const layout::Layout &layout, layout::Shape shape);
 
+/// The shape and layout of a dot's result as its unit sees them, which is never transposed.
+layout::Point productShape(DotOp dot);
+layout::Layout productLayout(DotOp dot);
+
 /// Checks the layouts of the tiles that an op inside a launch takes and gives.
 mlir::LogicalResult verifyLayouts(mlir::Operation *op);
 

@@ -69,20 +69,33 @@ LogicalResult verifyTransfer(Operation *op, Value map, size_t corner, BufferType
   return success();
 }
 
+LogicalResult verifyMetadata(DotOp dot) {
+  const BufferType rhs = dot.getRhs().getType();
+  const RankedTensorType type = dot.getMetadata().getType();
+  const int64_t terms = rhs.getShape()[0];
+  if (dot.getUnit() != Unit::Wgmma || !isa<BufferType>(dot.getLhs().getType()) ||
+      rhs.getElementBytes() != 2 || terms % 32 != 0 || !type.getElementType().isInteger(8) ||
+      type.getShape() != ArrayRef({productShape(dot)[0], terms / 8}))
+    return dot.emitOpError()
+           << "takes metadata only for a wgmma on 16-bit buffers, in steps of 32 terms, "
+           << "and a byte for each 8; but got " << type;
+  return success();
+}
+
 LogicalResult verifyWgmma(DotOp dot) {
   const BufferType rhs = dot.getRhs().getType();
   auto lhs = dyn_cast<BufferType>(dot.getLhs().getType());
   const int64_t bytes = rhs.getElementBytes();
-  const bool alongSum = lhs && lhs.getInner() == 1 && rhs.getInner() == 0;
-  if (bytes != (bytes == 1 && alongSum ? 1 : 2) || rhs.getShape()[0] * bytes % 32 != 0 ||
-      !rhs.getSwizzle() || (lhs && !lhs.getSwizzle()))
-    return dot.emitOpError() << "needs swizzled operands in steps of 32 bytes, of 16 bits or of 8 "
-                             << "along the sum, but got " << dot.getLhs().getType() << " and "
-                             << rhs;
+  const bool alongSum = (!lhs || lhs.getInner() == 1) && rhs.getInner() == 0;
+  if ((bytes != 2 && !alongSum) || rhs.getShape()[0] * bytes % 32 != 0 || !rhs.getSwizzle() ||
+      (lhs && !lhs.getSwizzle()))
+    return dot.emitOpError() << "needs swizzled operands in steps of 32 bytes, of 16 bits or else "
+                             << "contiguous along the sum, but got " << dot.getLhs().getType()
+                             << " and " << rhs;
   if (!hasLayout(dot))
     return success();
-  const Layout layout = layoutOf(dot);
-  if (layout.count(Owner::Warp, 0) % warpgroupWarps != 0 || layout.isPadded(shapeOf(dot)))
+  const Layout layout = productLayout(dot);
+  if (layout.count(Owner::Warp, 0) % warpgroupWarps != 0 || layout.isPadded(productShape(dot)))
     return dot.emitOpError() << "needs whole warpgroups along the rows and no padding, but got "
                              << dot.getType();
   return success();
@@ -265,6 +278,10 @@ LogicalResult CopyOp::verify() {
   return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer().getType());
 }
 
+LogicalResult PrefetchOp::verify() {
+  return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer());
+}
+
 LogicalResult StoreBlockOp::verify() {
   const BufferType staging = getStaging().getType();
   if (failed(verifyTransfer(*this, getMap(), getCorner().size(), staging)))
@@ -285,21 +302,25 @@ LogicalResult StoreBlockOp::verify() {
 
 LogicalResult DotOp::verify() {
   const ArrayRef<int64_t> a = shapeOf(getLhs()), b = shapeOf(getRhs()), c = shapeOf(getResult());
-  if (a.size() != 2 || b.size() != 2 || a[1] != b[0] || c != ArrayRef({a[0], b[1]}))
+  if (a.size() != 2 || b.size() != 2 || a[1] * (getMetadata() ? 2 : 1) != b[0] ||
+      Point(c) != (getTransposed() ? Point{b[1], a[0]} : Point{a[0], b[1]}))
     return emitOpError() << "cannot multiply [" << a << "] by [" << b << "] into [" << c << "]";
   if (getAccumulator() ? getAccumulator().getType() != getType()
                        : static_cast<bool>(getAccumulate()))
     return emitOpError() << "needs an accumulator of type " << getType();
   const DType type = tile::dtypeOf(getRhs().getType().getTile());
   const bool half = type == DType::F16 || type == DType::BF16;
-  if (isa<RankedTensorType>(getLhs().getType()) && (getUnit() == Unit::Fma || !half || a[1] % 16))
+  if (isa<RankedTensorType>(getLhs().getType()) &&
+      (getUnit() == Unit::Fma || a[1] * bytesOf(type) % 32))
     return emitOpError() << "cannot take " << getLhs().getType() << " from registers";
+  if (getMetadata() && failed(verifyMetadata(*this)))
+    return failure();
   if (getUnit() == Unit::Fma)
-    return success();
+    return getTransposed() ? emitOpError("is transposed only on the tensor cores") : success();
   if (!half && type != DType::F32 && type != DType::I8 &&
       !(isFp8(type) && getUnit() == Unit::Wgmma))
     return emitOpError() << "has no tensor-core form for " << nameOf(type);
-  if (hasLayout(*this) && !isAccumulator(layoutOf(*this), c))
+  if (hasLayout(*this) && !isAccumulator(productLayout(*this), productShape(*this)))
     return emitOpError() << "needs the accumulator layout, but got " << getType();
   return getUnit() == Unit::Wgmma ? verifyWgmma(*this) : success();
 }

@@ -9,29 +9,33 @@ namespace kiln::passes {
 
 constexpr int64_t barriersAndPadding = 2048;
 
-int64_t spareSharedBytes(tile::GridOp grid, Target target) {
-  int64_t spare = sharedMemoryBytes(target) - barriersAndPadding;
+Room::Room(tile::GridOp grid, Target target)
+    : comfortable(sharedMemoryBytes(target) - barriersAndPadding),
+      least(comfortable - exchangeBytes) {
   grid.walk([&](Operation *op) {
-    if (auto fetch = dyn_cast<sched::FetchOp>(op))
-      spare -= fetch.getType().getBytes() *
-               static_cast<int64_t>(fetch.getStages().value_or(loopDepth(op) ? 2 : 1));
-    if (auto relay = dyn_cast<sched::RelayOp>(op))
-      spare -= relay.getType().getBytes() * static_cast<int64_t>(relay.getStages().value_or(2));
-    if (auto alloc = dyn_cast<sched::AllocOp>(op))
-      spare -= alloc.getType().getBytes();
+    if (isa<sched::AllocOp, sched::FetchOp, sched::RelayOp>(op))
+      take(op, cast<sched::BufferType>(op->getResult(0).getType()));
   });
-  return spare;
 }
 
-Obstacle obstacleToChannels(tile::GridOp grid, Target target) {
-  int64_t bytes = barriersAndPadding + exchangeBytes;
-  grid.walk([&](Operation *op) {
-    if (isa<sched::AllocOp, sched::FetchOp>(op))
-      bytes += static_cast<int64_t>(
-          llvm::alignTo(cast<sched::BufferType>(op->getResult(0).getType()).getBytes(), 1024));
-  });
-  return bytes > sharedMemoryBytes(target) ? "shared memory cannot hold all the operands at once"
-                                           : nullptr;
+void Room::take(Operation *op, sched::BufferType type) {
+  const auto hint = op->getAttrOfType<IntegerAttr>("stages");
+  const int64_t usual = !isa<sched::AllocOp>(op) && loopDepth(op) > 0 ? 2 : 1;
+  comfortable -= type.getBytes() * (hint ? hint.getInt() : usual);
+  least -= static_cast<int64_t>(llvm::alignTo(type.getBytes(), 1024));
+}
+
+Obstacle Room::obstacleToChannels() const {
+  return least < 0 ? "shared memory cannot hold all the operands at once" : nullptr;
+}
+
+Obstacle Room::obstacleTo(tile::LoadOp load, sched::BufferType type) const {
+  Room after = *this;
+  after.take(load, type);
+  // Stages that the user has fixed cannot give way to an exchange.
+  return after.least < 0 || after.comfortable < (load.getStages() ? exchangeBytes : 0)
+             ? "shared memory has no room for it"
+             : nullptr;
 }
 
 } // namespace kiln::passes

@@ -1,4 +1,4 @@
-// An early estimate of a grid's shared memory, for choices that trade it for speed.
+// How much shared memory a grid's programs are going to need, before it is planned.
 #pragma once
 
 #include "dialect/sched/sched.h"
@@ -7,11 +7,21 @@
 
 namespace kiln::passes {
 
-/// What is left once every buffer that a loop refills has two stages. May be negative.
-int64_t spareSharedBytes(tile::GridOp grid, Target target);
+class Room {
+public:
+  Room(tile::GridOp grid, Target target);
 
-/// A channel holds its bytes throughout, where a buffer shares them with later ones. This is what
-/// keeps all of a grid's buffers from becoming channels of one stage.
-Obstacle obstacleToChannels(tile::GridOp grid, Target target);
+  /// The bytes left beside all buffers, with two stages of each fetch in a loop. May be negative.
+  int64_t spare() const { return comfortable; }
+  /// Channels never share bytes, so they need room for every operand at once, and for an exchange.
+  Obstacle obstacleToChannels() const;
+  /// What keeps a load from having a channel as well.
+  Obstacle obstacleTo(tile::LoadOp load, sched::BufferType type) const;
+  /// Counts a buffer, or the channel of a fetch, a relay or a load.
+  void take(mlir::Operation *op, sched::BufferType type);
+
+private:
+  int64_t comfortable, least;
+};
 
 } // namespace kiln::passes

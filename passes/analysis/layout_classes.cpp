@@ -67,11 +67,13 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
 
   SmallVector<sched::DotOp> dots = collect<sched::DotOp>(grid);
   llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() == sched::Unit::Fma; });
-  chainsDots = llvm::any_of(dots, [](sched::DotOp dot) { return isTile(dot.getLhs()); });
+  holdsOperands = llvm::any_of(dots, [](sched::DotOp dot) { return isTile(dot.getLhs()); });
   for (const sched::DotOp dot : dots)
     choose(dot->getResult(0), ofDot(dot));
-  for (sched::DotOp dot : dots)
-    choose(dot.getLhs(), *sched::operandLayout(dot.getLhsMutable(), ofDot(dot)));
+  for (const sched::DotOp dot : dots)
+    for (OpOperand &operand : dot->getOpOperands())
+      if (isTile(operand.get()))
+        choose(operand.get(), *sched::operandLayout(operand, ofDot(dot)));
   chooseRest(grid);
 }
 
@@ -80,9 +82,11 @@ const Layout &LayoutClasses::operator[](Value value) const {
 }
 
 Layout LayoutClasses::ofDot(sched::DotOp dot) const {
-  const Shape shape = tile::shapeOf(dot);
-  return dot.getUnit() == sched::Unit::Wgmma ? *wgmmaLayout(shape, warps)
-                                             : mmaLayout(shape, warps, chainsDots);
+  const Point shape = sched::productShape(dot);
+  const Layout layout = dot.getUnit() == sched::Unit::Wgmma
+                            ? *wgmmaLayout(shape, warps)
+                            : mmaLayout(shape, warps, holdsOperands);
+  return dot.getTransposed() ? layout.select({1, 0}) : layout;
 }
 
 Layout LayoutClasses::ofAccess(tile::Access access) const {

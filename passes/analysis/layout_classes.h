@@ -41,7 +41,8 @@ private:
   llvm::SmallVector<tile::ScanOp> scans;
   /// The shapes of the tiles that a loop rearranges again and again, as in a sort.
   llvm::SmallVector<layout::Shape> shuffled;
-  bool chainsDots = false;
+  /// Whether some dot takes its left operand from registers.
+  bool holdsOperands = false;
   llvm::DenseSet<mlir::Value> free;
   llvm::EquivalenceClasses<mlir::Value> classes;
   /// Every tile that is not free, in program order.

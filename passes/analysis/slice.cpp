@@ -1,5 +1,9 @@
 #include "passes/analysis/slice.h"
 
+#include "passes/rewriting.h"
+
+#include <mlir/IR/IRMapping.h>
+
 using namespace mlir;
 
 namespace kiln::passes {
@@ -51,12 +55,17 @@ void Slice::follow() {
 
 void Slice::addOp(Operation *op) {
   for (; op != scope && ops.insert(op).second; op = op->getParentOp()) {
-    if (auto counted = dyn_cast<scf::ForOp>(op))
+    if (auto counted = dyn_cast<scf::ForOp>(op)) {
       pending.append({counted.getLowerBound(), counted.getUpperBound(), counted.getStep()});
-    else if (auto loop = dyn_cast<scf::WhileOp>(op))
+      for (sched::GuardOp guard : counted.getOps<sched::GuardOp>()) {
+        ops.insert(guard);
+        pending.push_back(guard.getCondition());
+      }
+    } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
       pending.push_back(loop.getConditionOp().getCondition());
-    else
+    } else {
       llvm::append_range(pending, op->getOperands());
+    }
   }
 }
 
@@ -64,6 +73,33 @@ void Slice::addSources(Value value) {
   addOp(ownerOf(value));
   for (OpOperand *operand : incoming(value))
     pending.push_back(operand->get());
+}
+
+void prune(Block &block, const Slice &slice) {
+  auto undefine = [&](ValueRange values, Operation *before) {
+    for (Value value : values)
+      if (!slice.contains(value) && !value.use_empty())
+        value.replaceAllUsesWith(Writer(before).make<sched::UndefinedOp>(value.getType()));
+  };
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    undefine(op.getResults(), &op);
+    if (!slice.contains(&op) && !op.hasTrait<OpTrait::IsTerminator>()) {
+      op.erase();
+      continue;
+    }
+    for (Region &region : op.getRegions()) {
+      for (Block &inner : region) {
+        prune(inner, slice);
+        undefine(inner.getArguments(), &op);
+      }
+    }
+  }
+}
+
+void cloneSlice(OpBuilder &builder, Block &block, const Slice &slice, IRMapping &values) {
+  for (Operation &op : block)
+    if (slice.contains(&op))
+      builder.clone(op, values);
 }
 
 } // namespace kiln::passes

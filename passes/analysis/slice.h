@@ -30,6 +30,14 @@ private:
   llvm::SmallVector<mlir::Value> pending;
 };
 
+/// Takes out of a block whatever is not in the slice. Control flow is left carrying undefined
+/// values in place of those removed, until it is cleaned up.
+void prune(mlir::Block &block, const Slice &slice);
+
+/// Copies those ops of a block that are in the slice, with all that is inside them.
+void cloneSlice(mlir::OpBuilder &builder, mlir::Block &block, const Slice &slice,
+                mlir::IRMapping &values);
+
 /// The operands whose values control flow passes to a result or block argument of an `scf` op.
 llvm::SmallVector<mlir::OpOperand *> incoming(mlir::Value value);
 
