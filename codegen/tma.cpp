@@ -12,12 +12,17 @@ namespace {
 
 /// The coordinates, in a map's order, of the box that lies `rows` and `columns` from a corner.
 Operand boxAt(Emitter &e, sched::TensorMapOp map, ValueRange corner, Val rows, Val columns) {
-  Vals coordinates;
-  for (const int64_t axis : mapAxes(map))
-    coordinates.push_back(e.b.resize(e.scalar(corner[axis]), e.b.i32));
+  Vals byAxis = llvm::map_to_vector(
+      corner, [&](Value index) { return e.b.resize(e.scalar(index), e.b.i32); });
+  int64_t axis = map.getRowAxisAttr().getInt();
+  for (ArrayRef<int64_t> folds = map.getFolds(); !folds.empty(); folds = folds.drop_front(2)) {
+    byAxis[axis] = byAxis[axis] + rows % folds[0];
+    std::tie(rows, axis) = std::pair(rows / folds[0], folds[1]);
+  }
+  if (axis >= 0)
+    byAxis[axis] = byAxis[axis] + rows;
+  Vals coordinates = llvm::map_to_vector(mapAxes(map), [&](int64_t a) { return byAxis[a]; });
   coordinates[0] = coordinates[0] + columns;
-  if (map.getRows() > 1)
-    coordinates[1] = coordinates[1] + rows;
   return list(coordinates);
 }
 

@@ -63,11 +63,13 @@ Value rowsBeforeStop(tile::LoadOp load, Value start, const Integers &integers, W
       writer.clamp(before, 0, count), writer.index(count));
 }
 
-/// Replaces a load by a fetch, and gives the buffer. Null if that is not legal.
-Value fetch(tile::LoadOp load, sched::BufferType type, const DenseSet<Value> &written,
+/// Replaces a loaded tile by a fetch, except in its writes, and gives the buffer. Null if that is
+/// not legal.
+Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
             const Integers &integers) {
   constexpr StringLiteral faster = "TMA load";
-  if (ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
+  tile::LoadOp load = loadBehind(tile);
+  if (!load || ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
       ruledOut(load, faster,
                obstacleToRunningAhead(load, load->getParentOfType<tile::GridOp>(), written)))
     return {};
@@ -77,39 +79,45 @@ Value fetch(tile::LoadOp load, sched::BufferType type, const DenseSet<Value> &wr
   const Value rows =
       rowAxis < 0 ? Value() : rowsBeforeStop(load, corner[rowAxis], integers, writer);
   const Value buffer = writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows, rowAxis,
-                                                   load.getStagesAttr());
+                                                   load.getStagesAttr(), tmaFolds(load));
   // Reading late keeps registers free.
   Operation *first = nullptr;
-  for (Operation *user : load->getUsers())
-    if (user = load->getBlock()->findAncestorOpInBlock(*user);
+  for (Operation *user : tile.getUsers())
+    if (user = tile.getParentBlock()->findAncestorOpInBlock(*user);
         !isa<sched::WriteOp>(user) && (!first || user->isBeforeInBlock(first)))
       first = user;
   if (first) {
     writer.setInsertionPoint(first);
-    load.getResult().replaceUsesWithIf(writer.read(buffer, load.getType()), [](OpOperand &use) {
-      return !isa<sched::WriteOp>(use.getOwner());
-    });
+    tile.replaceUsesWithIf(writer.read(buffer, tile.getType()),
+                           [](OpOperand &use) { return !isa<sched::WriteOp>(use.getOwner()); });
   }
   return buffer;
 }
 
+void eraseLoaded(Value tile) {
+  tile::LoadOp load = loadBehind(tile);
+  if (tile != load)
+    tile.getDefiningOp()->erase();
+  load.erase();
+}
+
 void fetchOperands(tile::GridOp grid, const DenseSet<Value> &written, const Integers &integers) {
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
-    auto load = write.getValue().getDefiningOp<tile::LoadOp>();
-    const Value buffer =
-        load ? fetch(load, write.getBuffer().getType(), written, integers) : Value();
+    const Value tile = write.getValue();
+    const Value buffer = fetch(tile, write.getBuffer().getType(), written, integers);
     if (!buffer)
       continue;
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);
-    load.erase();
+    if (tile.use_empty())
+      eraseLoaded(tile);
   }
 }
 
 /// The loads of rows and blocks that the tensor cores would wait for.
 SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
-  Slice operands(grid), indices(grid);
+  Slice operands(grid);
   DenseSet<Block *> busy;
   for (sched::DotOp dot : collect<sched::DotOp>(grid)) {
     operands.add(dot.getLhs());
@@ -119,12 +127,10 @@ SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
   for (sched::WriteOp write : collect<sched::WriteOp>(grid))
     operands.add(write.getValue());
   SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(grid);
-  for (const tile::LoadOp load : loads)
-    for (const Value operand : load->getOperands())
-      indices.add(operand);
+  const DenseSet<Operation *> indices = indexLoadsIn(grid);
   llvm::erase_if(loads, [&](tile::LoadOp load) {
     const size_t rank = tile::shapeOf(load).size();
-    return rank == 0 || rank > 2 || indices.contains(load.getResult()) ||
+    return rank == 0 || rank > 2 || indices.contains(load) ||
            llvm::any_of(load->getUsers(), llvm::IsaPred<sched::WriteOp>) ||
            !(busy.contains(load->getBlock()) || (rank == 2 && operands.contains(load.getResult())));
   });

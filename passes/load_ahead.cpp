@@ -13,6 +13,7 @@
 #include "passes/analysis/slice.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
+#include "passes/tensor_cores.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -21,8 +22,17 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// For all the loads of a loop with dots, and of one that only copies.
-constexpr int64_t registersBesideDots = 8, registersBesideCopies = 16;
+/// The registers that all the early loads of a loop may hold; none unless it has dots or copies.
+int64_t spareRegisters(scf::ForOp loop) {
+  constexpr int64_t besideCopies = 32, most = 16;
+  auto role = loop->getParentOfType<sched::RoleOp>();
+  const auto owned = static_cast<int64_t>(role ? role.getRegisters().value_or(255) : 255);
+  if (!collect<sched::DotOp>(loop).empty())
+    return std::min((owned - registersForDots(loop)) / 2, most / 2);
+  return collect<sched::AcquireOp>(loop).empty()
+             ? 0
+             : std::clamp<int64_t>(owned - besideCopies, 1, most);
+}
 
 bool isKnownAhead(tile::LoadOp load, scf::ForOp loop) {
   Slice slice(loop);
@@ -35,11 +45,7 @@ bool isKnownAhead(tile::LoadOp load, scf::ForOp loop) {
 }
 
 SmallVector<tile::LoadOp> earlyLoads(scf::ForOp loop, const DenseSet<Value> &written) {
-  int64_t registers = 0;
-  if (!collect<sched::DotOp>(loop).empty())
-    registers = registersBesideDots;
-  else if (!collect<sched::AcquireOp>(loop).empty())
-    registers = registersBesideCopies;
+  int64_t registers = spareRegisters(loop);
   SmallVector<tile::LoadOp> loads;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     const int64_t own =

@@ -89,12 +89,13 @@ Value makeChannel(Writer &writer, const Stream &stream) {
 /// The largest boxes, of at most 256 rows, that divide each block's share of a fetch.
 Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
   const sched::BufferType type = fetch.getType();
-  const int64_t share = type.getRows() / fetch.getSharesAttr().getInt();
+  const int64_t share = std::gcd(type.getRows() / fetch.getSharesAttr().getInt(),
+                                 fetch.getFolds().empty() ? 0 : fetch.getFolds().front());
   Writer writer(fetch);
   writer.setInsertionPoint(launch);
   return writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), fetch.getMemory(),
                                          share < 8 ? share : 8 * layout::divisorUpTo(share / 8, 32),
-                                         fetch.getRowAxis(), type.getSwizzle());
+                                         fetch.getRowAxis(), type.getSwizzle(), fetch.getFolds());
 }
 
 void send(const Stream &stream, Value channel, sched::LaunchOp launch) {

@@ -31,11 +31,25 @@ LogicalResult fuseDot(Add add, PatternRewriter &rewriter) {
   return failure();
 }
 
+/// Casts first, so that a store sees how its tile was reshaped.
+LogicalResult castBeforeReshape(tile::CastOp cast, PatternRewriter &rewriter) {
+  auto reshape = cast.getSource().getDefiningOp<tile::ReshapeOp>();
+  if (!reshape || !cast->hasOneUse() || !isa<tile::Access>(*cast->user_begin()))
+    return failure();
+  const Value source = reshape.getSource();
+  rewriter.replaceOpWithNewOp<tile::ReshapeOp>(
+      cast, cast.getType(),
+      tile::CastOp::create(rewriter, cast.getLoc(),
+                           withElement(source.getType(), getElementTypeOrSelf(cast.getType())),
+                           source, cast.getIsUnsigned()));
+  return success();
+}
+
 } // namespace
 
 LogicalResult simplify(KernelOp kernel, Target) {
   RewritePatternSet patterns(kernel.getContext());
-  patterns.add(fuseDot<arith::AddFOp>).add(fuseDot<arith::AddIOp>);
+  patterns.add(fuseDot<arith::AddFOp>).add(fuseDot<arith::AddIOp>).add(castBeforeReshape);
   cleanUp(kernel, std::move(patterns));
 
   IRRewriter rewriter(kernel.getContext());

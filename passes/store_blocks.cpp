@@ -9,14 +9,17 @@
 //  1. the tile's rows run along the unit axis, whose extent is a multiple of 16 bytes, because a
 //     TMA store clips no finer; and no coordinate is negative;
 //  2. the layout has no padding and no replicas;
-//  3. nothing orders it with other accesses, so a store is the grid's only access to the tensor and
-//     touches no element twice, and a sum meets only other such sums;
+//  3. nothing orders it with other accesses, so no element that a store touches is touched
+//     again by its program, and a sum meets only other such sums;
 //  4. the staging leaves room for two stages of each fetch in a loop.
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/footprint.h"
+#include "passes/analysis/reuse.h"
 #include "passes/passes.h"
 #include "passes/tma.h"
+
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
 
 using namespace mlir;
 using namespace kiln::layout;
@@ -33,10 +36,49 @@ bool onlyAdds(Operation *op) {
   return isFloat(type) ? bytesOf(type) <= 4 : bytesOf(type) == 4;
 }
 
+/// An index as a value, which is null for zero, plus a constant.
+std::pair<Value, int64_t> splitIndex(Value index) {
+  auto sum = index.getDefiningOp<arith::AddIOp>();
+  if (const std::optional<int64_t> offset = getConstantIntValue(sum ? sum.getRhs() : index);
+      offset && llvm::isInt<32>(*offset))
+    return {sum ? sum.getLhs() : Value(), *offset};
+  return {index, 0};
+}
+
+/// Whether two accesses outside all loops are a fixed distance apart along some span.
+bool liesBeside(tile::Access access, Operation *op) {
+  auto other = dyn_cast<tile::Access>(op);
+  if (!other || loopDepth(access) > 0 || loopDepth(other) > 0)
+    return false;
+  return llvm::any_of(llvm::zip(access.getSubscripts(), other.getSubscripts()), [&](auto pair) {
+    const auto &[a, b] = pair;
+    if (!a.isSpan() || !b.isSpan())
+      return false;
+    const auto [base, start] = splitIndex(a.index);
+    const auto [otherBase, otherStart] = splitIndex(b.index);
+    return base == otherBase && (start + tile::shapeOf(access.getTile())[a.axis] <= otherStart ||
+                                 otherStart + tile::shapeOf(other.getTile())[b.axis] <= start);
+  });
+}
+
+/// The accumulator behind a stored tile, which may have had its rows split over several axes.
+Value accumulatorBehind(Value tile) {
+  const ArrayRef<int64_t> stored = tile::shapeOf(tile);
+  while (isa_and_present<sched::ConvertOp, tile::ReshapeOp>(tile.getDefiningOp()) &&
+         (tile::shapeOf(tile).size() != 2 ||
+          !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile))))
+    tile = tile.getDefiningOp()->getOperand(0);
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return shape.size() == 2 && stored.size() >= 2 && shape.back() == stored.back() &&
+                 sched::isAccumulator(layoutOf(tile), shape)
+             ? tile
+             : Value();
+}
+
 Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &integers) {
   if (const Obstacle obstacle = obstacleToTma(store, integers))
     return obstacle;
-  if (runOf(store, integers).axis != 1)
+  if (runOf(store, integers).axis != std::ssize(tile::shapeOf(store.getTile())) - 1)
     return "the tile's rows are not contiguous in the tensor";
   if (!tile::factsOf(store.getMemory()).getWholeVectors())
     return "the tensor's rows are not a multiple of 16 bytes long";
@@ -45,7 +87,8 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &
   if (!onlyAdds(store) && !touchesOnce(store))
     return "a program may store to an element twice";
   if (llvm::any_of(store.getMemory().getUsers(), [&](Operation *user) {
-        return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user));
+        return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user)) &&
+               !liesBeside(store, user);
       }))
     return "the grid has another access to this tensor";
   return nullptr;
@@ -77,10 +120,8 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
   std::map<int64_t, Value> stagings;
   int64_t used = 0;
   for (tile::Access store : collect<tile::Access>(grid)) {
-    auto convert = store.getTile().getDefiningOp<sched::ConvertOp>();
-    const Value tile = convert ? convert.getSource() : store.getTile();
-    if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || tile::shapeOf(tile).size() != 2 ||
-        !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile)) ||
+    const Value tile = accumulatorBehind(store.getTile());
+    if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || !tile ||
         ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
       continue;
     const sched::BufferType type = stagingFor(tile, spare);
@@ -90,9 +131,9 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
 
     Writer writer(store);
     writer.setInsertionPoint(grid);
-    const Value map =
-        writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), store.getMemory(),
-                                        sched::warpRows, tmaRowAxis(store), type.getSwizzle());
+    const Value map = writer.make<sched::TensorMapOp>(
+        writer.getType<sched::MapType>(), store.getMemory(), sched::warpRows, tmaRowAxis(store),
+        type.getSwizzle(), tmaFolds(store));
     if (!known) {
       writer.setInsertionPointToStart(grid.getBody());
       stagings[type.getBytes()] = writer.make<sched::AllocOp>(type);
@@ -104,9 +145,13 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
       staging = writer.make<sched::ViewOp>(type, staging);
     writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer), staging,
                                      onlyAdds(store));
+    Value unused = store.getTile();
     store.erase();
-    if (convert && convert->use_empty())
-      convert.erase();
+    while (unused.use_empty()) {
+      Operation *op = unused.getDefiningOp();
+      unused = op->getOperand(0);
+      op->erase();
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #include "passes/tensor_cores.h"
 
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/accesses.h"
 #include "passes/analysis/slice.h"
 #include "passes/hardware.h"
 
@@ -19,13 +20,15 @@ Source::Source(mlir::Value operand, int64_t sumAxis) : value(operand), sumAxis(s
 
 int64_t Source::innerAxis() const {
   const int64_t preferred = bytesOf(tile::dtypeOf(value.getType())) == 2 ? 1 : sumAxis;
-  auto load = value.getDefiningOp<tile::LoadOp>();
+  tile::LoadOp load = loadBehind(value);
   const int unit = load ? tile::factsOf(load.getMemory()).getUnitAxis() : -1;
   if (unit < 0)
     return preferred;
   const tile::Subscript along = tile::Access(load).getSubscripts()[unit];
-  return along.isSpan() ? along.axis : preferred;
+  return along.isSpan() ? along.axis == std::ssize(tile::shapeOf(load)) - 1 : preferred;
 }
+
+bool Source::isLoaded() const { return loadBehind(value) != nullptr; }
 
 bool Source::isDecoded() const {
   const int64_t size = mlir::ShapedType::getNumElements(tile::shapeOf(value));
@@ -146,8 +149,12 @@ int64_t registersForDots(mlir::Operation *scope) {
   constexpr int64_t besideDots = 56;
   llvm::DenseMap<mlir::Block *, int64_t> inDots;
   int64_t most = 0;
-  for (sched::DotOp dot : collect<sched::DotOp>(scope))
-    most = std::max(most, inDots[dot->getBlock()] += registersOf(dot) + registersOf(dot.getLhs()));
+  for (sched::DotOp dot : collect<sched::DotOp>(scope)) {
+    const bool continues =
+        dot.getAccumulator() && dot.getAccumulator().getDefiningOp<sched::DotOp>();
+    most = std::max(most, inDots[dot->getBlock()] +=
+                          (continues ? 0 : registersOf(dot)) + registersOf(dot.getLhs()));
+  }
   return most + besideDots;
 }
 

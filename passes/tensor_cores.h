@@ -16,7 +16,7 @@ struct Source {
   Source(mlir::Value operand, int64_t sumAxis);
   /// The axis of `value` that its buffer keeps contiguous: as in memory, if it is loaded.
   int64_t innerAxis() const;
-  bool isLoaded() const { return value.getDefiningOp<tile::LoadOp>() != nullptr; }
+  bool isLoaded() const;
   /// Whether it is computed element by element from loads, and so can be made in any layout.
   bool isDecoded() const;
 

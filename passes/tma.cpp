@@ -18,14 +18,18 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
     return "the tensor has more than five axes";
   if (access.getMask())
     return "it has a mask";
-  if (access.getStops().size() > 2 ||
-      access.getStops().size() != tile::shapeOf(access.getTile()).size() ||
+  const ArrayRef<int64_t> shape = tile::shapeOf(access.getTile());
+  if (access.getStops().size() != shape.size() ||
       llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
-    return "its subscripts are not one or two spans and otherwise scalars";
+    return "its subscripts are not all spans and scalars";
+  if (shape.size() > 2 &&
+      (runOf(access, integers).axis != std::ssize(shape) - 1 ||
+       shape.drop_back().back() % (isa<tile::LoadOp>(access) ? 8 : sched::warpRows) != 0))
+    return "its last two axes are not whole boxes of contiguous rows";
   // Rows past a stop can be cleared once loaded, if reading them is no fault.
   auto tensor = memory.getDefiningOp<tile::TensorOp>();
-  const bool clearsRows =
-      isa<tile::LoadOp>(access) && tensor && tensor.getMode() != tile::Mode::Out;
+  const bool clearsRows = isa<tile::LoadOp>(access) && shape.size() == 2 && tensor &&
+                          tensor.getMode() != tile::Mode::Out;
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
     const bool isRows = static_cast<int>(axis) != tile::factsOf(memory).getUnitAxis();
     if (subscript.isSpan() && !(isRows && clearsRows) && !stopsAtExtent(access, axis, integers))
@@ -49,10 +53,21 @@ Obstacle obstacleToProducer(tile::LoadOp load) {
 
 int64_t tmaRowAxis(tile::Access access) {
   const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
-  for (const int64_t axis : llvm::seq(std::ssize(subscripts)))
+  for (const int64_t axis : llvm::reverse(llvm::seq(std::ssize(subscripts))))
     if (subscripts[axis].isSpan() && axis != tile::factsOf(access.getMemory()).getUnitAxis())
       return axis;
   return -1;
+}
+
+SmallVector<int64_t> tmaFolds(tile::Access access) {
+  const SmallVector<tile::Subscript> subscripts = access.getSubscripts();
+  const ArrayRef<int64_t> shape = tile::shapeOf(access.getTile());
+  SmallVector<int64_t> folds;
+  for (const int64_t axis : llvm::reverse(llvm::seq(std::ssize(subscripts))))
+    if (const tile::Subscript &span = subscripts[axis];
+        span.isSpan() && span.axis + 2 < std::ssize(shape))
+      folds.append({shape[span.axis + 1], axis});
+  return folds;
 }
 
 SmallVector<Value> tmaCorner(tile::Access access, const Integers &integers, Writer &writer) {

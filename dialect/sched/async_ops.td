@@ -4,7 +4,8 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
   let summary = "Describes an aligned tensor to TMA";
   let description = [{
     Host code. One transfer moves a box of `rows` along tensor axis `row_axis` by `swizzle` bytes
-    along the unit axis. Single rows are on axis -1.
+    along the unit axis. Single rows are on axis -1. The rows of a tile may also fill several axes:
+    `folds = array<i64: 16, 1>` says that after every 16 they start again, one further along axis 1.
 
     ```mlir
     %map = sched.tensor_map %a rows 128 on 0 swizzle 128 : <2, bf16>
@@ -12,7 +13,8 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
   }];
   let arguments = (ins Tile_Memory:$memory,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<256>]>:$rows,
-                       I64Attr:$row_axis, I64Attr:$swizzle);
+                       I64Attr:$row_axis, I64Attr:$swizzle,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$folds);
   let results = (outs Sched_Map:$result);
   let assemblyFormat = "$memory `rows` $rows `on` $row_axis `swizzle` $swizzle attr-dict `:` type($memory)";
   let hasVerifier = 1;
@@ -21,8 +23,9 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
 def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
   let summary = "A block of a tensor, brought to shared memory by TMA";
   let description = [{
-    `corner` is its first element, and its rows run along tensor axis `row_axis`. Whatever lies
-    outside the tensor is zero. `shares` is the size of the clusters whose blocks all fetch this
+    `corner` is its first element, and its rows run along tensor axis `row_axis`, with the `folds`
+    of `sched.tensor_map`. Whatever lies outside the tensor is zero.
+    `shares` is the size of the clusters whose blocks all fetch this
     same block. If `rows` is given, the rows from there on are zero too. Becomes a copy through a
     channel before it is emitted.
 
@@ -32,6 +35,7 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory, Variadic<I64>:$corner,
                        Optional<I64>:$rows, I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$folds,
                        DefaultValuedAttr<I64Attr, "1">:$shares);
   let results = (outs Sched_Buffer:$result);
   let assemblyFormat = [{

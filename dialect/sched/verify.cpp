@@ -223,6 +223,13 @@ LogicalResult TensorMapOp::verify() {
       !isPanelWidth(getSwizzleAttr().getInt()))
     return emitOpError() << "cannot move boxes of " << getRows() << " rows on axis " << rowAxis
                          << " by " << getSwizzle() << " bytes";
+  const ArrayRef<int64_t> folds = getFolds();
+  for (size_t i = 0; i < folds.size(); i += 2)
+    if (i + 1 == folds.size() || folds[i] < 1 || folds[i + 1] < 0 || folds[i + 1] >= rank ||
+        folds[0] % getRows() != 0)
+      return emitOpError()
+             << "needs folds that are pairs of a size and an axis, and that cut no box, but got ["
+             << folds << "]";
   return success();
 }
 

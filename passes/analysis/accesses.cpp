@@ -41,6 +41,27 @@ Obstacle obstacleToVectors(tile::Access access, const Integers &integers) {
   return nullptr;
 }
 
+tile::LoadOp loadBehind(Value tile) {
+  if (auto reshape = tile.getDefiningOp<tile::ReshapeOp>()) {
+    const ArrayRef<int64_t> from = tile::shapeOf(reshape.getSource()), to = tile::shapeOf(tile);
+    if (reshape.getSource().hasOneUse() && from.size() > 2 && to.size() == 2 &&
+        from.back() == to.back())
+      tile = reshape.getSource();
+  }
+  return tile.getDefiningOp<tile::LoadOp>();
+}
+
+DenseSet<Operation *> indexLoadsIn(tile::GridOp grid) {
+  Slice indices(grid);
+  grid.walk([&](tile::LoadOp load) {
+    for (const Value operand : load->getOperands())
+      indices.add(operand);
+  });
+  DenseSet<Operation *> loads;
+  loads.insert_range(llvm::make_filter_range(indices.operations(), llvm::IsaPred<tile::LoadOp>));
+  return loads;
+}
+
 DenseSet<Value> writtenIn(Operation *scope) {
   DenseSet<Value> written;
   scope->walk([&](Operation *op) {

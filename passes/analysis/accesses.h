@@ -21,6 +21,12 @@ Run runOf(tile::Access access, const Integers &integers);
 /// What keeps an access from moving 16 bytes at a time.
 Obstacle obstacleToVectors(tile::Access access, const Integers &integers);
 
+/// The load of a tile, even if its leading axes were then merged into one of rows. May be null.
+tile::LoadOp loadBehind(mlir::Value tile);
+
+/// The loads of a grid whose tiles decide where, or whether, others load.
+llvm::DenseSet<mlir::Operation *> indexLoadsIn(tile::GridOp grid);
+
 /// The tensors that something inside `scope` writes.
 llvm::DenseSet<mlir::Value> writtenIn(mlir::Operation *scope);
 

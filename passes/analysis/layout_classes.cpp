@@ -24,6 +24,20 @@ bool isRecomputable(Operation *op) {
          isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp>(op);
 }
 
+/// Beside dots, a row of indices is better loaded again than passed between threads, which a
+/// producer could not follow.
+DenseSet<Operation *> reloadableIn(tile::GridOp grid) {
+  if (collect<sched::DotOp>(grid).empty())
+    return {};
+  const DenseSet<Value> written = writtenIn(grid);
+  DenseSet<Operation *> loads;
+  for (Operation *op : indexLoadsIn(grid))
+    if (auto load = cast<tile::LoadOp>(op);
+        tile::shapeOf(load).size() == 1 && !written.contains(load.getMemory()))
+      loads.insert(op);
+  return loads;
+}
+
 /// The same digits, rearranged so that each warp holds one range of an axis.
 Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
   auto rank = [](const Digit &d) { return std::pair(d.owner == Owner::Warp, d.stride); };
@@ -44,8 +58,9 @@ Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
 LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
     : integers(integers), warps(sched::warpsAt(grid)), scans(collect<tile::ScanOp>(grid)) {
   const SmallVector<Operation *> ops = collect<Operation *>(grid);
+  const DenseSet<Operation *> reloadable = reloadableIn(grid);
   for (Operation *op : ops) {
-    if (isRecomputable(op) && isTile(op->getResult(0)) &&
+    if ((isRecomputable(op) || reloadable.contains(op)) && isTile(op->getResult(0)) &&
         llvm::all_of(op->getOperands(), [&](Value v) { return !isTile(v) || isFree(v); })) {
       free.insert(op->getResult(0));
       continue;

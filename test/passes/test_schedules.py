@@ -164,7 +164,7 @@ def f(a: e4m3[64, K], y: Out[f32[64, 64]]):
     assert torch.equal(kernel(a.to(torch.float8_e4m3fn)), a @ a.T)
 
 
-def test_tf32_rounds_alike_everywhere(device):
+def test_tf32_truncates_alike_everywhere(device):
     kernel = device.compile("""
 @kernel
 def f(a: f32[16, 1], b: f32[1, 8], y: Out[f32[16, 8]]):
@@ -173,7 +173,7 @@ def f(a: f32[16, 1], b: f32[1, 8], y: Out[f32[16, 8]]):
 """).f
     quarters = torch.arange(16, device=device.torch)[:, None]
     y = kernel(1 + quarters / 4096, torch.ones(1, 8, device=device.torch))
-    assert torch.equal(y, (1 + (quarters + 2) // 4 / 1024).expand(16, 8))
+    assert torch.equal(y, (1 + quarters // 4 / 1024).expand(16, 8))
 
 
 def test_a_chain_of_overlapping_launches(device):
