@@ -63,9 +63,11 @@ void prepareFp8(Product &product, Target target) {
   tile::DotOp dot = product.dot;
   Writer writer(dot);
   if (target != Target::Sm90a || ruledOut(dot, "fp8 wgmma", obstacleToFp8(product))) {
-    for (Value *operand : {&product.lhs.value, &product.rhs.value})
-      *operand =
-          writer.make<tile::CastOp>(withElement(operand->getType(), writer.getF16Type()), *operand);
+    for (Source *source : {&product.lhs, &product.rhs}) {
+      source->preferredAxis = source->innerAxis();
+      source->value = writer.make<tile::CastOp>(
+          withElement(source->value.getType(), writer.getF16Type()), source->value);
+    }
   } else if (dot.getPrecision() != tile::Precision::Fast && dot.getAccumulator()) {
     writer.setInsertionPointAfter(dot);
     auto sum = writer.make<arith::AddFOp>(dot.getAccumulator(), dot);

@@ -42,20 +42,23 @@ Value sourceColumns(Writer &writer, Value metadata) {
                        writer.select(equal(place, second), odd, writer.constant(wide, -1)));
 }
 
+void expand(tile::DotOp dot) {
+  Writer writer(dot);
+  const Value columns = sourceColumns(writer, dot.getMetadata());
+  const Type dense = withElement(columns.getType(), getElementTypeOrSelf(dot.getLhs()));
+  dot.getLhsMutable().assign(writer.make<tile::TakeOp>(dense, dot.getLhs(), columns, 1));
+  dot.getMetadataMutable().clear();
+}
+
 } // namespace
 
 LogicalResult expandSparseDots(KernelOp kernel, Target target) {
-  for (tile::DotOp dot : collect<tile::DotOp>(kernel)) {
-    if (!dot.getMetadata() ||
-        (target == Target::Sm90a &&
-         !ruledOut(dot, "sparse wgmma", obstacleToWgmma(Product(dot, /*chained=*/true)))))
-      continue;
-    Writer writer(dot);
-    const Value columns = sourceColumns(writer, dot.getMetadata());
-    const Type dense = withElement(columns.getType(), getElementTypeOrSelf(dot.getLhs()));
-    dot.getLhsMutable().assign(writer.make<tile::TakeOp>(dense, dot.getLhs(), columns, 1));
-    dot.getMetadataMutable().clear();
-  }
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    for (tile::DotOp dot : collect<tile::DotOp>(grid))
+      if (dot.getMetadata() &&
+          (target != Target::Sm90a ||
+           ruledOut(dot, "sparse wgmma", obstacleToWgmma(Product(dot, /*chained=*/true)))))
+        expand(dot);
   return success();
 }
 

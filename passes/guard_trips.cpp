@@ -9,7 +9,8 @@
 //
 // That needs
 //  1. a branch that ends the body, with dots on one side and nothing on the other;
-//  2. no effect before it but loads, and a condition that comes from scalars alone.
+//  2. no effect before it but loads, and a condition that comes from scalars alone;
+//  3. a variable that cannot overflow as it passes the end.
 //
 // Once the loop has been scheduled, a second pass makes the guard a branch again.
 #include "passes/analysis/integers.h"
@@ -24,9 +25,6 @@ using enum mlir::arith::CmpIPredicate;
 
 namespace kiln::passes {
 namespace {
-
-/// Loops longer than this are left alone, so that counting their trips cannot overflow.
-constexpr int64_t huge = int64_t{1} << 40;
 
 /// What a loop yields when the branch that ends it takes one side.
 SmallVector<Value> yieldedBy(scf::IfOp branch, Block *side) {
@@ -72,23 +70,24 @@ public:
 
   bool isPossible(const Integers &integers) {
     return busy && !test.contains(branch.getOperation()) && !busy->getOps<sched::DotOp>().empty() &&
-           integers[loop.getLowerBound()].low > -huge &&
-           integers[loop.getUpperBound()].high < huge && integers[loop.getStep()].high < huge &&
+           integers[loop.getUpperBound()].high <=
+               INT64_MAX - (std::max<int64_t>(integers[loop.getStep()].high, 1) - 1) &&
            llvm::all_of(prefix(), onlyLoads) &&
 
-           llvm::all_of(
-               prefix(), [&](Operation &op) { return !test.contains(&op) || isScalarCode(&op); });
+           llvm::all_of(prefix(),
+                        [&](Operation &op) { return !test.contains(&op) || isScalarCode(&op); });
   }
 
   void apply(const Integers &integers) {
     Writer writer(loop);
     // The clamp changes nothing, but keeps the range of the loop's variable known.
+    const Bounds start = integers[loop.getLowerBound()], stop = integers[loop.getUpperBound()];
     const int64_t most =
-        (integers[loop.getUpperBound()].high - integers[loop.getLowerBound()].low) /
-            std::max<int64_t>(integers[loop.getStep()].low, 1) +
-        1;
-    loop.setLowerBound(
-        tripAt(writer, writer.clamp(countSkipped(writer), 0, std::max<int64_t>(most, 0))));
+        start.fitsInt32() && stop.fitsInt32()
+            ? llvm::divideCeilSigned(std::max<int64_t>(stop.high - start.low, 0),
+                                     std::max<int64_t>(integers[loop.getStep()].low, 1))
+            : INT64_MAX;
+    loop.setLowerBound(tripAt(writer, writer.clamp(countSkipped(writer), 0, most)));
 
     writer.setInsertionPoint(branch);
     writer.make<sched::GuardOp>(isBusy(writer, branch.getCondition()));

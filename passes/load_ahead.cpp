@@ -28,7 +28,7 @@ int64_t spareRegisters(scf::ForOp loop) {
   auto role = loop->getParentOfType<sched::RoleOp>();
   const auto owned = static_cast<int64_t>(role ? role.getRegisters().value_or(255) : 255);
   if (!collect<sched::DotOp>(loop).empty())
-    return std::min((owned - registersForDots(loop)) / 2, most / 2);
+    return std::min((owned - registersForDots(loop)) / 2, most);
   return collect<sched::AcquireOp>(loop).empty()
              ? 0
              : std::clamp<int64_t>(owned - besideCopies, 1, most);

@@ -22,16 +22,24 @@ namespace kiln::passes {
 namespace {
 
 /// The axis along which a layout's neighbouring lanes run, and so the one to keep contiguous.
-int64_t laneAxis(Value value) {
-  for (const Digit &digit : layoutOf(value).digits(Owner::Lane))
+int64_t laneAxis(const Layout &layout, size_t rank) {
+  for (const Digit &digit : layout.digits(Owner::Lane))
     if (digit.axis != noAxis)
       return digit.axis;
-  return std::max<int64_t>(0, std::ssize(tile::shapeOf(value)) - 1);
+  return std::max<int64_t>(0, static_cast<int64_t>(rank) - 1);
 }
 
 BufferType bufferFor(Value value, Shape shape) {
   return BufferType::holding(shape.empty() ? Shape({1}) : shape, getElementTypeOrSelf(value),
-                             laneAxis(value));
+                             laneAxis(layoutOf(value), shape.size()));
+}
+
+/// `stmatrix` can transpose 16-bit accumulators, so the reader's axis is the one that matters.
+bool writesEitherWay(Value source) {
+  const Shape shape = tile::shapeOf(source);
+  return shape.size() == 2 && bytesOf(tile::dtypeOf(source.getType())) == 2 &&
+         (sched::isAccumulator(layoutOf(source), shape) ||
+          sched::isAccumulator(layoutOf(source).select({1, 0}), {shape[1], shape[0]}));
 }
 
 BufferType rowMajor(Shape shape, Type element) {
@@ -59,9 +67,12 @@ Value convert(Writer &writer, Value source, Type type) {
   const Shape shape = tile::shapeOf(source);
   if (shape.empty())
     return writer.read(writer.stage(source, bufferFor(source, shape)), type);
-  const Point chunk =
-      chunkOf(source, cast<RegistersAttr>(cast<RankedTensorType>(type).getEncoding()).getLayout());
-  const Value buffer = writer.make<sched::AllocOp>(bufferFor(source, chunk));
+  const Layout to = cast<RegistersAttr>(cast<RankedTensorType>(type).getEncoding()).getLayout();
+  const Point chunk = chunkOf(source, to);
+  const Value buffer = writer.make<sched::AllocOp>(
+      writesEitherWay(source)
+          ? BufferType::holding(chunk, getElementTypeOrSelf(source), laneAxis(to, 2))
+          : bufferFor(source, chunk));
   Point offsets(shape.size(), 0);
   Value result;
   for (size_t axis = 0; axis < shape.size();) {

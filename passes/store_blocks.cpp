@@ -114,8 +114,14 @@ Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
   return staging.getBytes() > spare ? "shared memory has no room to stage it" : nullptr;
 }
 
+/// A third stage is worth more than boxes wider than 64 bytes.
+int64_t stagingBytes(const Room &room, int64_t warps) {
+  const int64_t beside = room.spare() - room.stageBytes();
+  return beside >= 2 * sched::warpRows * 64 * warps ? beside : room.spare();
+}
+
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
-  const int64_t spare = Room(grid, target).spare();
+  const Room room(grid, target);
   // Staging buffers by size: stores that divide one among the warps alike can take turns in it.
   std::map<int64_t, Value> stagings;
   int64_t used = 0;
@@ -124,9 +130,9 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
     if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || !tile ||
         ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
       continue;
-    const sched::BufferType type = stagingFor(tile, spare);
+    const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
     const bool known = type && stagings.contains(type.getBytes());
-    if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, spare - used)))
+    if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, room.spare() - used)))
       continue;
 
     Writer writer(store);

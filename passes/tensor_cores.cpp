@@ -19,13 +19,13 @@ Source::Source(mlir::Value operand, int64_t sumAxis) : value(operand), sumAxis(s
 }
 
 int64_t Source::innerAxis() const {
-  const int64_t preferred = bytesOf(tile::dtypeOf(value.getType())) == 2 ? 1 : sumAxis;
+
   tile::LoadOp load = loadBehind(value);
   const int unit = load ? tile::factsOf(load.getMemory()).getUnitAxis() : -1;
   if (unit < 0)
-    return preferred;
+    return preferredAxis;
   const tile::Subscript along = tile::Access(load).getSubscripts()[unit];
-  return along.isSpan() ? along.axis == std::ssize(tile::shapeOf(load)) - 1 : preferred;
+  return along.isSpan() ? along.axis == std::ssize(tile::shapeOf(load)) - 1 : preferredAxis;
 }
 
 bool Source::isLoaded() const { return loadBehind(value) != nullptr; }
@@ -51,8 +51,11 @@ bool Source::isDecoded() const {
 
 Product::Product(tile::DotOp dot, bool chained)
     : dot(dot), lhs(dot.getLhs(), 1), rhs(dot.getRhs(), 0), shape(tile::shapeOf(dot)) {
-  if (chained || dot.getMetadata() || obstacleToTensorCores(dot) || shape[1] % 64 != 0 ||
-      shape[0] % 8 != 0 || shape[0] > 256)
+  if (obstacleToTensorCores(dot))
+    return;
+  if (bytesOf(type()) != 2)
+    std::tie(lhs.preferredAxis, rhs.preferredAxis) = std::pair(lhs.sumAxis, rhs.sumAxis);
+  if (chained || dot.getMetadata() || shape[1] % 64 != 0 || shape[0] % 8 != 0 || shape[0] > 256)
     return;
   transposed = shape[0] % 64 != 0 || (lhs.isLoaded() && rhs.isDecoded());
   if (transposed) {

@@ -23,6 +23,8 @@ struct Source {
   mlir::Value value;
   /// The axis of `value` that is summed over.
   int64_t sumAxis;
+  /// The inner axis if memory does not decide it.
+  int64_t preferredAxis = 1;
 };
 
 /// A dot as the tensor cores are to see it. Their left operand may be in registers and comes in

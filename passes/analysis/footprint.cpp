@@ -22,6 +22,7 @@ void Room::take(Operation *op, sched::BufferType type) {
   const auto hint = op->getAttrOfType<IntegerAttr>("stages");
   const int64_t usual = !isa<sched::AllocOp>(op) && loopDepth(op) > 0 ? 2 : 1;
   comfortable -= type.getBytes() * (hint ? hint.getInt() : usual);
+  stage += !hint && usual == 2 ? type.getBytes() : 0;
   least -= static_cast<int64_t>(llvm::alignTo(type.getBytes(), 1024));
 }
 

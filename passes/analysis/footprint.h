@@ -13,6 +13,8 @@ public:
 
   /// The bytes left beside all buffers, with two stages of each fetch in a loop. May be negative.
   int64_t spare() const { return comfortable; }
+  /// What a third stage of each fetch in a loop would take.
+  int64_t stageBytes() const { return stage; }
   /// Channels never share bytes, so they need room for every operand at once, and for an exchange.
   Obstacle obstacleToChannels() const;
   /// What keeps a load from having a channel as well.
@@ -21,7 +23,7 @@ public:
   void take(mlir::Operation *op, sched::BufferType type);
 
 private:
-  int64_t comfortable, least;
+  int64_t comfortable, least, stage = 0;
 };
 
 } // namespace kiln::passes

@@ -49,8 +49,11 @@ Bounds quotient(Opcode op, Type type, Bounds a, Bounds b) {
     return toInteger(evaluate({op, DType::I64, DType::I64}, x, y), DType::I64);
   };
   const int64_t least = std::max<int64_t>(b.low, 1);
-  return spanning(type, {divide(a.low, least), divide(a.high, least), divide(a.low, b.high),
-                         divide(a.high, b.high), divide(a.low, b.low)});
+  const bool exact = b.high == least && b.low == least && a.alignment % least == 0;
+  return spanning(type,
+                  {divide(a.low, least), divide(a.high, least), divide(a.low, b.high),
+                   divide(a.high, b.high), divide(a.low, b.low)},
+                  exact ? a.alignment / least : 1);
 }
 
 Bounds binary(Opcode op, Type type, Bounds a, Bounds b) {

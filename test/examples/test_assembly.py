@@ -69,7 +69,7 @@ CONSTANTS = {
 }
 
 # Their accumulators leave so few registers that some words spill.
-SPILLING = {"varlen_backward", "sparse_mla_backward", "sparse_matmul"}
+SPILLING = {"varlen_backward", "sparse_mla_backward"}
 
 # Their default tiles need Hopper's shared memory.
 ON_SM_80 = {"sparse_mla_backward": ["WIDE=32"]}

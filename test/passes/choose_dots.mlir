@@ -22,9 +22,10 @@ tile.kernel @loaded_and_transposed {
 !fp8 = tensor<64x64xf8E4M3FN>
 tile.kernel @fp8_is_widened_and_stays_in_registers {
   %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f8E4M3FN>
   tile.grid (%p) in (%n) attributes {warps = 4} {
-    %a = sched.undefined : !fp8
-    // expected-remark @+1 {{no fp8 wgmma: it needs 16-bit floats, or 8-bit numbers contiguous}}
+    %a = tile.load %x[span 0 from %p to %n, span 1 from %p to %n] : <2, f8E4M3FN> -> !fp8
+    // expected-remark @+1 {{no fp8 wgmma: it needs 16-bit floats, or operands contiguous}}
     %c = tile.dot %a, %a : !fp8, !fp8 to tensor<64x64xf32>
     tile.print ["", ""] [false] %c : tensor<64x64xf32>
   }
@@ -41,8 +42,7 @@ tile.kernel @slower_units {
     // CHECK: sched.dot fma
     // expected-remark @+1 {{no tensor cores: f32 is exact unless the dot has precision="tf32"}}
     %exact = tile.dot %a, %a : !single, !single to !single
-    // CHECK: sched.dot mma
-    // expected-remark @+1 {{no wgmma: it needs 16-bit floats}}
+    // CHECK: sched.dot wgmma
     %fast = tile.dot %a, %exact precision tf32 : !single, !single to !single
     %b = sched.undefined : tensor<16x16xf16>
     // CHECK: sched.dot mma

@@ -7,12 +7,15 @@
 // CHECK-NEXT: tile.dot unsigned %[[A]], %[[B]] plus(%[[SUM]]
 // CHECK-NEXT: tile.print
 tile.kernel @keeps_its_sum_and_sign {
-  %values = sched.undefined : tensor<4x8xi8>
-  %metadata = sched.undefined : tensor<4x2xi8>
-  %b = sched.undefined : tensor<16x2xi8>
-  %before = sched.undefined : tensor<4x2xi32>
-  %product = tile.dot unsigned %values, %b sparse(%metadata : tensor<4x2xi8>)
-      : tensor<4x8xi8>, tensor<16x2xi8> to tensor<4x2xi32>
-  %sum = arith.addi %before, %product : tensor<4x2xi32>
-  tile.print ["", ""] [false] %sum : tensor<4x2xi32>
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %values = sched.undefined : tensor<4x8xi8>
+    %metadata = sched.undefined : tensor<4x2xi8>
+    %b = sched.undefined : tensor<16x2xi8>
+    %before = sched.undefined : tensor<4x2xi32>
+    %product = tile.dot unsigned %values, %b sparse(%metadata : tensor<4x2xi8>)
+        : tensor<4x8xi8>, tensor<16x2xi8> to tensor<4x2xi32>
+    %sum = arith.addi %before, %product : tensor<4x2xi32>
+    tile.print ["", ""] [false] %sum : tensor<4x2xi32>
+  }
 }

@@ -1,0 +1,99 @@
+"""Operands that are swapped, decoded, folded or skipped give the plain answer."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+INPUTS = Path(__file__).parent / "Inputs"
+
+
+def integers(device, *shape, dtype=torch.bfloat16, limit=2):
+    """Small whole numbers, whose products and sums are exact in any order."""
+    return torch.randint(-limit, limit + 1, shape).to(dtype).to(device.torch)
+
+
+def product(a, b):
+    return a.double() @ b.double()
+
+
+@pytest.mark.parametrize("rows", [8, 48, 128])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int8, torch.float32], ids=str)
+@pytest.mark.parametrize("decoded", [False, True])
+def test_swapped_operands(device, dtype, rows, decoded):
+    kernel = device.compile("""
+@kernel
+def f(a: T[M, K], b: T[N, K], y: InOut[S[M, N]], T: dtype, S: dtype, BM: const, decoded: const):
+    for m, n in grid(tiles(M, BM), tiles(N, 128)):
+        acc = y[m, n]
+        for k in tiles(K, 32):
+            right = (b[n, k] * b[n, k] if decoded else b[n, k]).T
+            acc += dot(a[m, k], right, precision="tf32") if T == f32 else dot(a[m, k], right)
+        y[m, n] = acc
+""").f
+    a, b = integers(device, 50, 80, dtype=dtype), integers(device, 136, 80, dtype=dtype)
+    y = integers(device, 50, 136, dtype=torch.int32 if dtype == torch.int8 else torch.float32)
+    expected = y + product(a, (b * b if decoded else b).T)
+    kernel(a, b, y, BM=rows, decoded=decoded)
+    assert torch.equal(y.double(), expected)
+
+
+MASKS = ["00000", "11111", "00101", "10010", "00001"]
+
+
+@pytest.mark.parametrize("bits", MASKS)
+def test_skipped_trips(device, bits):
+    kernels = device.load(INPUTS / "skipping.tile")
+    mask = torch.tensor([bit == "1" for bit in bits], device=device.torch)
+    kept = mask.repeat_interleave(64)[:296]
+    a = integers(device, 128, 296)
+    assert torch.equal(kernels.sums(a, mask).double(), product(a * kept, a.T))
+    q, k, v = (integers(device, rows, 64, limit=1) for rows in (128, 296, 296))
+    expected = product(product(q, k.T).relu() * kept, v)
+    assert torch.equal(kernels.chain(q, k, v, mask).double(), expected)
+
+
+@pytest.mark.parametrize("shift", [-3, 0, 5])
+def test_boxes_that_cross_every_edge(device, shift):
+    kernel = device.compile("""
+@kernel
+def f(x: bf16[B, H, W, 64], w: bf16[64, 64], y: Out[bf16[B, H, W, 64]], shift: i32):
+    for b, rows, columns in grid(tiles(B, 2), tiles(H, 4), tiles(W, 16)):
+        box = x[b, span(rows.start + shift, 4), span(columns.start + shift, 16), :]
+        y[b, rows, columns, :] = reshape(dot(reshape(box, 128, 64), w[:, :]), 2, 4, 16, 64)
+""").f
+    x, w = integers(device, 3, 7, 19, 64, limit=1), integers(device, 64, 64, limit=1)
+    shifted = torch.nn.functional.pad(x, (0, 0, -shift, shift, -shift, shift))
+    assert torch.equal(kernel(x, w, shift=shift).double(), product(shifted, w))
+
+
+@pytest.mark.parametrize("gap", [32, 64])
+def test_the_later_of_two_neighbouring_stores_wins(device, gap):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, 64], y: Out[f32[64, gap + 64]], gap: const):
+    for _ in grid(1):
+        square = dot(a[:, :], a[:, :])
+        y[:, :64], y[:, gap:] = square, -square
+""").f
+    a = integers(device, 64, 64)
+    square = product(a, a)
+    assert torch.equal(kernel(a, gap=gap).double(), torch.cat([square[:, :gap], -square], 1))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_no_trip_is_loaded_ahead_that_does_not_run(device, steps):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, 64], y: Out[f32[64, 64]], steps: i64):
+    scales = scratch(f32, 8)
+    for i in grid(steps):
+        scales[i] = i + 1
+    for _ in grid(1):
+        acc = zeros(f32, 64, 64)
+        for i in range(steps):
+            acc += scales[i] * dot(a[:, :], a[:, :])
+        y[:, :] = acc
+""").f
+    a = integers(device, 64, 64)
+    assert torch.equal(kernel(a, steps=steps).double(), product(a, a) * steps * (steps + 1) / 2)
