@@ -57,8 +57,6 @@ def habits(array: Any) -> tuple[int | None, bool]:
 
 
 def empty_like(model: Any, element: str, shape: tuple[int, ...]) -> object:
-    if _belongs_to("torch", "Tensor", model):
-        return model.new_empty(shape, dtype=getattr(sys.modules["torch"], STANDARD_NAMES[element]))
     if _belongs_to("cupy", "ndarray", model):
         with model.device:
             return sys.modules["cupy"].empty(shape, STANDARD_NAMES[element])
@@ -69,6 +67,10 @@ def empty_like(model: Any, element: str, shape: tuple[int, ...]) -> object:
     if dtype is None:
         raise TypeError(f"{arrays.__name__} has no element type for {element}")
     return arrays.empty(shape, dtype=dtype, device=model.device)
+
+
+def torch_keywords(element: str) -> dict[str, object]:
+    return {"dtype": getattr(sys.modules["torch"], STANDARD_NAMES[element])}
 
 
 def default_model(on_gpu: bool) -> object:

@@ -90,6 +90,30 @@ bool needsVetting(PyObject *object, const Tensor &tensor) {
          std::ranges::find(tensor.strides, 1) == tensor.strides.end();
 }
 
+Object tupleOf(const Dims &shape) {
+  Object extents = own(PyTuple_New(shape.size()));
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    PyTuple_SetItem(extents.get(), axis, PyLong_FromLongLong(shape[axis]));
+  return extents;
+}
+
+/// Null if the model is no PyTorch tensor. What PyTorch allocates through DLPack it takes for
+/// foreign memory, which it cannot resize, keep for another stream, or pass between the CUDA graphs
+/// of torch.compile.
+Object allocateTorchTensor(PyObject *model, DType type, const Dims &shape) {
+  static PyObject *name = PyUnicode_InternFromString("new_empty");
+  const Object make(PyObject_GetAttr(model, name));
+  if (!make) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  static std::array<PyObject *, dtypeNames.size()> keywordsByType{};
+  PyObject *&keywords = keywordsByType[static_cast<size_t>(type)];
+  if (!keywords)
+    keywords = callHelper("torch_keywords", "(O)", makeString(nameOf(type)).get()).release();
+  return own(PyObject_Call(make.get(), own(PyTuple_Pack(1, tupleOf(shape).get())).get(), keywords));
+}
+
 } // namespace
 
 std::string describePlace(Place place) {
@@ -145,14 +169,11 @@ Stream currentStream(const DLPackExchangeAPI &exchange, Place place) {
 
 Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape) {
   const DLPackExchangeAPI *exchange = exchangeOf(model);
-  // What PyTorch allocates through DLPack it takes for foreign memory, which it cannot resize, keep
-  // for another stream, or pass between the CUDA graphs of torch.compile.
-  if (!exchange || PyObject_HasAttrString(model, "new_empty")) {
-    Object extents = own(PyTuple_New(shape.size()));
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      PyTuple_SetItem(extents.get(), axis, PyLong_FromLongLong(shape[axis]));
-    return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(), extents.get());
-  }
+  if (!exchange)
+    return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(),
+                      tupleOf(shape).get());
+  if (Object tensor = allocateTorchTensor(model, type, shape))
+    return tensor;
 
   DLTensor prototype{.device = dlpackDevice(place),
                      .ndim = static_cast<int32_t>(shape.size()),

@@ -110,6 +110,10 @@ def test_supplied_output_is_returned(ops, x):
     assert torch.equal(y, 2 * x)
 
 
+def test_allocated_output_is_an_ordinary_tensor(ops, x):
+    assert ops.scale(x).resize_(100).shape == (100,)
+
+
 def test_several_outputs_make_a_tuple(ops, x):
     supplied = torch.empty(5)
     total, difference = ops.sum_and_difference(x, 3 * x, difference=supplied)
