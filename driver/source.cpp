@@ -101,7 +101,7 @@ std::unique_ptr<Source> readSource(const std::filesystem::path &path) {
 std::unique_ptr<Source> parseSource(std::string text, const std::filesystem::path &name) {
   if (isMlir(name))
     return std::make_unique<MlirSource>(std::move(text), name);
-  return std::make_unique<TileSource>(syntax::Program::parseText(std::move(text), name));
+  return std::make_unique<TileSource>(syntax::Program::parseText(text, name));
 }
 
 } // namespace kiln::driver

@@ -78,7 +78,7 @@ Tile toTile(Emitter &e, const Object &object) {
   if (const auto *tile = object.as<Tile>())
     return *tile;
   if (const auto *span = object.as<Span>()) {
-    const Tile offsets{e.create<tile::IotaOp>(e.typeOf(DType::I64, span->size)), DType::I64};
+    Tile offsets{e.create<tile::IotaOp>(e.typeOf(DType::I64, span->size)), DType::I64};
     if (integerOf(span->start) == 0)
       return offsets;
     return elementwise(e, {Opcode::Add, DType::I64, DType::I64},

@@ -20,7 +20,7 @@ public:
   /// The name and text of each file that locations may refer to. Both must outlive the handler.
   using Sources = std::vector<std::pair<std::string_view, std::string_view>>;
 
-  Diagnostics(mlir::MLIRContext &context, Sources sources);
+  Diagnostics(mlir::MLIRContext &context, Sources files);
 
   const std::string &errors() const { return text; }
   /// Throws the errors so far as one `kiln::Error`.

@@ -38,7 +38,7 @@ Program Program::parseFile(const std::filesystem::path &path) {
   return Program(parse(path.string(), Files::read(path), path.parent_path()));
 }
 
-Program Program::parseText(std::string text, std::string name) {
+Program Program::parseText(const std::string &text, std::string name) {
   return Program(parse(std::move(name), text, std::nullopt));
 }
 

@@ -23,7 +23,7 @@ class Program {
 public:
   static Program parseFile(const std::filesystem::path &path);
   /// Source text has no folder, so it imports from the standard library alone.
-  static Program parseText(std::string text, std::string name = "<source>");
+  static Program parseText(const std::string &text, std::string name = "<source>");
 
   /// The kernels that the file itself defines, in order.
   std::vector<std::string> kernels() const;
