@@ -7,7 +7,19 @@ using namespace mlir;
 
 namespace kiln::passes {
 
+namespace {
+
 constexpr int64_t barriersAndPadding = 2048;
+
+/// Whether a buffer is a channel's, or may yet become one.
+bool isLoadedInto(Operation *op) {
+  return !isa<sched::AllocOp>(op) || llvm::any_of(op->getUsers(), [](Operation *user) {
+    auto write = dyn_cast<sched::WriteOp>(user);
+    return write && write.getValue().getDefiningOp<tile::LoadOp>();
+  });
+}
+
+} // namespace
 
 Room::Room(tile::GridOp grid, Target target)
     : comfortable(sharedMemoryBytes(target) - barriersAndPadding),
@@ -20,7 +32,7 @@ Room::Room(tile::GridOp grid, Target target)
 
 void Room::take(Operation *op, sched::BufferType type) {
   const auto hint = op->getAttrOfType<IntegerAttr>("stages");
-  const int64_t usual = !isa<sched::AllocOp>(op) && loopDepth(op) > 0 ? 2 : 1;
+  const int64_t usual = isLoadedInto(op) && loopDepth(op) > 0 ? 2 : 1;
   comfortable -= type.getBytes() * (hint ? hint.getInt() : usual);
   stage += !hint && usual == 2 ? type.getBytes() : 0;
   least -= static_cast<int64_t>(llvm::alignTo(type.getBytes(), 1024));

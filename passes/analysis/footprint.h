@@ -11,7 +11,8 @@ class Room {
 public:
   Room(tile::GridOp grid, Target target);
 
-  /// The bytes left beside all buffers, with two stages of each fetch in a loop. May be negative.
+  /// The bytes left beside all buffers, with two stages of each operand that a loop loads. May be
+  /// negative.
   int64_t spare() const { return comfortable; }
   /// What a third stage of each fetch in a loop would take.
   int64_t stageBytes() const { return stage; }
