@@ -175,6 +175,8 @@ std::string gridCall(Draft &draft, const std::vector<std::string> &counts, int64
     hints += fmt::format(", cluster={}", random.oneOf({1, 2, 2, 2, 3, 4, 8}));
   if (random.percent(20))
     hints += ", persistent=" + literal(draft, Bool);
+  if (random.percent(15))
+    hints += ", overlap=True";
   return fmt::format("grid({}{})", fmt::join(counts, ", "), hints);
 }
 

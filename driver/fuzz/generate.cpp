@@ -114,8 +114,9 @@ void writeKernelCall(Draft &draft) {
 void writeLaunches(Draft &draft) {
   const size_t first = draft.buffers.size();
   draft.random.weighted<void (*)(Draft &)>({{draft.matrixType ? 500 : 56, writePlainGrid},
-                                            {24, writeMatmul},
-                                            {24, writeAttention},
+                                            {36, writeMatmul},
+                                            {8, writeBoxProduct},
+                                            {20, writeAttention},
                                             {3, writeStridingGrid},
                                             {3, writeLastToArrive},
                                             {2, writeKernelCall}})(draft);

@@ -90,22 +90,20 @@ std::string bytes(Draft &draft, const Axis &rows, const Axis &columns, int64_t r
   return fmt::format("{}[{}, {}]", source.name(), rows.name, along.name);
 }
 
-/// Like `matrix`, but of 4-bit numbers, at times with a zero and a scale for each row of the tile.
+/// Like `matrix`, but of 4-bit numbers, at times with zeros and scales for groups of them.
 Value decodedMatrix(Draft &draft, DType type, Axis rows, Axis columns, bool transposed) {
   if (transposed)
     std::swap(rows, columns);
   Value value =
       unpacked(draft, {bytes(draft, rows, columns, 2), U8, {rows.width, columns.width / 2}}, type);
   if (bytesOf(type) > 1 && draft.random.percent(60)) {
+    const int64_t groups = draft.random.oneOf({1, 1, 2, columns.width % 4 ? 1 : 4}),
+                  each = columns.width / groups;
+    const Axis along = packed(draft, columns, each);
     const auto factor = [&] {
-      const Size groups = draft.size(columns.steps());
-      const bool byGroup = draft.random.percent(50);
-      const std::string group = fmt::format("{}.start // {}", columns.name, columns.width);
-      return byGroup
-                 ? fmt::format("{}[{}, {}][:, None]",
-                               input(draft, type, {groups, rows.extent}).name(), group, rows.name)
-                 : fmt::format("{}[{}, span({}, 1)]",
-                               input(draft, type, {rows.extent, groups}).name(), rows.name, group);
+      return fmt::format("reshape(broadcast_to({}[:, :, None], {}, {}, {}), {}, {})",
+                         matrix(draft, type, std::nullopt, rows, along, draft.random.percent(60)),
+                         rows.width, groups, each, rows.width, columns.width);
     };
     const std::string zero = factor();
     value.text = fmt::format("(({} - {}) * {})", value, zero, factor());
@@ -232,6 +230,29 @@ void writeEpilogue(Draft &draft, Value value, const std::optional<Axis> &batch, 
              fmt::join(subscripts, ", "), value, transposed ? ".T" : "");
 }
 
+/// Stores two sums to one tensor, side by side along either axis, or at times overlapping.
+void writeSideBySide(Draft &draft, const std::vector<Value> &sums, std::vector<Axis> axes) {
+  Random &random = draft.random;
+  const DType type = isFloat(sums[0].type) ? random.oneOf({F32, BF16, F16}) : I32;
+  Axis &doubled = axes[axes.size() - (random.percent(75) ? 1 : 2)];
+  const std::string name = doubled.name;
+  doubled.extent = draft.size(2 * doubled.extent.value);
+  std::vector<Size> extents;
+  for (const Axis &axis : axes)
+    extents.push_back(axis.extent);
+  Buffer &output = newTensor(draft, Role::Shared, type, extents, smallBound, /*plainChance=*/85);
+  int64_t offset = 0;
+  for (const Value &sum : sums) {
+    doubled.name = fmt::format("span(2 * {}.start + {}, {})", name, offset, doubled.width);
+    std::vector<std::string> subscripts;
+    for (const Axis &axis : axes)
+      subscripts.push_back(axis.name);
+    draft.line("{}[{}] = {}", output.name(), fmt::join(subscripts, ", "), sum);
+    output.range = either(output.range, cast(sum, type).range);
+    offset = random.percent(80) ? doubled.width : doubled.width / 2;
+  }
+}
+
 /// A grid over a batch, if there is one, and some spans, with enough warps for its accumulators.
 void writeProductGrid(Draft &draft, const std::optional<Axis> &batch, std::vector<Axis> axes,
                       int64_t accumulated, const std::function<void()> &program) {
@@ -335,15 +356,15 @@ void writeMatmul(Draft &draft) {
   const DType type =
       random.percent(60) ? random.oneOf({BF16, F16}) : random.oneOf({E4M3, E5M2, I8, U8, F32, F32});
   const auto height = random.weighted<int64_t>(
-      {{10, 64}, {6, 128}, {2, 192}, {5, random.oneOf({1, 4, 8, 16, 16, 24, 32})}});
-  const int64_t products = random.percent(15) ? 2 : 1;
+      {{10, 64}, {6, 128}, {2, 192}, {5, random.oneOf({1, 4, 8, 8, 16, 16, 24, 32})}});
+  const int64_t products = random.percent(22) ? 2 : 1;
   const int64_t width =
       std::min(accumulatorLimit / products / height / 8 * 8,
                height < 64 && random.percent(70) ? random.oneOf<int64_t>({64, 128, 192, 256})
                : random.percent(60) ? random.oneOf<int64_t>({8, 16, 32, 64, 64, 128, 256})
                                     : 8 * random.between(1, random.oneOf({12, 32})));
-  const int64_t depth =
-      type == F32 ? random.oneOf({8, 16, 32}) : random.oneOf({16, 32, 32, 48, 64, 64, 64, 96, 128});
+  const int64_t depth = type == F32 ? random.oneOf({8, 16, 32})
+                                    : random.oneOf({16, 32, 32, 48, 64, 64, 64, 96, 128, 128});
   int64_t down = random.between(1, 5), across = random.between(1, 3), trips = anyTrips(draft);
   int64_t batches = random.oneOf({0, 0, 0, 1, 2, 3}), rounds = random.percent(15) ? 2 : 1;
   limitWork(draft, products * height * width * depth * (type == F32 ? 4 : 1),
@@ -378,13 +399,20 @@ void writeMatmul(Draft &draft) {
                      ? fmt::format("zeros({}, {}, {})", nameOf(sumType), height, width)
                      : matrix(draft, sumType, batch, rows, columns, false));
     }
+    // Rows that a tensor of indices picks, once for the whole loop.
+    Axis picked = rows;
+    if (random.percent(15)) {
+      picked.name = draft.newName("picked");
+      draft.line("{} = abs({}[{}]) - 1", picked.name,
+                 input(draft, I32, {rows.extent}, rows.extent.value).name(), rows.name);
+    }
     auto trip = [&] {
       const std::string left = draft.newName("a");
       const Axis stored = form == Form::Sparse ? packed(draft, inner, 2) : inner;
-      const Value a = operand(form == Form::DecodedLeft, rows, stored, random.percent(25));
+      const Value a = operand(form == Form::DecodedLeft, picked, stored, random.percent(25));
       draft.line("{} = {}", left, a);
       const std::string call = form == Form::Sparse ? fmt::format("sparse_dot({}, {}", left,
-                                                                  bytes(draft, rows, inner, 8))
+                                                                  bytes(draft, picked, inner, 8))
                                                     : "dot(" + left;
       for (Value &sum : sums) {
         const Value b = operand(form == Form::DecodedRight, inner, columns, random.percent(70));
@@ -407,6 +435,14 @@ void writeMatmul(Draft &draft) {
     else
       for (int64_t round = 0; round < rounds; ++round)
         loop();
+    if (picked.name != rows.name && random.percent(50)) {
+      draft.line("{} += {}[{}][:, None]", sums[0], input(draft, sumType, {rows.extent}).name(),
+                 picked.name);
+      sums[0].range = sums[0].range + Range{operandBound};
+    }
+    if (products == 2 && random.percent(50))
+      return writeSideBySide(
+          draft, sums, batch ? std::vector{*batch, rows, columns} : std::vector{rows, columns});
     for (const Value &sum : sums)
       writeEpilogue(draft, sum, batch, rows, columns);
   });

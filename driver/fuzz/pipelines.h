@@ -8,6 +8,8 @@ namespace kiln::fuzz {
 
 /// A sum of products of loaded tiles, with an epilogue.
 void writeMatmul(Draft &draft);
+/// The same where one operand, and the result, are boxes of several spans.
+void writeBoxProduct(Draft &draft);
 /// Two products in a loop, the first feeding the second.
 void writeAttention(Draft &draft);
 

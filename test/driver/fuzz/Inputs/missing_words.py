@@ -7,7 +7,7 @@ WORDS = """
     bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 e4m3 e5m2 Out InOut const dtype tune None
     grid tiles span range reversed start stop valid sm_count scratch zeroed
     if elif else while for break continue def lambda return import assert print and or not
-    warps cluster persistent stages
+    warps cluster persistent overlap stages
     load store fill mask zip atomic_add atomic_max atomic_min atomic_cas acq_rel
     zeros full arange inf nan random where minimum maximum abs cdiv next_pow2 floor ceil fma
     sqrt rsqrt exp exp2 log log2 tanh sigmoid erf sin cos bitcast
