@@ -94,7 +94,7 @@ public:
     const Value lhs = takesRegisters(product, unit) ? tileOf(product.lhs, writer)
                                                     : bufferOf(product.lhs, 1, writer);
     replace(dot, writer
-                     .make<sched::DotOp>(dot.getType(), unit, lhs, bufferOf(product.rhs, 0, writer),
+                     .make<sched::DotOp>(dot.getType(), unit, lhs, bufferOf(product.rhs, 0, writer, dot.getMetadata() != nullptr),
                                          dot.getAccumulator(), Value(), dot.getMetadata(),
                                          dot.getIsUnsigned(), product.transposed)
                      .getResult());
@@ -113,10 +113,11 @@ private:
         ArrayRef<int64_t>{1, 0});
   }
 
-  /// Each tile is written once, right where it is made, however many dots read it.
-  Value bufferOf(const Source &source, int64_t sumAxis, Writer &writer) {
+  /// Each tile is written once, right where it is made, however many dots read it. But a sparse dot steps 64 bytes along the sum, so there it cannot do with narrow panels.
+ Value bufferOf(const Source &source, int64_t sumAxis, Writer &writer, bool isSparse = false) {
+ const int64_t swizzle = isSparse && source.innerAxis() == source.sumAxis ? 128 : swizzles.lookup_or(source.value, 128);
     const Type element = getElementTypeOrSelf(source.value);
-    Value &buffer = buffers[{source.value, source.innerAxis()}];
+    Value &buffer = buffers[{source.value, source.innerAxis(), swizzle}];
     if (!buffer) {
       const OpBuilder::InsertionGuard guard(writer);
       writer.setInsertionPointAfterValue(source.value);
@@ -124,8 +125,7 @@ private:
       writer.setLoc(source.value.getLoc());
       buffer = writer.stage(source.value,
                             sched::BufferType::holding(tile::shapeOf(source.value), element,
-                                                       source.innerAxis(),
-                                                       swizzles.lookup_or(source.value, 128)));
+                                                       source.innerAxis(), swizzle));
       writer.setLoc(loc);
     }
     if (source.sumAxis == sumAxis)
@@ -138,7 +138,7 @@ private:
   }
 
   DenseMap<Value, int64_t> swizzles;
-  DenseMap<std::pair<Value, int64_t>, Value> buffers;
+  DenseMap<std::tuple<Value, int64_t, int64_t>, Value> buffers;
 };
 
 void chooseDots(tile::GridOp grid, Target target) {

@@ -129,7 +129,8 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
   return error;
 }
 
-LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
+LogicalResult plan(sched::LaunchOp launch, Target target) {
+ const int64_t limit = sharedMemoryBytes(target), share = sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident()));
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
   int64_t buffers = pack(lifetimes, 0);
@@ -139,15 +140,12 @@ LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
       bytes += stagesOf(channel) * (slotBytes(channel) + barrierBytes);
     return bytes;
   };
-  while (needed() > limit) {
-    sched::ChannelOp channel = longest(channels);
-    if (!channel)
-      return refuse(launch, needed(), limit, channels, lifetimes);
+  for (sched::ChannelOp channel = longest(channels); channel && needed() > share; channel = longest(channels))
     channel.setStages(stagesOf(channel) - 1);
-  }
+  if (needed() > limit) return refuse(launch, needed(), limit, channels, lifetimes);
 
   // Without channels, more shared memory may mean fewer blocks on a multiprocessor.
-  const int64_t room = channels.empty() ? std::min(limit, needed() + modestBytes) : limit;
+  const int64_t room = channels.empty() ? std::min(limit, needed() + modestBytes) : share;
   for (const int64_t apart : {limit, int64_t{1024}, int64_t{0}})
     if (buffers = pack(lifetimes, apart); needed() <= room)
       break;
@@ -169,7 +167,7 @@ LogicalResult plan(sched::LaunchOp launch, int64_t limit) {
 LogicalResult planMemory(KernelOp kernel, Target target) {
   for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
     if (!launch.getSharedBytes() &&
-        failed(plan(launch, sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident())))))
+        failed(plan(launch, target)))
       return failure();
   return success();
 }

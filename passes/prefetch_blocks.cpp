@@ -68,13 +68,14 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
 } // namespace
 
 LogicalResult prefetchBlocks(KernelOp kernel, Target) {
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+  bool changed = false;
+for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
     const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
     if (!launch.getOverlap() || copies.empty())
       continue;
     prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
-    cleanUp(launch);
-  }
+    changed = true; }
+ if (changed) cleanUp(kernel);
   return success();
 }
 

@@ -97,3 +97,24 @@ def f(a: bf16[64, 64], y: Out[f32[64, 64]], steps: i64):
 """).f
     a = integers(device, 64, 64)
     assert torch.equal(kernel(a, steps=steps).double(), product(a, a) * steps * (steps + 1) / 2)
+
+
+def test_what_comes_before_a_skip_runs_on_every_trip(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, 64], x: f32[R, 256], flags: i32[R], y: Out[f32[64, 64]]):
+    for _ in grid(1):
+        acc = zeros(f32, 64, 64)
+        for i in range(R):
+            total, other = sum(x[i, :]), f32(flags[R - 1 - i])
+            wanted, factor = False, f32(0)
+            if i > 0:
+                wanted, factor = flags[i] != 0, other + 1
+            if wanted:
+                acc += dot(bf16(a[:, :] * sum(x[i, :] + total)), bf16(a[:, :] * factor))
+        y[:, :] = acc
+""").f
+    a, x = integers(device, 64, 64), torch.zeros(7, 256, device=device.torch)
+    x[:, 0], x[:, 255] = 1 / 257, 1 / 257
+    flags = torch.tensor([1, 0, 1, 0, 0, 0, 1], dtype=torch.int32, device=device.torch)
+    assert torch.equal(kernel(a, x, flags).double(), product(a, a) * 2 * (1 + 2))
