@@ -28,6 +28,17 @@ Compare ordering(Opcode op, Compare less) {
                               static_cast<int>(Opcode::Lt));
 }
 
+/// A shift that leaves zero once the amount is the width or more. For 64 bits, LLVM 22 would drop
+/// the comparison and shift by the amount's low word.
+Val shiftOut(Binary op, Val value, Val amount) {
+  Builder &b = *value.builder;
+  const Val width = amount.like(value.width());
+  if (value.width() < 64 || amount.constant())
+    return b.select(below(amount, width), b.binary(op, value, amount), value.like(0));
+  return b.purePtx(op == Binary::Shl ? "shl.b64 $, $, $;" : "shr.u64 $, $, $;", b.i64,
+                   {value, b.resize(b.intrinsic("umin", {amount, width}), b.i32)});
+}
+
 Val integer(Opcode op, bool isSigned, Val a, Val b) {
   Builder &builder = *a.builder;
   const int64_t width = a.width();
@@ -53,11 +64,11 @@ Val integer(Opcode op, bool isSigned, Val a, Val b) {
   case Opcode::Xor:
     return a ^ b;
   case Opcode::Shl:
-    return builder.select(below(b, b.like(width)), a << b, a.like(0));
+    return shiftOut(Binary::Shl, a, b);
   case Opcode::Shr:
     if (isSigned)
       return builder.binary(Binary::AShr, a, builder.intrinsic("umin", {b, b.like(width - 1)}));
-    return builder.select(below(b, b.like(width)), a >> b, a.like(0));
+    return shiftOut(Binary::LShr, a, b);
   case Opcode::Eq:
     return a == b;
   case Opcode::Ne:

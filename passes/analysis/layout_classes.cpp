@@ -69,10 +69,14 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
     for (Region &region : op->getRegions())
       llvm::append_range(tiles, llvm::make_filter_range(region.getArguments(), isTile));
   }
+  // A loop's result and its argument are one tile, even if all that they are given is free.
+  DenseMap<OpOperand *, Value> receivers;
   for (const Value tile : tiles) {
     classes.insert(tile);
-    for (OpOperand *operand : incoming(tile))
+    for (OpOperand *operand : incoming(tile)) {
       join(tile, operand->get());
+      join(tile, receivers.try_emplace(operand, tile).first->second);
+    }
   }
   for (Operation *op : ops)
     group(op);

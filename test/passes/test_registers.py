@@ -67,3 +67,31 @@ def f(x: bf16[256], y: Out[bf16[256]], start: const, stop: const):
 """).f
     x = torch.ones(256, dtype=torch.bfloat16, device=device.torch)
     assert kernel(x, start=start, stop=stop).tolist() == [start + i < stop for i in range(256)]
+
+
+def test_a_huge_shift_leaves_nothing(device):
+    kernel = device.compile("""
+@kernel
+def f(amounts: i64[5], left: Out[i64[5]], right: Out[i64[5]]):
+    for _ in grid(1):
+        left[:], right[:] = i64(12) << amounts[:], i64(u64(12) >> u64(amounts[:]))
+""").f
+    left, right = kernel(torch.tensor([1, 64, 2**32, 2**32 + 1, -(2**32)], device=device.torch))
+    assert left.tolist() == [24, 0, 0, 0, 0]
+    assert right.tolist() == [6, 0, 0, 0, 0]
+
+
+def test_a_loop_that_carries_only_indices(device):
+    kernel = device.compile("""
+@kernel
+def f(x: f32[128, 8], inside: Out[f32[128, 8]], after: Out[i64[128]], trips: i64):
+    for _ in grid(1):
+        carried = arange(128)
+        for i in range(trips):
+            inside[:, :] = x[:, :] + f32(carried)[:, None]
+            carried = arange(128) + i
+        after[:] = carried
+""").f
+    inside, after = kernel(torch.zeros(128, 8, device=device.torch), trips=3)
+    assert inside[:, 7].tolist() == list(range(1, 129))
+    assert after.tolist() == list(range(2, 130))
