@@ -380,8 +380,8 @@ void writeMatmul(Draft &draft) {
   const DType sumType = isFloat(type) ? F32 : I32;
   // At most one operand is in a special format. fp8 sums of decoded numbers would not be exact.
   enum class Form : uint8_t { Dense, Sparse, DecodedLeft, DecodedRight };
-  const Form form = random.weighted<Form>({{12, Form::Dense},
-                                           {3, Form::Sparse},
+  const Form form = random.weighted<Form>({{11, Form::Dense},
+                                           {bytesOf(type) == 2 ? 7 : 2, Form::Sparse},
                                            {isFp8(type) || height % 2 ? 0 : 2, Form::DecodedLeft},
                                            {isFp8(type) ? 0 : 4, Form::DecodedRight}});
   const auto operand = [&](bool decoded, const Axis &down, const Axis &across, bool transposed) {
@@ -401,7 +401,8 @@ void writeMatmul(Draft &draft) {
     }
     // Rows that a tensor of indices picks, once for the whole loop.
     Axis picked = rows;
-    if (random.percent(15)) {
+    const bool leftTransposed = random.percent(25);
+    if (!(form == Form::DecodedLeft && leftTransposed) && random.percent(15)) {
       picked.name = draft.newName("picked");
       draft.line("{} = abs({}[{}]) - 1", picked.name,
                  input(draft, I32, {rows.extent}, rows.extent.value).name(), rows.name);
@@ -409,7 +410,7 @@ void writeMatmul(Draft &draft) {
     auto trip = [&] {
       const std::string left = draft.newName("a");
       const Axis stored = form == Form::Sparse ? packed(draft, inner, 2) : inner;
-      const Value a = operand(form == Form::DecodedLeft, picked, stored, random.percent(25));
+      const Value a = operand(form == Form::DecodedLeft, picked, stored, leftTransposed);
       draft.line("{} = {}", left, a);
       const std::string call = form == Form::Sparse ? fmt::format("sparse_dot({}, {}", left,
                                                                   bytes(draft, picked, inner, 8))
