@@ -11,7 +11,7 @@ kiln_share_precompiled(kiln-simulator)
 add_library(kiln-runtime STATIC
   aliasing.cpp binder.cpp derivation.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp
   overlap.cpp safetensors.cpp shortcuts.cpp transfer.cpp winners.cpp
-  cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/program.cpp
+  cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/memory.cpp cuda/program.cpp
   observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp
   observation/observer.cpp observation/record.cpp observation/settings.cpp
   observation/shared_file.cpp observation/statistics.cpp)

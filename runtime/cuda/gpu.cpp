@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "runtime/cuda/gather.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/cuda/program.h"
 #include "runtime/error.h"
 
@@ -59,6 +60,7 @@ public:
     chosen = chooseTarget(wanted);
     card = {primaryContext(ordinal), attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
             attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    allocator.emplace(card.context);
     const ContextScope scope(card.context);
   }
 
@@ -67,19 +69,11 @@ public:
   Target target() const override { return chosen; }
 
   std::byte *allocate(size_t bytes, Stream stream) override {
-    const SetupScope scope(card.context);
-    CUdeviceptr memory = 0;
-    const CUresult result = api().cuMemAllocFromPoolAsync(&memory, std::max<size_t>(bytes, 1),
-                                                          pool(), handleOf(stream));
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-      fail("out of GPU memory for {} bytes", bytes);
-    check(result, "allocate GPU memory");
-    return std::bit_cast<std::byte *>(memory);
+    return std::bit_cast<std::byte *>(allocator->allocate(bytes, handleOf(stream)));
   }
 
   void release(std::byte *memory, Stream stream) noexcept override {
-    const SetupScope scope(card.context);
-    api().cuMemFreeAsync(addressOf(memory), handleOf(stream));
+    allocator->release(addressOf(memory), handleOf(stream));
   }
 
   void zero(std::byte *memory, size_t bytes, Stream stream) override {
@@ -145,6 +139,7 @@ private:
   void waitForAll() override {
     const ContextScope scope(card.context);
     check(api().cuCtxSynchronize(), "finish the GPU's work");
+    allocator->collect();
   }
 
   /// Pinned host memory, so that a call sees a failed `assert` without waiting for anything.
@@ -173,28 +168,12 @@ private:
     return wanted.value_or(isHopper ? Target::Sm90a : Target::Sm80);
   }
 
-  /// A pool of our own, as it keeps its memory between calls and the default one is not ours to
-  /// set.
-  CUmemoryPool pool() {
-    const std::scoped_lock lock(mutex);
-    if (!memoryPool) {
-      const CUmemPoolProps properties = {
-          .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-          .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = card.context.ordinal}};
-      check(api().cuMemPoolCreate(&memoryPool, &properties), "create a memory pool");
-      cuuint64_t keep = UINT64_MAX;
-      check(api().cuMemPoolSetAttribute(memoryPool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
-            "configure the memory pool");
-    }
-    return memoryPool;
-  }
-
   CUdevice device = 0;
   std::array<char, 256> model{};
   Target chosen{};
   Card card;
+  std::optional<Memory> allocator;
   std::mutex mutex;
-  CUmemoryPool memoryPool = nullptr;
   /// By their PTX. None is ever unloaded, since a graph may replay its kernels at any time.
   std::unordered_map<std::string, Loaded> modules;
 };

@@ -1,27 +1,34 @@
 #include "runtime/cuda/graph.h"
 
-#include "runtime/cuda/api.h"
-
 namespace kiln::cuda {
+
+CUresult inspectCapture(CUstream stream, Capture &capture) {
+  return api().cuStreamGetCaptureInfo(stream, &capture.status, &capture.id, &capture.graph, nullptr,
+                                      nullptr, nullptr);
+}
+
+void keepWithGraph(CUgraph graph, std::shared_ptr<void> value) {
+  using Kept = std::shared_ptr<void>;
+  constexpr const char *action = "attach data to a graph";
+  // A failure leaks it, rather than free memory that the graph's earlier steps may write to.
+  auto *const owned = new Kept(std::move(value));
+  const CUhostFn destroy = [](void *kept) { delete static_cast<Kept *>(kept); };
+  CUuserObject owner = nullptr;
+  check(api().cuUserObjectCreate(&owner, owned, destroy, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+        action);
+  check(api().cuGraphRetainUserObject(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE), action);
+}
 
 void addToGraph(Stream stream, std::function<void()> work) {
   using Work = std::function<void()>;
   constexpr const char *action = "add host code to a graph";
   auto *const handle = static_cast<CUstream>(stream);
-  CUstreamCaptureStatus status{};
-  CUgraph graph = nullptr;
-  check(api().cuStreamGetCaptureInfo(handle, &status, nullptr, &graph, nullptr, nullptr, nullptr),
-        action);
-
-  // A failure leaks it, rather than free memory that the graph's earlier steps may write to.
-  auto *const owned = new Work(std::move(work));
+  Capture capture;
+  check(inspectCapture(handle, capture), action);
+  const auto owned = std::make_shared<Work>(std::move(work));
+  keepWithGraph(capture.graph, owned);
   const CUhostFn run = [](void *kept) { (*static_cast<Work *>(kept))(); };
-  const CUhostFn destroy = [](void *kept) { delete static_cast<Work *>(kept); };
-  CUuserObject owner = nullptr;
-  check(api().cuUserObjectCreate(&owner, owned, destroy, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
-        action);
-  check(api().cuGraphRetainUserObject(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE), action);
-  check(api().cuLaunchHostFunc(handle, run, owned), action);
+  check(api().cuLaunchHostFunc(handle, run, owned.get()), action);
 }
 
 } // namespace kiln::cuda

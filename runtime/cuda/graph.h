@@ -1,11 +1,25 @@
-// Host code inside CUDA graphs.
+// Host code and data inside CUDA graphs.
 #pragma once
 
+#include "runtime/cuda/api.h"
 #include "runtime/device.h"
 
 #include <functional>
 
 namespace kiln::cuda {
+
+struct Capture {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  /// These two are set only while it is active. Streams forked within a capture share them.
+  cuuint64_t id = 0;
+  CUgraph graph = nullptr;
+};
+
+CUresult inspectCapture(CUstream stream, Capture &capture);
+
+/// Holds `value` until the last copy of the graph is gone and has finished running. It is then let
+/// go on a thread of the driver, which may not use a device.
+void keepWithGraph(CUgraph graph, std::shared_ptr<void> value);
 
 /// Makes `work` the next step of the graph that `stream` is capturing. It runs at every replay, on
 /// a thread of the driver, and is destroyed with the last copy of the graph. Neither it nor its

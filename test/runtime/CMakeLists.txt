@@ -9,7 +9,7 @@ target_link_libraries(kiln-mock-driver PRIVATE kiln-cuda-headers fmt::fmt-header
 target_compile_options(kiln-mock-driver PRIVATE -O0)
 set_target_properties(kiln-mock-driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-kiln_unit_test(gpu-test cuda/gather_test.cpp cuda/gpu_test.cpp
+kiln_unit_test(gpu-test cuda/gather_test.cpp cuda/gpu_test.cpp cuda/memory_test.cpp
   LINK kiln-runtime kiln-simulator kiln-mock-driver)
 
 add_executable(safetensors-fuzzer EXCLUDE_FROM_ALL safetensors_fuzzer.cpp

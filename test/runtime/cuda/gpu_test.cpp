@@ -61,9 +61,9 @@ TEST_F(GpuTest, AFirstCallIsSafeDuringCapture) {
   mockDriver().capturing = true;
   run(module, 16);
   EXPECT_THAT(takeLog(),
-              ElementsAre("0: load", "0: pin", "0: pool", "0: allocate 16 on 7", "0: zero 16 on 7",
-                          "0: encode [16 1] [16] [64 1]", "0: occupancy",
-                          "0: launch 16x384 cluster 0 on 7", "0: free on 7"));
+              ElementsAre("0: load", "0: pin", "0: pool", "0: allocate 256 on 99", "0: wait for 99",
+                          "0: zero 16 on 7", "0: encode [16 1] [16] [64 1]", "0: occupancy",
+                          "0: launch 16x384 cluster 0 on 7"));
   mockDriver().capturing = false;
   run(module, 16);
   EXPECT_EQ(takeLog().back(), "0: wait for 7");

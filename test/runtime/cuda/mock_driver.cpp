@@ -17,6 +17,9 @@ kiln::testing::MockDriver &kiln::testing::mockDriver() {
 struct CUctx_st {
   int ordinal;
 };
+struct CUuserObject_st {
+  std::unique_ptr<void, CUhostFn> data;
+};
 struct CUfunc_st {
   int sharedLimit = 48 << 10;
 };
@@ -78,6 +81,30 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
   return give(status, mockDriver().capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
                                              : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                CUgraph *graph, const CUgraphNode **, const CUgraphEdgeData **,
+                                size_t *) {
+  if (mockDriver().capturing && mockDriver().invalidated)
+    return give(status, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+  *id = mockDriver().capture;
+  *graph = std::bit_cast<CUgraph>(mockDriver().capture);
+  return cuStreamIsCapturing(stream, status);
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, CUhostFn destroy, unsigned,
+                            unsigned) {
+  return give(object, new CUuserObject_st{{data, destroy}});
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned, unsigned) {
+  mockDriver().graphs.emplace(std::bit_cast<uint64_t>(graph), std::shared_ptr<void>(object));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) {
+  return give(stream, std::bit_cast<CUstream>(uintptr_t{99}));
 }
 
 CUresult cuStreamSynchronize(CUstream stream) { return work("wait for {}", idOf(stream)); }
@@ -167,11 +194,16 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *) {
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *memory, size_t bytes, CUmemoryPool, CUstream stream) {
   if (bytes > size_t{1} << 30)
     return CUDA_ERROR_OUT_OF_MEMORY;
-  *memory = 1 << 20;
-  return work("allocate {} on {}", bytes, idOf(stream));
+  *memory = ++mockDriver().allocations << 30;
+  mockDriver().allocated.insert(*memory);
+  return setUp(fmt::format("allocate {} on {}", bytes, idOf(stream)).c_str());
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr, CUstream stream) { return work("free on {}", idOf(stream)); }
+CUresult cuMemFreeAsync(CUdeviceptr memory, CUstream stream) {
+  if (mockDriver().allocated.erase(memory) == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  return setUp(fmt::format("free on {}", idOf(stream)).c_str());
+}
 
 CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t bytes, CUstream stream) {
   return work("zero {} on {}", bytes, idOf(stream));

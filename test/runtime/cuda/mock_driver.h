@@ -2,6 +2,10 @@
 // refuses what the real driver would: no context, too much shared memory, set-up during a capture.
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,9 +14,19 @@ namespace kiln::testing {
 struct MockDriver {
   /// The compute capability, as in 90.
   int capability = 90;
+  /// Of every stream. `capture` numbers the capture, and so its graph.
   bool capturing = false;
+  bool invalidated = false;
+  uint64_t capture = 1;
+  /// The user objects that each graph holds.
+  std::multimap<uint64_t, std::shared_ptr<void>> graphs;
+  /// The addresses that have not been freed.
+  std::set<uint64_t> allocated;
+  uint64_t allocations = 0;
   /// One line for each call that does work.
   std::vector<std::string> log;
+
+  void destroyGraph(uint64_t number) { graphs.erase(number); }
 };
 
 MockDriver &mockDriver();
