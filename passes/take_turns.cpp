@@ -7,8 +7,9 @@
 //     sched.wait pending 1             sched.pass_turn
 //                                      sched.wait pending 1
 //
-// It applies to a loop that issues all its dots, at least two, before it waits for the first, as a
-// rotated loop does; and only if nothing among them makes the warpgroups wait for each other.
+// Each run of dots between two waits is a turn. It applies to a loop that waits for results, and
+// so has arithmetic to hide, unless something in it makes the warpgroups wait for each other
+// anyway.
 #include "passes/passes.h"
 #include "passes/rewriting.h"
 #include "passes/tensor_cores.h"
@@ -18,31 +19,46 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-bool issuesInOneGo(scf::ForOp loop, ArrayRef<sched::DotOp> dots) {
-  if (dots.size() < 2 ||
-      llvm::any_of(dots, [&](sched::DotOp dot) { return dot->getParentOp() != loop; }))
-    return false;
-  for (Operation *op = dots.front(); op != dots.back(); op = op->getNextNode())
-    if (isa<sched::WaitOp, sched::BarrierOp, sched::ClearOp>(op) || op->getNumRegions())
-      return false;
-  // A loop that waits for no result has no arithmetic to hide.
-  return llvm::any_of(loop.getOps<sched::WaitOp>(),
+/// The first and last of dots that are issued in one go.
+using Turn = std::pair<Operation *, Operation *>;
+
+SmallVector<Turn> turnsOf(ArrayRef<sched::DotOp> dots) {
+  SmallVector<Turn> turns;
+  for (Operation *dot : dots) {
+    Operation *before = dot->getPrevNode();
+    while (before && !before->getNumRegions() &&
+           !isa<sched::DotOp, sched::WaitOp, sched::BarrierOp, sched::ClearOp>(before))
+      before = before->getPrevNode();
+    if (!turns.empty() && turns.back().second == before)
+      turns.back().second = dot;
+    else
+      turns.emplace_back(dot, dot);
+  }
+  return turns;
+}
+
+bool gainsFromTurns(scf::ForOp loop, ArrayRef<sched::DotOp> dots) {
+  return loop->getParentOfType<sched::RoleOp>() &&
+         sched::warpsAt(loop) >= 2 * sched::warpgroupWarps &&
+         llvm::all_of(dots, [&](sched::DotOp dot) { return dot->getParentOp() == loop; }) &&
+         loop.getOps<sched::BarrierOp>().empty() &&
+         llvm::any_of(loop.getOps<sched::WaitOp>(),
                       [](sched::WaitOp wait) { return !wait.getDots().empty(); });
 }
 
 } // namespace
 
 LogicalResult takeTurns(KernelOp kernel, Target) {
-
   for (const scf::ForOp loop : collect<scf::ForOp>(kernel)) {
     const SmallVector<sched::DotOp> dots = wgmmasIn(loop);
-    if (!loop->getParentOfType<sched::RoleOp>() ||
-        sched::warpsAt(loop) < 2 * sched::warpgroupWarps || !issuesInOneGo(loop, dots))
+    if (dots.empty() || !gainsFromTurns(loop, dots))
       continue;
-    Writer writer(dots.front());
-    writer.make<sched::TakeTurnOp>();
-    writer.setInsertionPointAfter(dots.back());
-    writer.make<sched::PassTurnOp>();
+    for (auto [first, last] : turnsOf(dots)) {
+      Writer writer(first);
+      writer.make<sched::TakeTurnOp>();
+      writer.setInsertionPointAfter(last);
+      writer.make<sched::PassTurnOp>();
+    }
   }
   return success();
 }
