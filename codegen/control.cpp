@@ -29,6 +29,15 @@ void finishCopies(Emitter &e, Operation *scope) {
     e.b.ptx("cp.async.wait_all;");
 }
 
+/// A launch that overlaps may start once every block ahead of it has said so, or has ended. A block
+/// with a producer says so after its last copy: what the next launch prefetched any earlier, this
+/// one's stream would push out of L2 again.
+void admitNextLaunch(Emitter &e, Operation *from) {
+  if (llvm::any_of(passes::collect<sched::LaunchOp>(from->getParentOfType<tile::KernelOp>()),
+                   [](sched::LaunchOp launch) { return launch.getOverlap(); }))
+    e.b.ptx("griddepcontrol.launch_dependents;");
+}
+
 /// Two warpgroups meet at a turn's barrier: the one that passes it, and the one that takes it.
 void passTurn(Emitter &e, Val guard = {}) {
   const Val next = e.team.warp / sched::warpgroupWarps + 1;
@@ -51,10 +60,15 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   }
   if (!passes::collect<sched::TakeTurnOp>(role).empty())
     passTurn(e, e.team.warp >= e.team.warps - sched::warpgroupWarps);
-  if (role.getSingle())
-    e.once([&] { e.emitBlock(*role.getBody()); });
-  else
+  auto emitBody = [&] {
     e.emitBlock(*role.getBody());
+    if (!passes::collect<sched::AcquireOp>(role).empty())
+      admitNextLaunch(e, role);
+  };
+  if (role.getSingle())
+    e.once(emitBody);
+  else
+    emitBody();
   finishCopies(e, role);
   e.team = block;
 }
@@ -102,13 +116,12 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
     warp = b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), warp})[0];
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
-  // A launch that overlaps may start once every block ahead of it has said so, or has ended.
-  if (llvm::any_of(passes::collect<sched::LaunchOp>(op->getParentOfType<tile::KernelOp>()),
-                   [](sched::LaunchOp l) { return l.getOverlap(); }))
-    b.ptx("griddepcontrol.launch_dependents;");
+
   const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
   if (op.getOverlap() && !setsUpFirst)
     b.ptx("griddepcontrol.wait;");
+  if (roles.empty())
+    admitNextLaunch(e, op);
   e.emitBlock(*op.getBody());
   if (roles.empty())
     return finishCopies(e, op);

@@ -19,8 +19,8 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// For each block. With one on every multiprocessor, that is about half of L2.
-constexpr int64_t prefetchBytes = int64_t{192} * 1024;
+/// For all blocks together. L2 must keep it beside what the launch ahead is still reading.
+constexpr int64_t prefetchBytes = int64_t{12} << 20;
 
 bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
   Slice slice(producer);
@@ -29,9 +29,14 @@ bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
          llvm::none_of(slice.operations(), llvm::IsaPred<tile::Access, scf::WhileOp>);
 }
 
-void limitTrips(scf::ForOp loop, int64_t trips) {
+/// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
+void limitTrips(scf::ForOp loop, int64_t tripBytes) {
   Writer writer(loop);
-  const Value length = writer.make<arith::MulIOp>(loop.getStep(), writer.index(trips));
+  const Value trips = isProgramLoop(loop)
+                          ? writer.index(1)
+                          : writer.make<tile::CeilDivOp>(writer.index(prefetchBytes / tripBytes),
+                                                         writer.make<sched::BlockCountOp>());
+  const Value length = writer.make<arith::MulIOp>(loop.getStep(), trips);
   loop.setUpperBound(writer.make<arith::MinSIOp>(
       loop.getUpperBound(), writer.make<arith::AddIOp>(loop.getLowerBound(), length)));
 }
@@ -57,10 +62,7 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   prune(*early.getBody(), slice);
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
     if (!collect<sched::PrefetchOp>(loop).empty())
-      limitTrips(loop,
-                 isProgramLoop(loop)
-                     ? 1
-                     : llvm::divideCeilSigned(prefetchBytes, largest.second * std::ssize(copies)));
+      limitTrips(loop, largest.second * std::ssize(copies));
   launch.getBody()->getOperations().splice(early->getIterator(), early.getBody()->getOperations());
   early.erase();
 }
@@ -69,13 +71,15 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
 
 LogicalResult prefetchBlocks(KernelOp kernel, Target) {
   bool changed = false;
-for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
     const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
     if (!launch.getOverlap() || copies.empty())
       continue;
     prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
-    changed = true; }
- if (changed) cleanUp(kernel);
+    changed = true;
+  }
+  if (changed)
+    cleanUp(kernel);
   return success();
 }
 
