@@ -80,6 +80,11 @@ SmallVector<Point> boxesOf(sched::StoreBlockOp op) {
   return corners;
 }
 
+/// How many boxes leave together, from one half of a warp's staging.
+size_t batchOf(sched::StoreBlockOp op) {
+  return op.getStaging().getType().getRows() / (2 * sched::warpRows * sched::warpsAt(op));
+}
+
 } // namespace
 
 void emit(Emitter &e, sched::ClearOp op) {
@@ -132,26 +137,37 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
   inWarp.append(layout.digits(Owner::Lane));
   const Layout ofWarps(layout.digits(Owner::Warp));
   const Val top = e.position(ofWarps, 0), left = e.position(ofWarps, 1), leader = e.electLane();
-  const Val mine = e.scalar(op.getStaging()) + e.team.warp * (2 * box.getBytes());
+  const size_t batch = batchOf(op);
+  const int64_t halfBytes = staging.getBytes() / e.team.warps / 2;
+  const Val mine = e.scalar(op.getStaging()) + e.team.warp * (2 * halfBytes);
 
-  // The last box to leave was from the other half, unless it ended a store of an odd number.
+  // The last batch to leave was from the other half, unless it ended a store of an odd number.
   const bool alternates =
       llvm::all_of(passes::collect<sched::StoreBlockOp>(op->getParentOfType<sched::LaunchOp>()),
-                   [](sched::StoreBlockOp store) { return boxesOf(store).size() % 2 == 0; });
+                   [](sched::StoreBlockOp store) {
+                     return llvm::divideCeil(boxesOf(store).size(), batchOf(store)) % 2 == 0;
+                   });
   const std::string store = fmt::format(
       "cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$, $], [$];",
       op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
-  for (auto [turn, corner] : llvm::enumerate(boxesOf(op))) {
+  const SmallVector<Point> corners = boxesOf(op);
+  for (size_t turn = 0; turn * batch < corners.size(); ++turn) {
+    const ArrayRef<Point> some = ArrayRef(corners).drop_front(turn * batch).take_front(batch);
+    auto boxFor = [&](size_t index) {
+      return mine + ((turn % 2 ? halfBytes : 0) + static_cast<int64_t>(index) * box.getBytes());
+    };
     b.ptx(fmt::format("cp.async.bulk.wait_group.read {};", turn > 0 || alternates ? 1 : 0));
     b.ptx("bar.warp.sync -1;");
-    const Val half = mine + (turn % 2 ? box.getBytes() : 0);
-    SharedTile(e, half, box)
-        .write(Layout(inWarp), shape, {-corner[0], -corner[1]}, e[op.getValue()]);
+    for (auto [index, corner] : llvm::enumerate(some))
+      SharedTile(e, boxFor(index), box)
+          .write(Layout(inWarp), shape, {-corner[0], -corner[1]}, e[op.getValue()]);
     b.ptx("fence.proxy.async.shared::cta;");
     b.ptx("bar.warp.sync -1;");
-    b.ptx(store,
-          {e.scalar(map), boxAt(e, map, op.getCorner(), top + corner[0], left + corner[1]), half},
-          leader);
+    for (auto [index, corner] : llvm::enumerate(some))
+      b.ptx(store,
+            {e.scalar(map), boxAt(e, map, op.getCorner(), top + corner[0], left + corner[1]),
+             boxFor(index)},
+            leader);
     b.ptx("cp.async.bulk.commit_group;");
   }
 }

@@ -94,17 +94,22 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &
   return nullptr;
 }
 
-/// Two boxes for each warp, as wide as its share of the columns and the spare bytes allow.
+/// Two boxes for each warp, as wide as its share of the columns and the spare bytes allow. Narrow
+/// ones go several at a time, if there is room.
 sched::BufferType stagingFor(Value tile, int64_t spare) {
   const Layout layout = layoutOf(tile);
   const ArrayRef<int64_t> shape = tile::shapeOf(tile);
   const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
-  const int64_t rows = 2 * sched::warpRows * layout.count(Owner::Warp);
-  int64_t boxBytes = std::gcd(shape[1] / layout.count(Owner::Warp, 1) * bytes, 128);
+  int64_t rows = 2 * sched::warpRows * layout.count(Owner::Warp);
+  const int64_t rowBytes = shape[1] / layout.count(Owner::Warp, 1) * bytes;
+  int64_t boxBytes = std::gcd(rowBytes, 128);
   while (boxBytes > 32 && rows * boxBytes > spare)
     boxBytes /= 2;
   if (layout.isPadded(shape) || layout.hasReplicas() || boxBytes < 32)
     return {};
+  for (int64_t together = 2 * boxBytes;
+       together <= std::min<int64_t>(rowBytes, 128) && 2 * rows * boxBytes <= spare; together *= 2)
+    rows *= 2;
   return sched::BufferType::holding({rows, boxBytes / bytes}, getElementTypeOrSelf(tile), 1);
 }
 

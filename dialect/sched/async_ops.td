@@ -191,8 +191,8 @@ def Sched_ReleaseOp : Sched_Op<"release"> {
 def Sched_StoreBlockOp : Sched_Op<"store_block"> {
   let summary = "Stores a tile in the accumulator layout by TMA";
   let description = [{
-    Each warp passes its own rows, a box at a time, through two boxes of `staging` that are its
-    alone, so no warp waits for another. The writes may complete as late as the end of the launch.
+    Each warp passes its own rows through boxes of `staging` that are its alone, half of them at a
+    time, so no warp waits for another. The writes may complete as late as the end of the launch.
     With `add`, each element is added atomically instead.
 
     ```mlir

@@ -297,13 +297,15 @@ LogicalResult StoreBlockOp::verify() {
     return emitOpError() << "needs the accumulator layout, but got " << getValue().getType();
   const Layout layout = layoutOf(getValue());
   const int64_t columns = layout.extent(1) / layout.count(Owner::Warp, 1);
-  const SmallVector<int64_t> shape = {2 * warpRows * layout.count(Owner::Warp),
-                                      staging.getPanelWidth()};
+  const ArrayRef<int64_t> shape = staging.getShape();
   if (layout.isPadded(shapeOf(getValue())) || layout.hasReplicas() ||
-      columns % staging.getPanelWidth() != 0 || staging.getShape() != ArrayRef(shape) ||
+      columns % staging.getPanelWidth() != 0 || shape.size() != 2 ||
+      shape[0] % (2 * warpRows * layout.count(Owner::Warp)) != 0 ||
+      shape[1] != staging.getPanelWidth() ||
       getMap().getDefiningOp<TensorMapOp>().getRows() != warpRows)
-    return emitOpError() << "needs two boxes of 16 rows for each warp, which tile the warp's part "
-                         << "of " << getValue().getType() << ", but got " << staging;
+    return emitOpError()
+           << "needs pairs of boxes of 16 rows for each warp, which tile the warp's part "
+           << "of " << getValue().getType() << ", but got " << staging;
   return success();
 }
 

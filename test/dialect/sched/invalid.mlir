@@ -343,7 +343,7 @@ tile.kernel @k {
   %map = sched.tensor_map %x rows 16 on 0 swizzle 32 : <2, f16>
   %b = sched.alloc : !b
   %t = sched.undefined : !t
-  // expected-error @+1 {{needs two boxes of 16 rows for each warp}}
+  // expected-error @+1 {{needs pairs of boxes of 16 rows for each warp}}
   sched.store_block %t, %map[%n, %n] through %b : !t, !b
 }
 
