@@ -32,6 +32,11 @@ def random_codes(n: int, k: int) -> tuple[Tensor, Tensor]:
     return codes, codes[:, 0::2] + 16 * codes[:, 1::2]
 
 
+def repacked(w: Tensor) -> Tensor:
+    """As the kernel `repack` leaves rows of whole runs."""
+    return w.unflatten(1, (-1, 4, 4)).mT.flatten(1)
+
+
 def per_group(low: int, high: int, n: int, k: int, group: int) -> Tensor:
     """Random integers `[n, groups]`. Rows are adjacent in memory, as a tile reads many of them."""
     return torch.randint(low, high, (-(-k // group), n)).T
@@ -48,16 +53,16 @@ def u4(n: int, k: int) -> Weights:
     zeros = per_group(4, 12, n, k, GROUP).to(bfloat16)
     dense = (codes - spread(zeros, GROUP, k)) * spread(scales, GROUP, k)
     if not w.is_cuda or k % 128:
-        return Weights([w, scales, zeros], dense)
+        return Weights([repacked(w), scales, zeros], dense)
     # PyTorch wants the high bits first, and computes `(q - 8) * scale + offset`.
     packed = torch._convert_weight_to_int4pack(16 * codes[:, 0::2] + codes[:, 1::2], 8)
     factors = torch.stack([scales.T, ((8 - zeros) * scales).T], -1).contiguous()
-    return Weights([w, scales, zeros], dense, (packed, factors))
+    return Weights([repacked(w), scales, zeros], dense, (packed, factors))
 
 
 def fp4(n: int, k: int) -> Weights:
     codes, w = random_codes(n, k)
-    return Weights([w], torch.tensor(E2M1, dtype=bfloat16)[codes.int()])
+    return Weights([repacked(w)], torch.tensor(E2M1, dtype=bfloat16)[codes.int()])
 
 
 def mxfp4(n: int, k: int) -> Weights:

@@ -66,7 +66,7 @@ def test_u4(dequantize, run, m, n, k, dtype, transposed):
     zeros = torch.randint(16, (groups, n)).to(dtype).T
     if not transposed:
         scales, zeros = scales.contiguous(), zeros.contiguous()
-    c = run(dequantize.matmul_u4, a, w, scales, zeros)
+    c = run(dequantize.matmul_u4, a, run(dequantize.repack, w), scales, zeros)
     assert_product(c, a, (codes - spread(zeros, 128, k)) * spread(scales, 128, k))
 
 
@@ -74,7 +74,15 @@ def test_u4(dequantize, run, m, n, k, dtype, transposed):
 def test_fp4(dequantize, run, m, dtype):
     a = torch.randint(-4, 5, (m, 288)).to(dtype)
     codes, w = random_codes(72, 288)
-    assert_product(run(dequantize.matmul_fp4, a, w), a, E2M1[codes])
+    assert_product(run(dequantize.matmul_fp4, a, run(dequantize.repack, w)), a, E2M1[codes])
+
+
+@pytest.mark.parametrize("columns", [64, 128])
+def test_several_programs_on_a_multiprocessor(dequantize, run, columns):
+    a = torch.randint(-4, 5, (5, 1056)).to(bfloat16)
+    codes, w = random_codes(136, 1056)
+    c = run(dequantize.matmul_fp4, a, run(dequantize.repack, w), BN=columns, DEPTH=128, SPREAD=2)
+    assert_product(c, a, E2M1[codes])
 
 
 @pytest.mark.parametrize("m", [16, 64])
@@ -83,14 +91,14 @@ def test_mxfp4(dequantize, run, m):
     codes, w = random_codes(48, 288)
     # Each row has its own range of exponents, and together they span the format.
     exponents = torch.randint(3, (9, 48)).T + torch.linspace(8, 230, 48).long()[:, None]
-    c = run(dequantize.matmul_mxfp4, a, w, exponents.to(uint8))
+    c = run(dequantize.matmul_mxfp4, a, run(dequantize.repack, w), exponents.to(uint8))
     assert_product(c, a, E2M1[codes] * spread(2.0 ** (exponents.double() - 127), 32, 288))
 
 
 def test_mxfp4_least_scale(dequantize, run):
     a = (torch.eye(16, 32) * 2.0**100).to(bfloat16)
     codes, w = random_codes(16, 32)
-    c = run(dequantize.matmul_mxfp4, a, w, torch.zeros(16, 1, dtype=uint8))
+    c = run(dequantize.matmul_mxfp4, a, run(dequantize.repack, w), torch.zeros(16, 1, dtype=uint8))
     assert_product(c, a, E2M1[codes].double() * 2.0**-127)
 
 
