@@ -9,6 +9,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 SMALL = {
+    "analyze": ["*-136x*"],
     "elementwise": ["*-3x2501"],
     "cast": ["*-37x300", "grouped-3-*"],
     "norm": ["*-3x777"],
