@@ -20,7 +20,6 @@ constexpr auto steps = std::to_array<Step>({
     {"simplify", simplify, "Fold, and fuse each dot with the sum it feeds"},
     {"specialize-scratch", specializeScratch, "Work out the facts of scratch tensors"},
     {"expand-sorts", expandSorts, "Turn sorts into loops of simpler tile ops"},
-
     {"narrow-sums", narrowSums, "Add in 32 bits along an axis where that is enough"},
     {"lower-reports", lowerReports, "Turn print and assert into writes to the report buffer"},
     {"configure-warps", configureWarps, "Choose the warps of each grid"},
