@@ -1,7 +1,7 @@
 // Places every buffer and channel of a launch in shared memory.
 //
-//   sched.channel stages 8 attributes {flexible}    ->    sched.channel stages 4 attributes {offset
-//   = 0, ...} sched.alloc                                           sched.alloc at 196608
+//   sched.channel stages 8 {flexible}    ->    sched.channel stages 4 {offset = 0, ...}
+//   sched.alloc                                sched.alloc at 196608
 //
 // Buffers that are never live together share bytes. Flexible channels then give up stages, the
 // longest first, until all fits; if that is not enough, the error lists what there is. Shared bytes
@@ -34,12 +34,20 @@ struct Lifetime {
   int64_t end() { return offset + alloc.getType().getBytes(); }
 };
 
+/// Other than the slots of channels.
+bool usesBuffers(sched::RoleOp role) {
+  return llvm::any_of(collect<Operation *>(role), [](Operation *op) {
+    return llvm::any_of(op->getOperands(), [](Value operand) {
+      return sched::underlying(operand).getDefiningOp<sched::AllocOp>() != nullptr;
+    });
+  });
+}
+
 SmallVector<Lifetime> lifetimesIn(sched::LaunchOp launch) {
   // In post-order, an op with regions comes after all that is in them.
   SmallVector<Operation *> order;
   launch.walk([&](Operation *op) { order.push_back(op); });
-  const bool concurrent = llvm::count_if(launch.getOps<sched::RoleOp>(),
-                                         [](sched::RoleOp role) { return !role.getSingle(); }) > 1;
+  const bool concurrent = llvm::count_if(launch.getOps<sched::RoleOp>(), usesBuffers) > 1;
   DenseMap<Operation *, size_t> positions;
   llvm::MapVector<Value, Lifetime> lifetimes;
   for (auto [position, op] : llvm::enumerate(order)) {
@@ -130,7 +138,8 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
 }
 
 LogicalResult plan(sched::LaunchOp launch, Target target) {
- const int64_t limit = sharedMemoryBytes(target), share = sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident()));
+  const int64_t limit = sharedMemoryBytes(target),
+                share = sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident()));
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
   int64_t buffers = pack(lifetimes, 0);
@@ -140,9 +149,11 @@ LogicalResult plan(sched::LaunchOp launch, Target target) {
       bytes += stagesOf(channel) * (slotBytes(channel) + barrierBytes);
     return bytes;
   };
-  for (sched::ChannelOp channel = longest(channels); channel && needed() > share; channel = longest(channels))
+  for (sched::ChannelOp channel = longest(channels); channel && needed() > share;
+       channel = longest(channels))
     channel.setStages(stagesOf(channel) - 1);
-  if (needed() > limit) return refuse(launch, needed(), limit, channels, lifetimes);
+  if (needed() > limit)
+    return refuse(launch, needed(), limit, channels, lifetimes);
 
   // Without channels, more shared memory may mean fewer blocks on a multiprocessor.
   const int64_t room = channels.empty() ? std::min(limit, needed() + modestBytes) : share;
@@ -166,8 +177,7 @@ LogicalResult plan(sched::LaunchOp launch, Target target) {
 
 LogicalResult planMemory(KernelOp kernel, Target target) {
   for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
-    if (!launch.getSharedBytes() &&
-        failed(plan(launch, target)))
+    if (!launch.getSharedBytes() && failed(plan(launch, target)))
       return failure();
   return success();
 }

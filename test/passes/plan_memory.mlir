@@ -63,3 +63,25 @@ tile.kernel @stages {
     }
   }
 }
+
+// -----
+
+!b = !sched.buffer<tensor<32768xf32>, <inner = 0, swizzle = 0>>
+
+// A role that touches no buffer does not keep those of another from sharing bytes.
+// CHECK-LABEL: @roles
+// CHECK-COUNT-2: sched.alloc at 0
+tile.kernel @roles {
+  %n = tile.size "N"
+  %x = arith.constant 0.0 : f32
+  sched.launch %n cluster %n warps 2 {
+    sched.role warps 1 {
+      %first = sched.alloc : !b
+      sched.write %x, %first at [0] : f32, !b
+      %second = sched.alloc : !b
+      sched.write %x, %second at [0] : f32, !b
+    }
+    sched.role warps 1 {
+    }
+  }
+}
