@@ -78,6 +78,8 @@ void prepareFp8(Product &product, Target target) {
 
 class Stager {
 public:
+  explicit Stager(tile::GridOp grid) : body(grid.getBody()) {}
+
   /// Warpgroups that share a right operand must each start at the edge of a panel.
   void limitSwizzle(const Product &product) {
     if (obstacleToWgmma(product) || product.rhs.innerAxis() == product.rhs.sumAxis)
@@ -93,11 +95,13 @@ public:
     Writer writer(dot);
     const Value lhs = takesRegisters(product, unit) ? tileOf(product.lhs, writer)
                                                     : bufferOf(product.lhs, 1, writer);
-    replace(dot, writer
-                     .make<sched::DotOp>(dot.getType(), unit, lhs, bufferOf(product.rhs, 0, writer, dot.getMetadata() != nullptr),
-                                         dot.getAccumulator(), Value(), dot.getMetadata(),
-                                         dot.getIsUnsigned(), product.transposed)
-                     .getResult());
+    replace(dot,
+            writer
+                .make<sched::DotOp>(dot.getType(), unit, lhs,
+                                    bufferOf(product.rhs, 0, writer, dot.getMetadata() != nullptr),
+                                    dot.getAccumulator(), Value(), dot.getMetadata(),
+                                    dot.getIsUnsigned(), product.transposed)
+                .getResult());
   }
 
 private:
@@ -113,14 +117,21 @@ private:
         ArrayRef<int64_t>{1, 0});
   }
 
-  /// Each tile is written once, right where it is made, however many dots read it. But a sparse dot steps 64 bytes along the sum, so there it cannot do with narrow panels.
- Value bufferOf(const Source &source, int64_t sumAxis, Writer &writer, bool isSparse = false) {
- const int64_t swizzle = isSparse && source.innerAxis() == source.sumAxis ? 128 : swizzles.lookup_or(source.value, 128);
+  /// Each tile is written once, right where it is made, however many dots read it. But a sparse dot
+  /// steps 64 bytes along the sum, so there it cannot do with narrow panels.
+  Value bufferOf(const Source &source, int64_t sumAxis, Writer &writer, bool isSparse = false) {
+    const int64_t swizzle = isSparse && source.innerAxis() == source.sumAxis
+                                ? 128
+                                : swizzles.lookup_or(source.value, 128);
     const Type element = getElementTypeOrSelf(source.value);
     Value &buffer = buffers[{source.value, source.innerAxis(), swizzle}];
     if (!buffer) {
       const OpBuilder::InsertionGuard guard(writer);
-      writer.setInsertionPointAfterValue(source.value);
+      // Folding leaves its constants outside the grid, where there is no shared memory.
+      if (source.value.getDefiningOp<arith::ConstantOp>())
+        writer.setInsertionPointToStart(body);
+      else
+        writer.setInsertionPointAfterValue(source.value);
       const Location loc = writer.getLoc();
       writer.setLoc(source.value.getLoc());
       buffer = writer.stage(source.value,
@@ -137,13 +148,14 @@ private:
         buffer);
   }
 
+  Block *body;
   DenseMap<Value, int64_t> swizzles;
   DenseMap<std::tuple<Value, int64_t, int64_t>, Value> buffers;
 };
 
 void chooseDots(tile::GridOp grid, Target target) {
   const bool chained = chainsDots(grid);
-  Stager stager;
+  Stager stager(grid);
   SmallVector<Product, 2> products;
   for (const tile::DotOp dot : collect<tile::DotOp>(grid)) {
     Product &product = products.emplace_back(dot, chained);

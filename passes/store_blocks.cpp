@@ -127,8 +127,9 @@ int64_t stagingBytes(const Room &room, int64_t warps) {
 
 void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
   const Room room(grid, target);
-  // Staging buffers by size: stores that divide one among the warps alike can take turns in it.
-  std::map<int64_t, Value> stagings;
+  // Stores whose staging has the same size and swizzle can take turns in one buffer.
+  std::map<std::pair<int64_t, int64_t>, Value> stagings;
+  auto keyOf = [](sched::BufferType type) { return std::pair(type.getBytes(), type.getSwizzle()); };
   int64_t used = 0;
   for (tile::Access store : collect<tile::Access>(grid)) {
     const Value tile = accumulatorBehind(store.getTile());
@@ -136,7 +137,7 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
         ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
       continue;
     const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
-    const bool known = type && stagings.contains(type.getBytes());
+    const bool known = type && stagings.contains(keyOf(type));
     if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, room.spare() - used)))
       continue;
 
@@ -147,11 +148,11 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
         type.getSwizzle(), tmaFolds(store));
     if (!known) {
       writer.setInsertionPointToStart(grid.getBody());
-      stagings[type.getBytes()] = writer.make<sched::AllocOp>(type);
+      stagings[keyOf(type)] = writer.make<sched::AllocOp>(type);
       used += type.getBytes();
     }
     writer.setInsertionPoint(store);
-    Value staging = stagings[type.getBytes()];
+    Value staging = stagings[keyOf(type)];
     if (staging.getType() != type)
       staging = writer.make<sched::ViewOp>(type, staging);
     writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer), staging,

@@ -191,3 +191,46 @@ def f(x: InOut[bf16[M, 64]], w: bf16[64, 64]):
     expected = x.flip(0).roll(5, 1) + 5
     kernel(x, torch.eye(64, dtype=x.dtype, device=device.torch).roll(1, 1))
     assert torch.equal(x, expected)
+
+
+def test_an_operand_that_folds_to_a_constant(device):
+    kernel = device.compile("""
+@kernel
+def f(a: i32[32, 8], b: i32[8, 8], y: Out[i32[32, 8]]):
+    for _ in grid(1):
+        x = a[:, :]
+        y[:, :] = dot(i32(x <= x), b[:, :])
+""").f
+    a, b = (integers(device, rows, 8, dtype=torch.int32) for rows in (32, 8))
+    assert torch.equal(kernel(a, b), b.sum(0).int().expand(32, 8))
+
+
+def test_results_that_leave_in_boxes_of_different_widths(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, 64], b: bf16[160, 64], y: Out[bf16[64, 160]], z: Out[f32[64, 160]]):
+    for _ in grid(1):
+        product = dot(a[:, :], b[:, :].T)
+        y[:, :] = product
+        z[:, :] = product
+""").f
+    a, b = integers(device, 64, 64), integers(device, 160, 64)
+    for result in kernel(a, b):
+        assert torch.equal(result.float(), a.float() @ b.float().T)
+
+
+def test_a_mask_of_an_edge_and_of_data(device):
+    kernel = device.compile("""
+@kernel
+def f(q: bf16[128, 64], k: bf16[L, 64], own: i32[128], theirs: i32[L], y: Out[f32[128, 64]]):
+    for _ in grid(1):
+        total = zeros(f32, 128, 64)
+        for n in tiles(L, 64):
+            seen = (n < L - 9)[None, :] & (own[:][:, None] == theirs[n][None, :])
+            total += dot(bf16(where(seen, dot(q[:, :], k[n, :].T), 0)), k[n, :])
+        y[:, :] = total
+""").f
+    q, k = integers(device, 128, 64), integers(device, 200, 64)
+    own, theirs = (integers(device, n, dtype=torch.int32) for n in (128, 200))
+    scores = (q.float() @ k.float().T) * (own[:, None] == theirs)
+    assert torch.equal(kernel(q, k, own, theirs), scores[:, :-9] @ k[:-9].float())
