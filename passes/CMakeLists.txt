@@ -5,6 +5,6 @@ kiln_mlir_library(kiln-passes
   fetch_blocks.cpp guard_masks.cpp guard_trips.cpp load_ahead.cpp lower_exchanges.cpp
   lower_grids.cpp lower_reports.cpp make_channels.cpp narrow_integers.cpp overlap_trips.cpp
   pipeline.cpp place_waits.cpp plan_memory.cpp prefetch_blocks.cpp relay_loads.cpp rewriting.cpp
-  rotate_loops.cpp simplify.cpp specialize.cpp split_roles.cpp store_blocks.cpp synchronize.cpp
-  take_turns.cpp tensor_cores.cpp tma.cpp
+  rotate_loops.cpp simplify.cpp sink_masks.cpp specialize.cpp split_roles.cpp store_blocks.cpp
+  synchronize.cpp take_turns.cpp tensor_cores.cpp tma.cpp
   LINK kiln-sched)

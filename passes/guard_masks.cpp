@@ -6,7 +6,8 @@
 //
 // A mask made of comparisons of sums of indices and scalars holds everywhere if it holds at its
 // worst corner, which takes a few scalar instructions to test. That pays in a loop with a dot,
-// where masks guard a diagonal or an edge and the arithmetic competes with the tensor cores.
+// where masks guard a diagonal or an edge and the arithmetic competes with the tensor cores. Of a
+// conjunction, the terms of that kind are skipped, and the others keep a select of their own.
 #include "passes/analysis/integers.h"
 #include "passes/passes.h"
 #include "passes/rewriting.h"
@@ -21,12 +22,14 @@ namespace {
 
 /// Masks of more ops than this are left as they are.
 constexpr size_t maxMaskOps = 64;
+/// A conjunction is taken apart through this many ops.
+constexpr size_t maxTermDepth = 6;
 constexpr int64_t minElementsPerThread = 8;
 
 /// Works out scalar bounds on the elements of tiles. Each method gives null where it cannot.
 class Corners : Writer {
 public:
-  Corners(arith::SelectOp select, const Integers &integers) : Writer(select), integers(integers) {}
+  Corners(Operation *user, const Integers &integers) : Writer(user), integers(integers) {}
 
   /// A condition under which every element of a mask is true.
   Value isUnneeded(Value mask) {
@@ -112,19 +115,45 @@ Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writ
   return copies.lookupOrDefault(value);
 }
 
+/// The masks whose conjunction is `mask`, each in its shape.
+SmallVector<Value> termsOf(Value mask, Writer &writer, size_t depth = 0) {
+  Operation *op = mask.getDefiningOp();
+  if (!isa_and_present<arith::AndIOp, tile::BroadcastOp>(op) || depth == maxTermDepth)
+    return {mask};
+  SmallVector<Value> terms;
+  for (const Value operand : op->getOperands())
+    terms.append(termsOf(operand, writer, depth + 1));
+  if (isa<tile::BroadcastOp>(op))
+    for (Value &term : terms) {
+      Operation *spread = writer.clone(*op);
+      spread->setOperand(0, term);
+      term = spread->getResult(0);
+    }
+  return terms;
+}
+
 void guard(arith::SelectOp select, const Integers &integers) {
+  Writer writer(select);
+  // The terms that have a worst corner, and the others.
+  Value bounded, rest;
+  for (const Value term : termsOf(select.getCondition(), writer)) {
+    Value &kind = Corners(select, integers).isUnneeded(term) ? bounded : rest;
+    kind = kind ? writer.make<arith::AndIOp>(kind, term) : term;
+  }
   Corners corners(select, integers);
-  const Value unneeded = corners.isUnneeded(select.getCondition());
+  const Value unneeded = bounded ? corners.isUnneeded(bounded) : Value();
   if (!unneeded)
     return;
-  Writer writer(select);
+  const Value otherwise = select.getFalseValue();
+  const Value kept =
+      rest ? writer.select(rest, select.getTrueValue(), otherwise) : select.getTrueValue();
   auto branch = writer.make<scf::IfOp>(select.getType(), unneeded, /*withElseRegion=*/true);
   writer.setInsertionPointToStart(branch.thenBlock());
-  writer.make<scf::YieldOp>(select.getTrueValue());
+  writer.make<scf::YieldOp>(kept);
   writer.setInsertionPointToStart(branch.elseBlock());
   IRMapping copies;
-  const Value mask = rebuild(select.getCondition(), corners.ops, writer, copies);
-  writer.make<scf::YieldOp>(writer.select(mask, select.getTrueValue(), select.getFalseValue()));
+  const Value mask = rebuild(bounded, corners.ops, writer, copies);
+  writer.make<scf::YieldOp>(writer.select(mask, kept, otherwise));
   replace(select, branch.getResults());
 }
 

@@ -66,10 +66,10 @@ public:
   Guarding(scf::ForOp loop, scf::IfOp branch)
       : loop(loop), branch(branch), busy(busySide(loop, branch)), test(loop) {
     test.add(Value(branch.getCondition()));
- // A branch is copied whole, with what its other results need.
- for (Operation &op : llvm::reverse(prefix()))
-   if (test.contains(&op))
-     op.walk([&](Operation *inner) { test.add(inner); });
+    // A branch is copied whole, with what its other results need.
+    for (Operation &op : llvm::reverse(prefix()))
+      if (test.contains(&op))
+        op.walk([&](Operation *inner) { test.add(inner); });
   }
 
   bool isPossible(const Integers &integers) {

@@ -44,6 +44,7 @@ LogicalResult synchronize(KernelOp kernel, Target target);
 LogicalResult takeTurns(KernelOp kernel, Target target);
 LogicalResult lowerGuards(KernelOp kernel, Target target);
 LogicalResult loadAhead(KernelOp kernel, Target target);
+LogicalResult sinkMasks(KernelOp kernel, Target target);
 LogicalResult narrowIntegers(KernelOp kernel, Target target);
 
 /// Records what the launch will check about each tensor parameter.

@@ -48,6 +48,7 @@ constexpr auto steps = std::to_array<Step>({
     {"take-turns", takeTurns, "Make warpgroups issue their dots in turn"},
     {"lower-guards", lowerGuards, "Turn the guards of loops back into branches"},
     {"load-ahead", loadAhead, "Issue small loads one trip early"},
+    {"sink-masks", sinkMasks, "Compute large masks just before they are used"},
     {"narrow-integers", narrowIntegers, "Compute in 32 bits what provably fits"},
 });
 

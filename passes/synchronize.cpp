@@ -80,14 +80,20 @@ public:
   /// With `again`, the block is in a loop's second pass, and its own loops are already done.
   void walk(Block &block, Pending &pending, bool again) {
     Pending skipping;
-for (Operation &op : block) { if (isa<sched::GuardOp>(op)) skipping = pending; else if (auto barrier = dyn_cast<sched::BarrierOp>(op))
+    for (Operation &op : block) {
+      if (isa<sched::GuardOp>(op))
+        skipping = pending;
+      else if (auto barrier = dyn_cast<sched::BarrierOp>(op))
         pass(barrier, pending);
       else if (isa<scf::ForOp, scf::WhileOp>(op))
         walkLoop(&op, pending, again);
       else if (op.getNumRegions())
         walkBranches(&op, pending, again);
       else
-        step(&op, pending); } pending.merge(skipping); }
+        step(&op, pending);
+    }
+    pending.merge(skipping);
+  }
 
 private:
   void addShared(SmallVectorImpl<Effect> &effects, Kind kind, Value buffer) {

@@ -27,10 +27,17 @@ tile.kernel @k {
       // No corner speaks for an inequality.
       // CHECK-NOT: scf.if
       // CHECK: arith.cmpi ne
-      // CHECK-NOT: scf.if
+      // CHECK-NEXT: arith.select
       %differs = arith.cmpi ne, %columns, %limit : !i
       %plain = arith.select %differs, %guarded, %other : tensor<64x64xi1>, !t
-      tile.print ["", ""] [false] %plain : !t
+      // Beside one that has a corner, it keeps a select of its own.
+      // CHECK: %[[KEPT:.*]] = arith.select
+      // CHECK: scf.if
+      // CHECK-NEXT: scf.yield %[[KEPT]]
+      // CHECK: arith.select %{{.*}}, %[[KEPT]]
+      %both = arith.andi %differs, %before : tensor<64x64xi1>
+      %partly = arith.select %both, %plain, %other : tensor<64x64xi1>, !t
+      tile.print ["", ""] [false] %partly : !t
     }
   }
 }
