@@ -3,7 +3,7 @@
 //
 //   sched.launch ... warps 4 {     ->     sched.launch ... warps 4 attributes {resident = 2} {
 //
-// A block of few warps cannot hide its arithmetic behind its own dots, and a launch can
+// A block of at most one warpgroup cannot hide its arithmetic behind its own dots, and a launch can
 // overlap the one before it only in the room which that leaves. There must be registers for all
 // the blocks, and shared memory for two stages of each channel that a loop uses.
 #include "passes/analysis/reuse.h"
@@ -26,13 +26,6 @@ bool onlyAccumulates(sched::DotOp dot) {
          llvm::all_of(dot->getUsers(), llvm::IsaPred<scf::YieldOp>);
 }
 
-/// Whether each dot has less to do than it takes to compute its operand.
-bool isLight(sched::LaunchOp launch) {
-  return llvm::all_of(collect<sched::DotOp>(launch), [](sched::DotOp dot) {
-    return dot.getUnit() == sched::Unit::Wgmma && registersOf(dot) < registersOf(dot.getLhs());
-  });
-}
-
 int64_t leastSharedBytes(sched::LaunchOp launch) {
   int64_t bytes = 1024;
   for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>()) {
@@ -49,15 +42,13 @@ int64_t residentBlocks(sched::LaunchOp launch, Target target) {
   const int64_t warps = sched::warpsAt(launch);
   if (!launch.getOverlap() && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates))
     return 1;
-  // Two warpgroups are enough to keep the tensor cores busy, but not to keep up much arithmetic.
-  const int64_t busyWarps = (isLight(launch) ? 4 : 2) * sched::warpgroupWarps;
-  int64_t resident = std::clamp<int64_t>(busyWarps / warps, 1, maxResident);
+  int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, maxResident);
   const int64_t kept = collect<sched::CopyTileOp>(launch).empty() ? leastRegisters : 56;
-  const int64_t bytes = leastSharedBytes(launch), registers = registersForDots(launch);
-  while (resident > 1 &&
-         (bytes > sharedMemoryBytes(target, resident) ||
-          (warps % sched::warpgroupWarps == 0 &&
-           registers > consumerRegisters(warps / sched::warpgroupWarps, kept, resident))))
+  if (warps == sched::warpgroupWarps &&
+      registersForDots(launch) > consumerRegisters(1, kept, resident))
+    return 1;
+  const int64_t bytes = leastSharedBytes(launch);
+  while (resident > 1 && bytes > sharedMemoryBytes(target, resident))
     --resident;
   return resident;
 }

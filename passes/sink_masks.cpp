@@ -34,8 +34,7 @@ bool isWorthSinking(Operation *op) {
   const Value mask = op->getResult(0);
   return !tile::shapeOf(mask).empty() && getElementTypeOrSelf(mask).isInteger(1) &&
          elementsOf(mask) > predicates &&
-         registersBehind(op->getOperand(0)) + registersBehind(op->getOperand(1)) <
-             elementsOf(mask);
+         registersBehind(op->getOperand(0)) + registersBehind(op->getOperand(1)) < elementsOf(mask);
 }
 
 void sink(Operation *op) {
