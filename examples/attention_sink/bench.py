@@ -66,4 +66,4 @@ if __name__ == "__main__":
     cases = [case(training, 4, 2, 136, window) for training in (False, True) for window in (0, 128)]
     for training, s in [(False, 4096), (False, 16384), (True, 4096)]:
         cases += [case(training, 64, 8, s, window) for window in (0, 128)]
-    bench.main("attention_sink", cases, time_share=0.5)
+    bench.main("attention_sink", cases)

@@ -86,4 +86,4 @@ if __name__ == "__main__":
     cases += [
         decode(form, *shape) for shape in [(2, 8, 2, 768), (64, 32, 8, 8192)] for form in FORMS
     ]
-    bench.main("blocksparse_attention", cases, time_share=0.6)
+    bench.main("blocksparse_attention", cases)

@@ -103,5 +103,5 @@ if __name__ == "__main__":
         form(*shape) for shape in [(1, 70), (32, 1024)] for form in (forward, backward, decode)
     ]
     bench.main(
-        "deepseek_nsa", [*cases, forward(32, 1024, BM=16), forward(1, 16384)], time_share=0.6
+        "deepseek_nsa", [*cases, forward(32, 1024, BM=16), forward(1, 16384)]
     )

@@ -104,4 +104,4 @@ if __name__ == "__main__":
     for s, keys, k, h in [(2, 300, 70, 64), (4096, 8192, 2048, 128)]:
         cases += [scoring(s, keys), selection(s, keys, k)]
         cases += [attend(backward, s, keys, k, h) for backward in (False, True)]
-    bench.main("deepseek_v32", cases, time_share=0.7)
+    bench.main("deepseek_v32", cases)

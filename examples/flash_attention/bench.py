@@ -218,4 +218,4 @@ def cases() -> Iterator[bench.Case]:
 
 
 if __name__ == "__main__":
-    bench.main("flash_attention", cases(), time_share=0.35)
+    bench.main("flash_attention", cases())

@@ -51,4 +51,4 @@ def case(page: int, b: int, h: int, g: int, s: int) -> bench.Case:
 if __name__ == "__main__":
     shapes = [(2, 8, 2, 256), (1, 32, 8, 8192), (32, 32, 8, 8192)]
     cases = [case(page, *shape) for page in (0, 128, 16) for shape in shapes]
-    bench.main("flash_decoding", cases, time_share=0.5)
+    bench.main("flash_decoding", cases)

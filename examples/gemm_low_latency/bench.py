@@ -53,4 +53,4 @@ if __name__ == "__main__":
     cases = [case(form, *s) for form in ("bf16", "fp8") for s in [(5, 136, 528, True), *shapes]]
     # The timer records its calls back to back, so each is launched behind the one before.
     cases += [case("serial", 8, *layer) for layer in [*LAYERS, ROUTER]]
-    bench.main("gemm_low_latency", cases, time_share=0.1)
+    bench.main("gemm_low_latency", cases)

@@ -46,4 +46,4 @@ if __name__ == "__main__":
     small = [case("small", 5000, 3), case("small", 7, 3000, int64)]
     timed = [case(name, *sizes) for name in SETS for sizes in SETS[name]]
     wide = case("scaling", 100_000, 1000, int64)
-    bench.main("repeat_arange", [*small, *timed, wide], time_share=0.4)
+    bench.main("repeat_arange", [*small, *timed, wide])

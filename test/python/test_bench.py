@@ -81,11 +81,13 @@ def test_one_unwritten_element_fails(drive):
     assert "FAILED: wrong results" in output
 
 
-def test_time_share_scales_the_options(monkeypatch, tmp_path):
+def test_many_cases_share_their_time(monkeypatch, tmp_path):
     path = tmp_path / "results.json"
-    monkeypatch.setattr(sys, "argv", ["bench.py", f"--json={path}", "--measure-ms=200", "--quick"])
+    options = [f"--json={path}", "--measure-ms=200", "--quick", "--filter=tiny"]
+    monkeypatch.setattr(sys, "argv", ["bench.py", *options])
+    timed = [case(f"large-{n}", small=False) for n in range(8)]
     with pytest.raises(SystemExit):
-        bench.main("family", [case("tiny")], time_share=0.5)
+        bench.main("family", [case("tiny"), *timed])
     assert json.loads(path.read_text())["method"]["measure_ms"] == pytest.approx(20)
 
 

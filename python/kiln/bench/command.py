@@ -13,14 +13,17 @@ from .. import _native
 from .case import Case
 from .runner import Runner
 
+CASES_AT_FULL_TIME = 4
+"""A driver with more timed cases than this divides their time among all of them."""
 
-def main(family: str, cases: Iterable[Case], time_share: float = 1) -> NoReturn:
-    """Runs the cases that the command line selects. Exits with 1 if any candidate fails.
 
-    Each gets `time_share` of the time that the command line gives a case.
-    """
+def main(family: str, cases: Iterable[Case]) -> NoReturn:
+    """Runs the cases that the command line selects. Exits with 1 if any candidate fails."""
     parser = _make_parser(family)
     options = parser.parse_args()
+    cases = list(cases)
+    # The filter plays no part, so that a case is always timed in the same way.
+    time_share = CASES_AT_FULL_TIME / max(CASES_AT_FULL_TIME, sum(not c.small for c in cases))
     if options.quick:
         time_share /= 5
     options.warm_up_ms *= time_share
