@@ -89,7 +89,7 @@ void loadAhead(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
   writer.setInsertionPointToStart(loop.getBody());
   const Value more = writer.compare(arith::CmpIPredicate::ult, loop.getStep(),
                                     writer.make<arith::SubIOp>(stop, trip));
-  const SmallVector<Value> next =
+  SmallVector<Value> next =
       loadFor(writer.select(more, writer.make<arith::AddIOp>(trip, loop.getStep()), trip));
   IRRewriter rewriter(writer);
   std::ignore = loop.replaceWithAdditionalYields(

@@ -102,6 +102,4 @@ if __name__ == "__main__":
     cases = [
         form(*shape) for shape in [(1, 70), (32, 1024)] for form in (forward, backward, decode)
     ]
-    bench.main(
-        "deepseek_nsa", [*cases, forward(32, 1024, BM=16), forward(1, 16384)]
-    )
+    bench.main("deepseek_nsa", [*cases, forward(32, 1024, BM=16), forward(1, 16384)])

@@ -34,7 +34,7 @@ def random_codes(n: int, k: int) -> tuple[Tensor, Tensor]:
 
 def repacked(w: Tensor) -> Tensor:
     """As the kernel `repack` leaves rows of whole runs."""
-    return w.unflatten(1, (-1, 4, 4)).mT.flatten(1)
+    return w.view(len(w), -1, 4, 4).mT.flatten(1)
 
 
 def per_group(low: int, high: int, n: int, k: int, group: int) -> Tensor:

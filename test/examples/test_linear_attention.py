@@ -46,5 +46,5 @@ def test_chunk_state(example, normal, steps, assert_near):
 def test_chunk_scan(example, normal, steps, assert_near):
     x, c, cb = normal(B, S, 6, 64), normal(B, S, 2, 32), normal(B, 2, 2, 128, 128)
     inputs = x, c, cb, *steps, normal(B, 2, 6, 64, 32), normal(6).float()
-    y = example("linear_attention/mamba").chunk_scan(*inputs,  BH=2)
+    y = example("linear_attention/mamba").chunk_scan(*inputs, BH=2)
     assert_near(y, linear.chunk_scan(*inputs), linear.TOLERANCE)
