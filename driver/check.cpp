@@ -70,6 +70,8 @@ Dims indexOf(int64_t element, const Dims &shape) {
 std::optional<std::string> findDifference(const std::string &name, const HostTensor &actual,
                                           const HostTensor &expected, double noise,
                                           std::string_view reference) {
+  if (std::ranges::equal(actual.bytes(), expected.bytes()))
+    return std::nullopt;
   const Tensor &view = expected.view();
   const double floor = isFloat(view.type) ? noise * rootMeanSquare(expected) : 0;
   int64_t wrong = 0, worst = 0;

@@ -6,6 +6,7 @@
 #include "runtime/cuda/scopes.h"
 #include "runtime/error.h"
 #include "runtime/facts.h"
+#include "runtime/transfer.h"
 
 #include <future>
 #include <thread>
@@ -55,23 +56,6 @@ std::vector<Combination> combinationsOf(const Signature &signature,
   return combinations;
 }
 
-/// The elements of a view in host memory, in row-major order.
-HostTensor gather(const Tensor &view) {
-  HostTensor result(view.type, view.shape);
-  Dims index(view.rank());
-  int64_t offset = 0;
-  for (int64_t i = 0, count = view.elements(); i < count; ++i) {
-    result.set(i, loadBits(view.data + offset * bytesOf(view.type), view.type));
-    for (size_t axis = view.rank(); axis-- > 0; index[axis] = 0) {
-      offset += view.strides[axis];
-      if (++index[axis] < view.shape[axis])
-        break;
-      offset -= view.shape[axis] * view.strides[axis];
-    }
-  }
-  return result;
-}
-
 /// A call's arguments with tensors of its own, which have the strides and alignment of the
 /// caller's.
 class PrivateCall {
@@ -117,12 +101,8 @@ public:
       const auto *tensor = std::get_if<Tensor>(&arguments[i]);
       if (!tensor || signature.parameters[i].kind == Kind::In)
         continue;
-      const ByteRange range = tensor->range();
-      std::vector<std::byte> host(range.size());
-      device.copy(host.data(), range.begin, host.size(), nullptr);
-      Tensor view = *tensor;
-      view.data = host.data() + (tensor->data - range.begin);
-      found.emplace(signature.parameters[i].name, gather(view));
+      const std::string &name = signature.parameters[i].name;
+      download(found.try_emplace(name, tensor->type, tensor->shape).first->second, *tensor, device);
     }
     return found;
   }
