@@ -65,7 +65,9 @@ def main() -> int:
     )
     error = error_on(device, *options.shape)
     dist.destroy_process_group()
-    print(f"rank {rank} of {ranks} on {device if on_gpus else 'sim'}: relative error {error:.1e}")
+    place = device if on_gpus else "sim"
+    # In one write, so that the ranks' lines do not run together.
+    print(f"rank {rank} of {ranks} on {place}: relative error {error:.1e}\n", end="")
     return 0 if error <= 5e-3 else 1
 
 
