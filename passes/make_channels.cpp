@@ -57,6 +57,11 @@ SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
   for (Operation *source : collect<Operation *>(launch)) {
     if (!isa<sched::FetchOp, sched::RelayOp>(source))
       continue;
+    // Its readers may have been folded away since it was made.
+    if (source->use_empty()) {
+      source->erase();
+      continue;
+    }
     Stream own{{source}};
     own.noteReaders(source->getResult(0), source->getBlock());
     if (streams.empty() || !streams.back().canJoin(own)) {

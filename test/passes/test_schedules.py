@@ -234,3 +234,18 @@ def f(q: bf16[128, 64], k: bf16[L, 64], own: i32[128], theirs: i32[L], y: Out[f3
     own, theirs = (integers(device, n, dtype=torch.int32) for n in (128, 200))
     scores = (q.float() @ k.float().T) * (own[:, None] == theirs)
     assert torch.equal(kernel(q, k, own, theirs), scores[:, :-9] @ k[:-9].float())
+
+
+def test_a_dot_that_is_folded_away_after_its_operand_is_fetched(device):
+    kernel = device.compile("""
+@kernel
+def f(a: f32[32, 64], b: bf16[3, 64, 64], y: InOut[f64[32, 64]]):
+    for _ in grid(1, warps=3):
+        for j in range(3):
+            product = dot(bf16(a[:, :]), b[j, :, :])
+            nothing = i64(product) ^ i64(product)
+            store(y[:, :], nothing, mask=i32(nothing) % 3 != 0)
+""").f
+    y = torch.ones(32, 64, dtype=torch.float64, device=device.torch)
+    kernel(integers(device, 32, 64, dtype=torch.float32), integers(device, 3, 64, 64), y)
+    assert torch.equal(y, torch.ones_like(y))
