@@ -23,6 +23,7 @@ include(cmake/Mlir.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(dialect)
+add_subdirectory(frontend)
 add_subdirectory(passes)
 add_subdirectory(codegen)
 add_subdirectory(driver)

@@ -1,10 +1,10 @@
 #include "codegen/compile.h"
 
-#include "codegen/backend.h"
-#include "codegen/host.h"
-#include "codegen/kernel.h"
-#include "passes/passes.h"
-#include "passes/rewriting.h"
+#include "codegen/device/kernel.h"
+#include "codegen/host/host.h"
+#include "codegen/ptx/backend.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
 
 #include <mlir/Pass/PassManager.h>
 

@@ -2,7 +2,7 @@
 // module that holds one `tile.kernel`, and reports errors as MLIR diagnostics.
 #pragma once
 
-#include "runtime/variant.h"
+#include "runtime/base/variant.h"
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/DialectRegistry.h>

@@ -1,6 +1,5 @@
 add_subdirectory(tile)
 add_subdirectory(interpreter)
-add_subdirectory(syntax)
 add_subdirectory(layout)
 add_subdirectory(sched)
 

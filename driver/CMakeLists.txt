@@ -1,12 +1,12 @@
 kiln_mlir_library(kiln-driver
-  cache.cpp compilation.cpp cubin.cpp devices.cpp library.cpp mlir_signature.cpp names.cpp
-  source.cpp
+  library/cache.cpp library/compilation.cpp library/cubin.cpp library/devices.cpp
+  library/library.cpp library/mlir_signature.cpp library/names.cpp library/source.cpp
   explain/drawing.cpp explain/explain.cpp explain/render.cpp explain/work.cpp
-  LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-syntax)
+  LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-frontend)
 
 add_subdirectory(bench)
 
-add_library(kiln-tuner STATIC check.cpp record.cpp tuner.cpp)
+add_library(kiln-tuner STATIC library/check.cpp library/record.cpp library/tuner.cpp)
 target_link_libraries(kiln-tuner PUBLIC kiln-bench PRIVATE nlohmann_json::nlohmann_json)
 
 # libkiln.so exports these parts. The rest of the compiler, and LLVM, are hidden inside it.
@@ -31,10 +31,8 @@ set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 
-add_subdirectory(fuzz)
-
 add_executable(kiln-embed-statistics embed_statistics.cpp)
-target_link_libraries(kiln-embed-statistics PRIVATE kiln-codegen kiln-syntax)
+target_link_libraries(kiln-embed-statistics PRIVATE kiln-codegen kiln-frontend)
 target_precompile_headers(kiln-embed-statistics REUSE_FROM kiln-precompiled)
 target_compile_options(kiln-embed-statistics PRIVATE -fPIC)
 

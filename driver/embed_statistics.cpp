@@ -3,9 +3,9 @@
 //
 //   kiln-embed-statistics statistics.tile OUT.cpp
 #include "codegen/compile.h"
-#include "dialect/syntax/diagnostics.h"
-#include "dialect/syntax/program.h"
-#include "runtime/archive.h"
+#include "frontend/parse/diagnostics.h"
+#include "frontend/program.h"
+#include "runtime/base/archive.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -30,12 +30,12 @@ std::string compact(llvm::StringRef ptx) {
 }
 
 /// For `sm_80`, which every device runs, and for a row at any address.
-Variant compileFor(const syntax::Program &program, DType type) {
+Variant compileFor(const frontend::Program &program, DType type) {
   mlir::DialectRegistry registry;
   codegen::registerDialects(registry);
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
   const auto module = program.elaborate("statistics", {{{"T", type}}}, context);
-  const syntax::Diagnostics diagnostics(context, program.sources());
+  const frontend::Diagnostics diagnostics(context, program.sources());
   const Facts facts = {{"x", {.unitAxis = 0}}, {"partials", {.unitAxis = 1, .small = true}}};
   if (failed(codegen::schedule(*module, Target::Sm80, facts)))
     diagnostics.raise();
@@ -47,7 +47,7 @@ Variant compileFor(const syntax::Program &program, DType type) {
 }
 
 void embed(const char *source, const char *output) {
-  const auto program = syntax::Program::parseFile(source);
+  const auto program = frontend::Program::parseFile(source);
   std::vector<Variant> variants;
   for (const std::string_view name : dtypeNames)
     variants.push_back(compileFor(program, *parseDType(name)));

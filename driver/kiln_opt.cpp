@@ -1,5 +1,5 @@
 // kiln-opt: runs Kiln's passes on IR in text form.
-#include "passes/passes.h"
+#include "passes/support/passes.h"
 
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 

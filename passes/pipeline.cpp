@@ -1,5 +1,5 @@
 // The order of the passes, and their names on the command line.
-#include "passes/passes.h"
+#include "passes/support/passes.h"
 
 #include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>

@@ -1,16 +1,17 @@
-add_library(kiln-numbers STATIC numbers.cpp)
+add_library(kiln-numbers STATIC base/numbers.cpp)
 target_link_libraries(kiln-numbers PUBLIC fmt::fmt-header-only)
 
 # What a device builds on.
-add_library(kiln-device STATIC call.cpp device.cpp report.cpp tensor.cpp)
+add_library(kiln-device STATIC base/call.cpp base/device.cpp base/report.cpp base/tensor.cpp)
 target_link_libraries(kiln-device PUBLIC kiln-numbers)
 
 add_subdirectory(simulator)
 kiln_share_precompiled(kiln-simulator)
 
 add_library(kiln-runtime STATIC
-  aliasing.cpp binder.cpp derivation.cpp executor.cpp facts.cpp files.cpp formula.cpp module.cpp
-  overlap.cpp safetensors.cpp shortcuts.cpp transfer.cpp winners.cpp
+  base/derivation.cpp base/files.cpp base/formula.cpp base/safetensors.cpp
+  call/aliasing.cpp call/binder.cpp call/executor.cpp call/facts.cpp call/module.cpp
+  call/overlap.cpp call/shortcuts.cpp call/transfer.cpp call/winners.cpp
   cuda/api.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/memory.cpp cuda/program.cpp
   observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp
   observation/observer.cpp observation/record.cpp observation/settings.cpp

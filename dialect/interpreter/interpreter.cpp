@@ -5,7 +5,7 @@
 
 #include "dialect/interpreter/memory.h"
 #include "dialect/tile/scalar.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 

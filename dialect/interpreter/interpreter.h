@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dialect/tile/tile.h"
-#include "runtime/call.h"
+#include "runtime/base/call.h"
 
 namespace kiln::interpreter {
 

@@ -1,6 +1,6 @@
 #include "dialect/interpreter/memory.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <fmt/ranges.h>
 

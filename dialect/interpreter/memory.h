@@ -3,7 +3,7 @@
 
 #include "dialect/interpreter/history.h"
 #include "dialect/interpreter/tiles.h"
-#include "runtime/tensor.h"
+#include "runtime/base/tensor.h"
 
 #include <array>
 #include <memory>

@@ -2,7 +2,7 @@
 // operation fills a result that already has its shape.
 #pragma once
 
-#include "runtime/numbers.h"
+#include "runtime/base/numbers.h"
 
 #include <span>
 #include <vector>

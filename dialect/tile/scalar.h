@@ -1,7 +1,7 @@
 // The bridge from MLIR's types and elementwise ops to the language's definition of numbers.
 #pragma once
 
-#include "runtime/numbers.h"
+#include "runtime/base/numbers.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/Operation.h>

@@ -1,8 +1,8 @@
 // Reports as JSON, in both directions, and as traces. Figures that follow from the samples are
 // written for the sake of other tools, and never read back.
 #include "driver/bench/report.h"
-#include "runtime/error.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
 
 #include <nlohmann/json.hpp>
 

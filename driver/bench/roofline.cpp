@@ -3,7 +3,7 @@
 #include "driver/bench/roofline.h"
 
 #include "driver/bench/card.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <fmt/ranges.h>
 

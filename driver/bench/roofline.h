@@ -1,7 +1,7 @@
 // The two ceilings of a card, as measured: they depend on its power limit, not only on its model.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 namespace kiln::bench {
 

@@ -1,6 +1,6 @@
 #include "driver/bench/supervisor.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <chrono>
 #include <csignal>

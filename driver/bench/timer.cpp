@@ -1,6 +1,6 @@
 #include "driver/bench/timer.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,8 +2,8 @@
 
 #include "driver/bench/present.h"
 #include "driver/command/selection.h"
-#include "runtime/error.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
 
 #include <chrono>
 #include <utility>

@@ -1,7 +1,7 @@
 // `kiln bench` on Python drivers: finds them, and starts each with the command line's options.
 #include "driver/command/bench.h"
-#include "runtime/error.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
 
 #include <cstring>
 #include <fnmatch.h>

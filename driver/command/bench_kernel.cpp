@@ -1,8 +1,8 @@
 // `kiln bench` on a kernel file: checks and times one kernel on random tensors, with no Python.
 #include "driver/command/bench.h"
 #include "driver/command/workload.h"
-#include "runtime/binder.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
+#include "runtime/call/binder.h"
 
 #include <fnmatch.h>
 #include <unistd.h>

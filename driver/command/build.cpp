@@ -1,9 +1,9 @@
-#include "codegen/c_source.h"
+#include "codegen/host/c_source.h"
 #include "driver/command/selection.h"
-#include "runtime/binder.h"
-#include "runtime/error.h"
-#include "runtime/facts.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
+#include "runtime/call/binder.h"
+#include "runtime/call/facts.h"
 
 namespace kiln::command {
 namespace {

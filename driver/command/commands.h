@@ -1,7 +1,7 @@
 // The subcommands of `kiln`. Each throws `Error` when it fails, having changed no file.
 #pragma once
 
-#include "driver/library.h"
+#include "driver/library/library.h"
 
 namespace kiln::command {
 

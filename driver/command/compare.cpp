@@ -3,7 +3,7 @@
 
 #include "driver/bench/present.h"
 #include "driver/command/bench.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 namespace kiln::command {
 namespace {

@@ -1,5 +1,5 @@
 #include "driver/command/selection.h"
-#include "runtime/binder.h"
+#include "runtime/call/binder.h"
 
 namespace kiln::command {
 

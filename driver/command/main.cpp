@@ -1,7 +1,7 @@
 // The command line of `kiln`. Exit status: 0 fine, 1 an error or a failed check, 2 wrong usage.
 #include "driver/command/bench.h"
 #include "driver/command/commands.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <CLI/CLI.hpp>
 

@@ -1,7 +1,7 @@
 // `kiln replay`: runs captured calls again, and compares their results with those captured.
-#include "driver/check.h"
 #include "driver/command/workload.h"
-#include "runtime/error.h"
+#include "driver/library/check.h"
+#include "runtime/base/error.h"
 
 namespace kiln::command {
 namespace {

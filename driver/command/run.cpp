@@ -1,5 +1,5 @@
 #include "driver/command/workload.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 namespace kiln::command {
 void run(const RunOptions &options) {

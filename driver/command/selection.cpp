@@ -1,7 +1,7 @@
 #include "driver/command/selection.h"
 
-#include "runtime/binder.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
+#include "runtime/call/binder.h"
 
 #include <charconv>
 #include <utility>

@@ -1,8 +1,8 @@
 // `kiln tune`: runs the tuner on the command's tensors, and shows its ranking.
 #include "driver/command/workload.h"
-#include "driver/record.h"
-#include "driver/tuner.h"
-#include "runtime/error.h"
+#include "driver/library/record.h"
+#include "driver/library/tuner.h"
+#include "runtime/base/error.h"
 
 namespace kiln::command {
 namespace {

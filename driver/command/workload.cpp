@@ -1,10 +1,10 @@
 #include "driver/command/workload.h"
 
-#include "driver/check.h"
 #include "driver/command/random.h"
-#include "runtime/binder.h"
-#include "runtime/error.h"
-#include "runtime/transfer.h"
+#include "driver/library/check.h"
+#include "runtime/base/error.h"
+#include "runtime/call/binder.h"
+#include "runtime/call/transfer.h"
 
 namespace kiln::command {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/command/selection.h"
-#include "runtime/safetensors.h"
+#include "runtime/base/safetensors.h"
 
 namespace kiln::command {
 

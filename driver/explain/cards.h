@@ -1,7 +1,7 @@
 // The data-sheet figures of the card that stands for each target.
 #pragma once
 
-#include "runtime/variant.h"
+#include "runtime/base/variant.h"
 
 namespace kiln::explain {
 

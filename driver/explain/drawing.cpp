@@ -2,7 +2,7 @@
 #include "dialect/sched/sched.h"
 #include "dialect/tile/scalar.h"
 #include "driver/explain/explain.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <llvm/ADT/StringExtras.h>
 

@@ -2,12 +2,12 @@
 // its PTX, and what `ptxas` says of that.
 #include "driver/explain/explain.h"
 
-#include "codegen/kernel.h"
+#include "codegen/device/kernel.h"
 #include "dialect/tile/scalar.h"
-#include "driver/cubin.h"
 #include "driver/explain/cards.h"
+#include "driver/library/cubin.h"
 #include "passes/analysis/accesses.h"
-#include "passes/rewriting.h"
+#include "passes/support/rewriting.h"
 #include "runtime/simulator/syntax.h"
 
 #include <llvm/Support/Regex.h>

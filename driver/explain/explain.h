@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dialect/layout/layout.h"
-#include "driver/compilation.h"
 #include "driver/explain/explanation.h"
+#include "driver/library/compilation.h"
 
 namespace kiln::explain {
 

@@ -1,7 +1,7 @@
 // What `kiln explain` finds out about one variant of a kernel, with no GPU.
 #pragma once
 
-#include "runtime/variant.h"
+#include "runtime/base/variant.h"
 
 #include <optional>
 

@@ -1,6 +1,6 @@
 // An explanation as text for people, and as JSON.
 #include "driver/explain/explanation.h"
-#include "driver/library.h"
+#include "driver/library/library.h"
 
 #include <fmt/ranges.h>
 #include <llvm/Support/FormatVariadic.h>

@@ -3,7 +3,7 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/slice.h"
 #include "passes/analysis/slopes.h"
-#include "passes/hardware.h"
+#include "passes/support/hardware.h"
 
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 

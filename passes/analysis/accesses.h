@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/analysis/integers.h"
-#include "passes/obstacle.h"
+#include "passes/support/obstacle.h"
 
 namespace kiln::passes {
 

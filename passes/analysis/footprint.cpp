@@ -1,7 +1,7 @@
 #include "passes/analysis/footprint.h"
 
 #include "passes/analysis/reuse.h"
-#include "passes/hardware.h"
+#include "passes/support/hardware.h"
 
 using namespace mlir;
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dialect/sched/sched.h"
-#include "passes/obstacle.h"
-#include "runtime/variant.h"
+#include "passes/support/obstacle.h"
+#include "runtime/base/variant.h"
 
 namespace kiln::passes {
 

@@ -1,7 +1,7 @@
 #include "passes/analysis/integers.h"
 
 #include "dialect/tile/scalar.h"
-#include "passes/hardware.h"
+#include "passes/support/hardware.h"
 
 #include <mlir/IR/Matchers.h>
 

@@ -4,8 +4,8 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
-#include "passes/rewriting.h"
-#include "passes/tensor_cores.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/rewriting.h"
 
 #include <deque>
 

@@ -2,7 +2,7 @@
 
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/slice.h"
-#include "passes/rewriting.h"
+#include "passes/support/rewriting.h"
 
 using namespace mlir;
 

@@ -1,6 +1,6 @@
 #include "passes/analysis/slice.h"
 
-#include "passes/rewriting.h"
+#include "passes/support/rewriting.h"
 
 #include <mlir/IR/IRMapping.h>
 

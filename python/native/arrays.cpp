@@ -1,6 +1,6 @@
 #include "python/native/arrays.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <vector>
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "python/native/object.h"
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 #include <dlpack/dlpack.h>
 

@@ -2,7 +2,7 @@
 
 #include "driver/bench/present.h"
 #include "driver/bench/supervisor.h"
-#include "driver/library.h"
+#include "driver/library/library.h"
 
 #include <utility>
 

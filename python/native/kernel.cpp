@@ -2,10 +2,10 @@
 // tensors with its outputs supplied allocates nothing and runs no Python code.
 #include "python/native/kernel.h"
 
-#include "driver/tuner.h"
+#include "driver/library/tuner.h"
 #include "python/native/arrays.h"
 #include "python/native/signature.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 namespace kiln::python {
 namespace {

@@ -1,7 +1,7 @@
 // A kernel as a Python function.
 #pragma once
 
-#include "driver/library.h"
+#include "driver/library/library.h"
 #include "python/native/object.h"
 
 namespace kiln::python {

@@ -1,6 +1,6 @@
 #include "python/native/object.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 namespace kiln::python {
 namespace {

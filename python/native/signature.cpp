@@ -1,8 +1,8 @@
 #include "python/native/signature.h"
 
 #include "python/native/kernel.h"
-#include "runtime/derivation.h"
-#include "runtime/error.h"
+#include "runtime/base/derivation.h"
+#include "runtime/base/error.h"
 
 namespace kiln::python {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "python/native/object.h"
-#include "runtime/signature.h"
+#include "runtime/base/signature.h"
 
 namespace kiln::python {
 

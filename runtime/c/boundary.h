@@ -1,9 +1,9 @@
 // What the functions of kiln.h share.
 #pragma once
 
+#include "runtime/base/device.h"
+#include "runtime/base/error.h"
 #include "runtime/c/kiln.h"
-#include "runtime/device.h"
-#include "runtime/error.h"
 
 namespace kiln::c {
 

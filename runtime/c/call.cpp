@@ -1,7 +1,7 @@
 // From the arguments of a generated C function to `Module::call`.
 #include "runtime/c/boundary.h"
 #include "runtime/c/exported.h"
-#include "runtime/module.h"
+#include "runtime/call/module.h"
 
 #include <bit>
 

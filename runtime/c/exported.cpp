@@ -1,6 +1,6 @@
 #include "runtime/c/exported.h"
 
-#include "runtime/archive.h"
+#include "runtime/base/archive.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
 // A kernel as `kiln build --emit c` stores it, and the runtime's C library reads it back.
 #pragma once
 
-#include "runtime/variant.h"
+#include "runtime/base/variant.h"
 
 namespace kiln {
 

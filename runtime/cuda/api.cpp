@@ -1,6 +1,6 @@
 #include "runtime/cuda/api.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <dlfcn.h>
 

@@ -1,7 +1,7 @@
 // The runtime's own kernel, which packs a strided tensor: the driver copies only simple layouts.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 namespace kiln::cuda {
 

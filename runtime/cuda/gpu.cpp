@@ -1,9 +1,9 @@
 #include "runtime/cuda/gpu.h"
 
+#include "runtime/base/error.h"
 #include "runtime/cuda/gather.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/program.h"
-#include "runtime/error.h"
 
 #include <bit>
 #include <unordered_map>

@@ -1,7 +1,7 @@
 // NVIDIA GPUs as devices.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 #include <optional>
 

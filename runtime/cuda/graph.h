@@ -1,8 +1,8 @@
 // Host code and data inside CUDA graphs.
 #pragma once
 
+#include "runtime/base/device.h"
 #include "runtime/cuda/api.h"
-#include "runtime/device.h"
 
 #include <functional>
 

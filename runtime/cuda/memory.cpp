@@ -1,7 +1,7 @@
 #include "runtime/cuda/memory.h"
 
+#include "runtime/base/error.h"
 #include "runtime/cuda/graph.h"
-#include "runtime/error.h"
 
 #include <bit>
 

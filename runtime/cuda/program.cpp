@@ -1,6 +1,6 @@
 #include "runtime/cuda/program.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <bit>
 

@@ -1,8 +1,8 @@
 // Loading PTX on a GPU, and launching it.
 #pragma once
 
+#include "runtime/base/device.h"
 #include "runtime/cuda/scopes.h"
-#include "runtime/device.h"
 
 namespace kiln::cuda {
 

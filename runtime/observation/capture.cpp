@@ -1,11 +1,11 @@
 #include "runtime/observation/capture.h"
 
-#include "runtime/error.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
+#include "runtime/call/transfer.h"
 #include "runtime/observation/fetch.h"
 #include "runtime/observation/log.h"
 #include "runtime/observation/shared_file.h"
-#include "runtime/transfer.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

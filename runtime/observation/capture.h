@@ -5,10 +5,10 @@
 // warning.
 #pragma once
 
-#include "runtime/module.h"
+#include "runtime/base/safetensors.h"
+#include "runtime/call/module.h"
 #include "runtime/observation/record.h"
 #include "runtime/observation/settings.h"
-#include "runtime/safetensors.h"
 
 #include <atomic>
 

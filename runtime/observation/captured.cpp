@@ -1,6 +1,6 @@
 #include "runtime/observation/captured.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <utility>
 

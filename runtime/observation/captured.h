@@ -1,8 +1,8 @@
 // Reads a capture back, as arguments that a kernel can be called with.
 #pragma once
 
+#include "runtime/base/safetensors.h"
 #include "runtime/observation/record.h"
-#include "runtime/safetensors.h"
 
 namespace kiln::observation {
 

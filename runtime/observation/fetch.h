@@ -1,8 +1,8 @@
 // Brings tensors to the host at one point of a call's stream, even if that is part of a graph.
 #pragma once
 
-#include "runtime/call.h"
-#include "runtime/safetensors.h"
+#include "runtime/base/call.h"
+#include "runtime/base/safetensors.h"
 
 namespace kiln::observation {
 

@@ -1,6 +1,6 @@
 #include "runtime/observation/log.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 #include "runtime/observation/shared_file.h"
 
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "runtime/observation/observer.h"
 
-#include "runtime/facts.h"
+#include "runtime/call/facts.h"
 #include "runtime/observation/fetch.h"
 
 #include <fmt/chrono.h>

@@ -1,9 +1,9 @@
 #include "runtime/observation/record.h"
 
-#include "runtime/error.h"
-#include "runtime/facts.h"
-#include "runtime/files.h"
-#include "runtime/transfer.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
+#include "runtime/call/facts.h"
+#include "runtime/call/transfer.h"
 
 #include <nlohmann/json.hpp>
 

@@ -7,7 +7,7 @@
 //   DIR/KERNEL/source-HASH/              the kernel's file and its imports
 #pragma once
 
-#include "runtime/call.h"
+#include "runtime/base/call.h"
 
 #include <filesystem>
 

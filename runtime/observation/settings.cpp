@@ -1,6 +1,6 @@
 #include "runtime/observation/settings.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 #include <array>

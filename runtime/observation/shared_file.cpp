@@ -1,6 +1,6 @@
 #include "runtime/observation/shared_file.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 #include <fcntl.h>

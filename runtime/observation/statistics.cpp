@@ -1,9 +1,9 @@
 #include "runtime/observation/statistics.h"
 
-#include "runtime/archive.h"
-#include "runtime/executor.h"
-#include "runtime/overlap.h"
-#include "runtime/report.h"
+#include "runtime/base/archive.h"
+#include "runtime/base/report.h"
+#include "runtime/call/executor.h"
+#include "runtime/call/overlap.h"
 
 #include <cmath>
 

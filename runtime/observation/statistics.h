@@ -1,7 +1,7 @@
 // Summarises a tensor's values where they are, with the kernel of statistics.tile.
 #pragma once
 
-#include "runtime/call.h"
+#include "runtime/base/call.h"
 
 #include <map>
 #include <mutex>

@@ -1,7 +1,7 @@
 // Which host addresses a call may touch, and what has happened to those it may write.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 #include "runtime/simulator/history.h"
 
 #include <unordered_map>

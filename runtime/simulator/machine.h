@@ -1,7 +1,7 @@
 // The state of a running launch: one cluster at a time, its blocks, and their warps.
 #pragma once
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 #include "runtime/simulator/global_memory.h"
 #include "runtime/simulator/kernel.h"
 

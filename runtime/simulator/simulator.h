@@ -1,7 +1,7 @@
 // The `sim` device: runs PTX on the CPU and reports its faults. See docs/simulator.md.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 namespace kiln::sim {
 

@@ -1,6 +1,6 @@
 #include "runtime/simulator/syntax.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 #include <bit>

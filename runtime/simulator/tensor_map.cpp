@@ -1,6 +1,6 @@
 #include "runtime/simulator/tensor_map.h"
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 

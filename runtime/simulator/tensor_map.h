@@ -1,7 +1,7 @@
 // Tensor maps, and the bytes that a TMA copy moves.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/base/device.h"
 
 #include <optional>
 #include <vector>

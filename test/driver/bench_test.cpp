@@ -1,7 +1,7 @@
 // The timer, on a clock that only replays move, and the statistics of a comparison.
 #include "driver/bench/compare.h"
-#include "runtime/error.h"
-#include "runtime/files.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
 
 #include <gmock/gmock.h>
 

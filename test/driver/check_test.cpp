@@ -1,4 +1,4 @@
-#include "driver/check.h"
+#include "driver/library/check.h"
 #include "test/runtime/helpers.h"
 
 namespace kiln::testing {

@@ -1,6 +1,6 @@
 // The whole compiler and its disk cache, used from several threads.
-#include "driver/library.h"
-#include "runtime/files.h"
+#include "driver/library/library.h"
+#include "runtime/base/files.h"
 #include "test/runtime/observation/helpers.h"
 
 #include <latch>

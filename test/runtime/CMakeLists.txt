@@ -13,7 +13,7 @@ kiln_unit_test(gpu-test cuda/gather_test.cpp cuda/gpu_test.cpp cuda/memory_test.
   LINK kiln-runtime kiln-simulator kiln-mock-driver)
 
 add_executable(safetensors-fuzzer EXCLUDE_FROM_ALL safetensors_fuzzer.cpp
-  ../../runtime/files.cpp ../../runtime/safetensors.cpp ../../runtime/tensor.cpp)
+  ../../runtime/base/files.cpp ../../runtime/base/safetensors.cpp ../../runtime/base/tensor.cpp)
 target_link_libraries(safetensors-fuzzer PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(safetensors-fuzzer PRIVATE ${sanitizers} -O1 -g -UNDEBUG)

@@ -1,5 +1,5 @@
-#include "runtime/binder.h"
-#include "runtime/facts.h"
+#include "runtime/call/binder.h"
+#include "runtime/call/facts.h"
 #include "test/runtime/helpers.h"
 
 namespace kiln::testing {

@@ -1,8 +1,8 @@
 // Signatures in few words, and a device that records what it is asked to do.
 #pragma once
 
-#include "runtime/error.h"
-#include "runtime/module.h"
+#include "runtime/base/error.h"
+#include "runtime/call/module.h"
 
 #include <gmock/gmock.h>
 

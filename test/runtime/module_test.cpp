@@ -1,5 +1,5 @@
 // Calls from end to end, on hand-written plans: variants, aliasing, steps and reports.
-#include "runtime/executor.h"
+#include "runtime/call/executor.h"
 #include "test/runtime/helpers.h"
 
 #include <memory_resource>

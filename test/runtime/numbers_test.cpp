@@ -1,4 +1,4 @@
-#include "runtime/numbers.h"
+#include "runtime/base/numbers.h"
 
 #include <gtest/gtest.h>
 

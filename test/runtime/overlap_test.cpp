@@ -1,4 +1,4 @@
-#include "runtime/overlap.h"
+#include "runtime/call/overlap.h"
 #include "test/runtime/helpers.h"
 
 #include <random>

@@ -1,6 +1,6 @@
 // A libFuzzer target: any bytes either load, or are refused with an `Error`.
-#include "runtime/error.h"
-#include "runtime/safetensors.h"
+#include "runtime/base/error.h"
+#include "runtime/base/safetensors.h"
 
 #include <sstream>
 

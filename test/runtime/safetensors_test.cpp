@@ -1,6 +1,6 @@
 // Damaged files, and how files are replaced. test/driver tests exchange with the Python package.
-#include "runtime/files.h"
-#include "runtime/safetensors.h"
+#include "runtime/base/files.h"
+#include "runtime/base/safetensors.h"
 #include "test/runtime/helpers.h"
 
 #include <csignal>

@@ -1,7 +1,7 @@
 // A call that takes a shortcut asks of the device just what it would have asked without one.
-#include "runtime/shortcuts.h"
+#include "runtime/call/shortcuts.h"
 
-#include "runtime/executor.h"
+#include "runtime/call/executor.h"
 #include "test/runtime/helpers.h"
 
 #include <random>

@@ -1,7 +1,7 @@
 // A kernel to observe, and the environment to do it in.
 #pragma once
 
-#include "runtime/executor.h"
+#include "runtime/call/executor.h"
 #include "test/runtime/helpers.h"
 
 #include <filesystem>

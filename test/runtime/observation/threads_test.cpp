@@ -1,5 +1,5 @@
 // Built with ThreadSanitizer, as are the runtime's own files.
-#include "runtime/files.h"
+#include "runtime/base/files.h"
 #include "runtime/observation/captured.h"
 #include "runtime/simulator/simulator.h"
 #include "test/runtime/observation/helpers.h"

@@ -1,7 +1,7 @@
 // Runs PTX text on the simulator, through the device interface alone.
 #pragma once
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 #include "runtime/simulator/simulator.h"
 
 #include <gmock/gmock.h>

@@ -1,0 +1,16 @@
+// Atomic updates of global memory.
+#pragma once
+
+#include "codegen/device/emitter.h"
+#include "codegen/ptx/vectors.h"
+
+namespace kiln::codegen {
+
+/// Does the update of `op` where `guard` holds, and gives the old value there and zero elsewhere.
+Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value, Val expected);
+
+/// Whether an update is a sum that can go several elements at a time, and that sum.
+bool addsVectors(const Emitter &e, tile::AtomicOp op);
+void emitVectorAdd(Address address, Val guard, llvm::ArrayRef<Val> values);
+
+} // namespace kiln::codegen

@@ -1,0 +1,156 @@
+// Channels.
+//
+// Each slot of a channel has two mbarriers. `full` completes a phase when the producer has said
+// how many bytes to expect and they have all arrived, or when each of its threads' `cp.async`s
+// have; `empty`, when every reader has released the slot. Each end keeps its own slot number and
+// phase parity.
+#include "codegen/device/emitter.h"
+#include "codegen/ptx/vectors.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+class Channel {
+public:
+  Channel(Emitter &e, Value channel)
+      : e(e), b(e.b), op(channel.getDefiningOp<sched::ChannelOp>()),
+        stages(op.getStagesAttr().getInt()) {}
+
+  void setUp() {
+    int64_t readers = 1;
+    for (Operation *user : op->getUsers())
+      if (isa<sched::ReceiveOp>(user))
+        readers = sched::warpsAt(user) / (op.getByWarpgroup() ? sched::warpgroupWarps : 1);
+    const Val arrivals = op.getMulticast() ? e.clusterSize * readers : b.int32(readers);
+    b.when((e.team.warp == 0) & (e.team.lane == 0), [&] {
+      for (const int64_t slot : llvm::seq(stages)) {
+        b.ptx(fmt::format("mbarrier.init.shared::cta.b64 [$], {};",
+                          std::max<int64_t>(1, copyingThreads())),
+              {full(b.int32(slot))});
+        b.ptx("mbarrier.init.shared::cta.b64 [$], $;", {empty(b.int32(slot)), arrivals});
+      }
+    });
+    e.define(op, {b.variable(b.int32(0)), b.variable(b.int32(0)), b.variable(b.int32(0))});
+  }
+
+  /// Each buffer is its address, then the barrier that its copy completes.
+  void acquire(ValueRange buffers) {
+    const auto [slot, phase] = advance();
+    int64_t bytes = 0;
+    for (const sched::BufferType type : op.getType().getBuffers())
+      bytes += type.getBytes();
+    if (copyingThreads()) {
+      waitUntilFree(slot, phase);
+    } else {
+      e.once([&] {
+        waitUntilFree(slot, phase);
+        b.ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$], {};", bytes),
+              {full(slot)});
+      });
+    }
+    for (auto [index, buffer] : llvm::enumerate(buffers))
+      e.define(buffer, {addressOf(slot, index), full(slot)});
+  }
+
+  void send(Val value) {
+    const auto [slot, phase] = advance();
+    waitUntilFree(slot, phase);
+    storeVector("st.shared", {addressOf(slot, 0)}, b.boolean(true), value);
+    b.ptx("mbarrier.arrive.shared::cta.b64 _, [$];", {full(slot)});
+  }
+
+  void receive(ValueRange buffers) {
+    const auto [slot, phase] = advance();
+    wait(full(slot), phase);
+    if (copyingThreads())
+      b.ptx("fence.proxy.async.shared::cta;");
+    set(Field::Held, get(Field::Held) + 1);
+    for (auto [index, buffer] : llvm::enumerate(buffers))
+      e.define(buffer, addressOf(slot, index));
+  }
+
+  void release(int64_t keep) {
+    const Val held = get(Field::Held), due = held > keep;
+    set(Field::Held, b.select(due, held - 1, held));
+    const Val behind = get(Field::Slot) - held;
+    const Val barrier = empty(b.select(behind < 0, behind + stages, behind));
+    Val speaks = due;
+    if (op.getByWarpgroup())
+      speaks = speaks & (e.team.warp % sched::warpgroupWarps == 0);
+    else
+      b.ptx("bar.warp.sync -1;");
+    if (!op.getMulticast()) {
+      b.ptx("mbarrier.arrive.shared::cta.b64 _, [$];", {barrier}, speaks & (e.team.lane == 0));
+      return;
+    }
+    const Val block = b.intrinsic("umin", {e.team.lane, e.clusterSize - 1});
+    b.ptx("mbarrier.arrive.shared::cluster.b64 _, [$];",
+          {b.purePtx("mapa.shared::cluster.u32 $, $, $;", b.i32, {barrier, block})},
+          speaks & (e.team.lane == block));
+  }
+
+private:
+  /// The next slot, the parity of this lap of the ring, and the slots received but not released.
+  enum class Field : uint8_t { Slot, Phase, Held };
+
+  Val get(Field field) { return b.get(e[op][static_cast<size_t>(field)], b.i32); }
+  void set(Field field, Val value) { b.set(e[op][static_cast<size_t>(field)], value); }
+
+  Val full(Val slot) { return e.shared + slot * 8 + op.getBarriersAttr().getInt(); }
+  Val empty(Val slot) { return full(slot) + 8 * stages; }
+  Val addressOf(Val slot, size_t buffer) {
+    return e.shared + slot * op.getType().getSlotBytes() +
+           (op.getOffsetAttr().getInt() + op.getType().getOffset(buffer));
+  }
+
+  std::pair<Val, Val> advance() {
+    const Val slot = get(Field::Slot), phase = get(Field::Phase), wraps = slot == stages - 1;
+    set(Field::Slot, b.select(wraps, b.int32(0), slot + 1));
+    set(Field::Phase, phase ^ b.resize(wraps, b.i32));
+    return {slot, phase};
+  }
+
+  /// How many threads fill a slot by `cp.async`.
+  int64_t copyingThreads() {
+    for (Operation *end : op->getUsers())
+      if (llvm::any_of(end->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+        return sched::warpsAt(end) * layout::warpSize;
+    return 0;
+  }
+
+  /// A fresh barrier counts as having just completed the phase before its first.
+  void waitUntilFree(Val slot, Val phase) { wait(empty(slot), phase ^ 1); }
+
+  void wait(Val barrier, Val parity) {
+    b.ptx("{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], $; @!done "
+          "bra wait; }",
+          {barrier, parity});
+  }
+
+  Emitter &e;
+  Builder &b;
+  sched::ChannelOp op;
+  int64_t stages;
+};
+
+} // namespace
+
+void emit(Emitter &e, sched::ChannelOp op) { Channel(e, op).setUp(); }
+
+void emit(Emitter &e, sched::AcquireOp op) { Channel(e, op.getChannel()).acquire(op.getBuffers()); }
+
+void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive(op.getBuffers()); }
+
+void emit(Emitter &e, sched::ReleaseOp op) {
+  Channel(e, op.getChannel()).release(op.getKeepAttr().getInt());
+}
+
+void emit(Emitter &e, sched::SendOp op) {
+  Channel(e, op.getChannel()).send(e.scalar(op.getValue()));
+}
+
+} // namespace kiln::codegen

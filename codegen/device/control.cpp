@@ -1,0 +1,271 @@
+// Launches, roles, control flow and the order of programs.
+#include "codegen/device/emitter.h"
+#include "passes/support/rewriting.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// The named barriers below this one belong to the block and its roles.
+constexpr int64_t turnBarriers = 8;
+
+Val special(Builder &b, StringRef name) {
+  return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
+}
+
+Val fromFirstLane(Val value) {
+  Builder &b = *value.builder;
+  return b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), value})[0];
+}
+
+void syncCluster(Builder &b) {
+  b.ptx("barrier.cluster.arrive;");
+  b.ptx("barrier.cluster.wait;");
+}
+
+/// A thread must outlive the copies that it has started.
+void finishCopies(Emitter &e, Operation *scope) {
+  if (!passes::collect<sched::StoreBlockOp>(scope).empty())
+    e.b.ptx("cp.async.bulk.wait_group.read 0;");
+  if (!passes::collect<sched::CopyTileOp>(scope).empty())
+    e.b.ptx("cp.async.wait_all;");
+}
+
+/// A launch that overlaps may start once every block ahead of it has said so, or has ended. A block
+/// with a producer says so after its last copy: what the next launch prefetched any earlier, this
+/// one's stream would push out of L2 again.
+void admitNextLaunch(Emitter &e, Operation *from) {
+  if (llvm::any_of(passes::collect<sched::LaunchOp>(from->getParentOfType<tile::KernelOp>()),
+                   [](sched::LaunchOp launch) { return launch.getOverlap(); }))
+    e.b.ptx("griddepcontrol.launch_dependents;");
+}
+
+/// Two warpgroups meet at a turn's barrier: the one that passes it, and the one that takes it.
+void passTurn(Emitter &e, Val guard = {}) {
+  const Val next = e.team.warp / sched::warpgroupWarps + 1;
+  e.b.ptx("bar.arrive $, 256;",
+          {e.b.select(next == e.team.warps / sched::warpgroupWarps, next.like(0), next) +
+           e.team.firstTurn},
+          guard);
+}
+
+void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
+  Builder &b = e.b;
+  const Team block = e.team;
+  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
+            turnBarriers + firstWarp / sched::warpgroupWarps};
+  if (const std::optional<uint64_t> registers = role.getRegisters()) {
+    const bool claims = *registers * block.warps * layout::warpSize *
+                            role->getParentOfType<sched::LaunchOp>().getResident() >
+                        65536;
+    b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
+  }
+  if (!passes::collect<sched::TakeTurnOp>(role).empty())
+    passTurn(e, e.team.warp >= e.team.warps - sched::warpgroupWarps);
+  auto emitBody = [&] {
+    e.emitBlock(*role.getBody());
+    if (!passes::collect<sched::AcquireOp>(role).empty())
+      admitNextLaunch(e, role);
+  };
+  if (role.getSingle())
+    e.once(emitBody);
+  else
+    emitBody();
+  finishCopies(e, role);
+  e.team = block;
+}
+
+void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int barrier) {
+  sched::RoleOp role = roles.front();
+  if (roles.size() == 1)
+    return emitRole(e, role, firstWarp, barrier);
+  const int64_t end = firstWarp + role.getWarpsAttr().getInt();
+  e.b.ifElse(
+      e.team.warp < end,
+      [&] {
+        emitRole(e, role, firstWarp, barrier);
+        return Vals();
+      },
+      [&] {
+        emitRoles(e, roles.drop_front(), end, barrier + 1);
+        return Vals();
+      });
+}
+
+bool touchesTensorsOutsideRoles(sched::LaunchOp launch) {
+  return llvm::any_of(passes::collect<Operation *>(launch), [](Operation *op) {
+    return isa<tile::Access, sched::CopyOp, sched::StoreBlockOp>(op) &&
+           !op->getParentOfType<sched::RoleOp>();
+  });
+}
+
+/// Turns a number within a plane into its row and column, going down each band's columns.
+std::pair<Val, Val> walkBands(Builder &b, Val number, Val rows, Val columns, Val band) {
+  band = b.intrinsic("umin", {band, rows});
+  const Val bandSize = band * columns, top = number / bandSize * band, rest = number % bandSize;
+  const Val height = b.intrinsic("umin", {band, rows - top});
+  return {top + rest % height, rest / height};
+}
+
+} // namespace
+
+void emitLaunch(Emitter &e, sched::LaunchOp op) {
+  Builder &b = e.b;
+  const Val thread = special(b, "tid.x");
+  const SmallVector<sched::RoleOp> roles = llvm::to_vector(op.getOps<sched::RoleOp>());
+  Val warp = thread / layout::warpSize;
+  // The shuffle tells ptxas that all lanes agree, which it needs for wgmma's and TMA's operands.
+  if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
+    warp = fromFirstLane(warp);
+  // Left to itself, ptxas finds this address anew in each trip, from a slow special register.
+  if (!roles.empty())
+    e.shared = fromFirstLane(e.shared);
+  e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
+
+  const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
+  if (op.getOverlap() && !setsUpFirst)
+    b.ptx("griddepcontrol.wait;");
+  if (roles.empty())
+    admitNextLaunch(e, op);
+  e.emitBlock(*op.getBody());
+  if (roles.empty())
+    return finishCopies(e, op);
+
+  // No barrier of a channel may be used before it is set up, or after its block has left.
+  const bool clustered = llvm::any_of(op.getOps<sched::ChannelOp>(),
+                                      [](sched::ChannelOp c) { return c.getMulticast(); });
+  b.at(op.getLoc());
+  b.ptx("fence.mbarrier_init.release.cluster;");
+  if (clustered)
+    syncCluster(b);
+  else
+    b.ptx("bar.sync 0;");
+  if (op.getOverlap() && setsUpFirst)
+    b.ptx("griddepcontrol.wait;");
+  emitRoles(e, roles, 0, 1);
+  b.at(op.getLoc());
+  if (clustered)
+    syncCluster(b);
+}
+
+void emit(Emitter &e, scf::IfOp op) {
+  e.defineAll(op.getResults(),
+              e.b.ifElse(
+                  e.scalar(op.getCondition()), [&] { return e.emitBlock(*op.thenBlock()); },
+                  [&] { return op.elseBlock() ? e.emitBlock(*op.elseBlock()) : Vals(); }));
+}
+
+void emit(Emitter &e, scf::ForOp op) {
+  Builder &b = e.b;
+  const Val start = e.scalar(op.getLowerBound()), stop = e.scalar(op.getUpperBound());
+  const Val step = e.scalar(op.getStep());
+  Vals initial = e.flatten(op.getInitArgs());
+  auto run = [&] {
+    Vals state = {start};
+    state.append(initial);
+    state = b.doWhile(state, [&](ArrayRef<Val> current) {
+      const Vals yielded = e.emitBlock(*op.getBody(), current);
+      b.at(op.getLoc());
+      // A 32-bit counter is known not to overflow.
+      const Val stride = step * b.resize(e.strides.lookup_or(op, b.int32(1)), step.type());
+      const Val next = current[0] + stride;
+      Vals tested = {next.width() == 32 ? next < stop : below(stride, stop - current[0]), next};
+      tested.append(yielded);
+      return tested;
+    });
+    return Vals(ArrayRef(state).drop_front());
+  };
+  const bool runs = e.integers[op.getLowerBound()].high < e.integers[op.getUpperBound()].low;
+  e.defineAll(op.getResults(), runs ? run() : b.ifElse(start < stop, run, [&] { return initial; }));
+}
+
+void emit(Emitter &e, scf::WhileOp op) {
+  e.defineAll(op.getResults(),
+              e.b.repeat(
+                  e.flatten(op.getInits()),
+                  [&](ArrayRef<Val> state) { return e.emitBlock(*op.getBeforeBody(), state); },
+                  [&](ArrayRef<Val> state) { return e.emitBlock(*op.getAfterBody(), state); }));
+}
+
+void emit(Emitter &e, sched::BlockIndexOp op) {
+  e.define(op, e.b.resize(special(e.b, "ctaid.x"), e.b.i64));
+}
+
+void emit(Emitter &e, sched::BlockCountOp op) {
+  e.define(op, e.b.resize(special(e.b, "nctaid.x"), e.b.i64));
+}
+
+void emit(Emitter &e, sched::ProgramOp op) {
+  Builder &b = e.b;
+  Val number = b.resize(e.scalar(op.getNumber()), b.i32);
+  Vals counts = llvm::map_to_vector(op.getCounts(),
+                                    [&](Value count) { return b.resize(e.scalar(count), b.i32); });
+  const std::optional<uint64_t> clusterAxis = op.getClusterAxis();
+  Val together = e.clusterSize, offset;
+  if (clusterAxis) {
+    // The programs that fill no cluster come last, as a grid of their own.
+    const Val count = counts[*clusterAxis], spare = count % together;
+    Val whole = counts[*clusterAxis] = count - spare;
+    for (const size_t axis : llvm::seq(counts.size()))
+      whole = axis == *clusterAxis ? whole : whole * counts[axis];
+    const Val inWhole = below(number, whole);
+    offset = b.select(inWhole, number % together, count - spare);
+    counts[*clusterAxis] = b.select(inWhole, count / together, spare);
+    number = b.select(inWhole, number / together, number - whole);
+    together = b.select(inWhole, together, b.int32(1));
+  }
+  // What is left for the first axis needs no division.
+  auto takeDigit = [&](Val count, bool last) {
+    return last ? number : std::exchange(number, number / count) % count;
+  };
+  Vals indices(counts.size());
+  size_t left = counts.size();
+  if (op.getUneven()) {
+    const Val columns = counts[--left];
+    Val rows = b.int32(1);
+    for (const Val count : ArrayRef(counts).drop_back())
+      rows = rows * count;
+    std::tie(number, indices[left]) =
+        walkBands(b, number, rows, columns, special(b, "nctaid.x") * 2 / columns + 1);
+    if (op.getReversed())
+      indices[left] = columns - 1 - indices[left];
+  } else if (op.getBand()) {
+    left -= 2;
+    const Val band = b.int32(op.getBandAttr().getInt());
+    std::tie(indices[left], indices[left + 1]) = walkBands(
+        b, takeDigit(counts[left] * counts[left + 1], left == 0), counts[left], counts[left + 1],
+        clusterAxis == left ? (band + e.clusterSize - 1) / e.clusterSize : band);
+  }
+  while (left-- > 0)
+    indices[left] = takeDigit(counts[left], left == 0);
+  if (clusterAxis)
+    indices[*clusterAxis] = indices[*clusterAxis] * together + offset;
+  for (auto [result, index] : llvm::zip(op.getIndices(), indices))
+    e.define(result, b.resize(index, b.i64));
+}
+
+void emit(Emitter &e, sched::BarrierOp op) { e.barrier(op.getProxy()); }
+
+void emit(Emitter &e, sched::FenceOp) { e.b.ptx("fence.proxy.async.shared::cta;"); }
+
+void emit(Emitter &e, sched::LaneOp op) { e.define(op, e.b.resize(e.team.lane, e.b.i64)); }
+
+void emit(Emitter &e, sched::SkipOp op) {
+  Builder &b = e.b;
+  const Val wanted =
+      b.ptx("vote.sync.ballot.b32 $, $, -1;", {b.result(b.i32), e.scalar(op.getWanted())})[0];
+  const Val before = b.purePtx("clz.b32 $, $;", b.i32, b.intrinsic("bitreverse", {wanted}) | 1);
+  e.define(op, wanted != 0);
+  e.strides[op->getParentOp()] = before + 1;
+}
+
+void emit(Emitter &e, sched::TakeTurnOp) {
+  e.b.ptx("bar.sync $, 256;", {e.team.warp / sched::warpgroupWarps + e.team.firstTurn});
+}
+
+void emit(Emitter &e, sched::PassTurnOp) { passTurn(e); }
+
+} // namespace kiln::codegen

@@ -1,0 +1,141 @@
+#include "codegen/device/emitter.h"
+
+#include "dialect/tile/scalar.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/TypeSwitch.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// Calls `use` with each lane and warp digit and this thread's value of it.
+void forThreadDigits(const Team &team, const Layout &layout, int64_t axis,
+                     function_ref<void(const layout::Digit &, Val)> use) {
+  for (const Owner owner : {Owner::Lane, Owner::Warp}) {
+    int64_t below = 1;
+    for (const layout::Digit &digit : layout.digits(owner)) {
+      if (digit.axis == axis)
+        use(digit, (owner == Owner::Lane ? team.lane : team.warp) / below % digit.size);
+      below *= digit.size;
+    }
+  }
+}
+
+/// Calls `use` with an op as its own type, if it has an `emit` of its own.
+template <class Use>
+bool dispatch(Operation *op, Use use) {
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<scf::IfOp, scf::ForOp, scf::WhileOp, arith::ConstantOp, tile::IotaOp, tile::BroadcastOp,
+            tile::PermuteOp, tile::ReshapeOp, tile::ReduceOp, tile::ScanOp, tile::LoadOp,
+            tile::StoreOp, tile::AtomicOp, sched::BlockIndexOp, sched::BlockCountOp,
+            sched::ProgramOp, sched::BarrierOp, sched::FenceOp, sched::LaneOp, sched::SkipOp,
+            sched::TakeTurnOp, sched::PassTurnOp, sched::SendOp, sched::CopyTileOp,
+            sched::PrefetchOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
+            sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
+            sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
+            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp>(
+          [&](auto typed) {
+            use(typed);
+            return true;
+          })
+      .Default(false);
+}
+
+} // namespace
+
+Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
+  defineAll(block.getArguments(), arguments);
+  for (Operation &op : block) {
+    if (op.hasTrait<OpTrait::IsTerminator>())
+      return flatten(op.getOperands());
+    if (isa<sched::RoleOp>(op))
+      break;
+    b.at(op.getLoc());
+    if (!dispatch(&op, [&](auto typed) { emit(*this, typed); }))
+      emitElementwise(*this, &op, *tile::arithmeticOf(&op));
+  }
+  return {};
+}
+
+bool Emitter::supports(Operation *op) {
+  return dispatch(op, [](auto) {}) || tile::arithmeticOf(op) ||
+         isa<sched::RoleOp, scf::YieldOp, scf::ConditionOp>(op);
+}
+
+Vals Emitter::flatten(ValueRange values) const {
+  Vals all;
+  for (const Value value : values)
+    all.append(registers.at(value));
+  return all;
+}
+
+void Emitter::defineAll(ValueRange values, ArrayRef<Val> vals) {
+  for (const Value value : values) {
+    const int64_t count = layoutOf(value).count(Owner::Register);
+    define(value, vals.take_front(count));
+    vals = vals.drop_front(count);
+  }
+}
+
+Layout Emitter::layoutOf(Value value) const {
+  return isa<RankedTensorType>(value.getType()) ? layout::layoutOf(value)
+                                                : Layout::replicated(team.warps);
+}
+
+Type Emitter::elementOf(Value value) { return b.typeOf(tile::dtypeOf(value.getType())); }
+
+Val Emitter::position(const Layout &layout, int64_t axis) {
+  Val sum = b.int32(0);
+  forThreadDigits(team, layout, axis,
+                  [&](const layout::Digit &digit, Val value) { sum = sum + value * digit.stride; });
+  return sum;
+}
+
+Val Emitter::isFirstReplica(const Layout &layout) {
+  Val first = b.boolean(true);
+  forThreadDigits(team, layout, layout::noAxis,
+                  [&](const layout::Digit &, Val value) { first = first & (value == 0); });
+  return first;
+}
+
+Vals Emitter::areElements(const Layout &layout, layout::Shape shape) {
+  const SmallVector<Point> offsets = layout.offsets(Owner::Register, shape.size());
+  Vals inside(offsets.size(), b.boolean(true));
+  for (const int64_t axis : llvm::seq(std::ssize(shape))) {
+    const int64_t reach = layout.threadReach(axis);
+    Val first;
+    for (auto [flag, offset] : llvm::zip(inside, offsets)) {
+      if (offset[axis] + reach < shape[axis])
+        continue;
+      first = first.isSet() ? first : position(layout, axis);
+      flag = flag & (first < shape[axis] - offset[axis]);
+    }
+  }
+  return inside;
+}
+
+void Emitter::once(function_ref<void()> body) {
+  if (team.single)
+    return body();
+  const Team all = team;
+  b.when(team.warp == 0, [&] {
+    b.when(electLane(), [&] {
+      team.single = true;
+      team.lane = team.warp = b.int32(0);
+      body();
+    });
+  });
+  team = all;
+}
+
+void Emitter::barrier(bool proxy) {
+  if (proxy)
+    b.ptx("fence.proxy.async.shared::cta;");
+  b.ptx(fmt::format("bar.sync {}, {};", team.barrier, team.warps * layout::warpSize));
+}
+
+Val Emitter::electLane() { return b.ptx("elect.sync _|$, 0xffffffff;", b.result(b.i1))[0]; }
+
+} // namespace kiln::codegen

@@ -1,0 +1,140 @@
+// Lowers the body of a `sched.launch` op by op. Each value becomes a list of registers:
+//
+//   a tile      its layout's registers        a tensor   its address, then its strides
+//   a scalar    one register                  a buffer or a tensor map   its address
+//   a channel   the variables of its cursor
+#pragma once
+
+#include "codegen/ptx/builder.h"
+#include "passes/analysis/integers.h"
+#include "runtime/base/variant.h"
+
+namespace kiln::codegen {
+
+using layout::Layout;
+using layout::Owner;
+using layout::Point;
+
+/// The threads that run the code being emitted: those of a role, or the whole block.
+struct Team {
+  Val lane, warp;
+  int64_t warps = 0;
+  /// The named barrier of the whole team, and that of its first warpgroup's turn.
+  int barrier = 0;
+  int64_t firstTurn = 0;
+  /// Only one thread is running.
+  bool single = false;
+};
+
+class Emitter {
+public:
+  Emitter(Builder &builder, Target target, const passes::Integers &integers)
+      : b(builder), target(target), integers(integers) {}
+
+  static bool supports(mlir::Operation *op);
+  /// Emits the ops of a block, and gives the registers of its terminator's operands.
+  Vals emitBlock(mlir::Block &block, llvm::ArrayRef<Val> arguments = {});
+
+  Vals operator[](mlir::Value value) const { return registers.at(value); }
+  Val scalar(mlir::Value value) const { return registers.at(value).front(); }
+  Vals flatten(mlir::ValueRange values) const;
+  void define(mlir::Value value, llvm::ArrayRef<Val> vals) { registers[value] = Vals(vals); }
+  /// Deals out registers to values, as many to each as its type has.
+  void defineAll(mlir::ValueRange values, llvm::ArrayRef<Val> vals);
+
+  /// A scalar counts as a tile of one element, of which every thread has a replica.
+  Layout layoutOf(mlir::Value value) const;
+  mlir::Type elementOf(mlir::Value value);
+  /// What this thread's lane and warp add to the positions of its elements along an axis.
+  Val position(const Layout &layout, int64_t axis);
+  /// Whether this thread is the first of those that hold the same elements.
+  Val isFirstReplica(const Layout &layout);
+  /// Whether each register holds an element of the tile rather than padding.
+  Vals areElements(const Layout &layout, layout::Shape shape);
+  /// True in one lane of each warp, always the same.
+  Val electLane();
+  /// Runs `body` on one thread of the team.
+  void once(llvm::function_ref<void()> body);
+  /// As `sched.barrier`.
+  void barrier(bool proxy);
+
+  Builder &b;
+  const Target target;
+  const passes::Integers &integers;
+  Team team;
+  /// The start of the block's shared memory, and the number of blocks in its cluster.
+  Val shared, clusterSize;
+  /// The tensors that may change while the launch runs.
+  llvm::DenseSet<mlir::Value> changing;
+  /// For each loop with a `sched.skip`, how many steps it takes to its next trip.
+  llvm::DenseMap<mlir::Operation *, Val> strides;
+
+private:
+  llvm::DenseMap<mlir::Value, Vals> registers;
+};
+
+// control.cpp
+void emitLaunch(Emitter &e, sched::LaunchOp op);
+void emit(Emitter &e, mlir::scf::IfOp op);
+void emit(Emitter &e, mlir::scf::ForOp op);
+void emit(Emitter &e, mlir::scf::WhileOp op);
+void emit(Emitter &e, sched::BlockIndexOp op);
+void emit(Emitter &e, sched::BlockCountOp op);
+void emit(Emitter &e, sched::ProgramOp op);
+void emit(Emitter &e, sched::BarrierOp op);
+void emit(Emitter &e, sched::FenceOp op);
+void emit(Emitter &e, sched::LaneOp op);
+void emit(Emitter &e, sched::SkipOp op);
+void emit(Emitter &e, sched::TakeTurnOp op);
+void emit(Emitter &e, sched::PassTurnOp op);
+
+// registers.cpp
+void emitElementwise(Emitter &e, mlir::Operation *op, Arithmetic arithmetic);
+void emit(Emitter &e, mlir::arith::ConstantOp op);
+void emit(Emitter &e, sched::UndefinedOp op);
+void emit(Emitter &e, tile::IotaOp op);
+void emit(Emitter &e, tile::BroadcastOp op);
+void emit(Emitter &e, tile::PermuteOp op);
+void emit(Emitter &e, tile::ReshapeOp op);
+
+// nibbles.cpp
+void emit(Emitter &e, tile::DecodeOp op);
+
+// reductions.cpp
+void emit(Emitter &e, tile::ReduceOp op);
+void emit(Emitter &e, sched::FoldOp op);
+void emit(Emitter &e, tile::ScanOp op);
+void emit(Emitter &e, sched::ScanOp op);
+
+// global_memory.cpp
+void emit(Emitter &e, tile::LoadOp op);
+void emit(Emitter &e, tile::StoreOp op);
+void emit(Emitter &e, tile::AtomicOp op);
+void emit(Emitter &e, sched::CopyTileOp op);
+
+// shared_memory.cpp
+void emit(Emitter &e, sched::AllocOp op);
+void emit(Emitter &e, sched::ViewOp op);
+void emit(Emitter &e, sched::WriteOp op);
+void emit(Emitter &e, sched::ReadOp op);
+void emit(Emitter &e, sched::GatherOp op);
+void emit(Emitter &e, sched::CountOp op);
+
+// channels.cpp
+void emit(Emitter &e, sched::ChannelOp op);
+void emit(Emitter &e, sched::AcquireOp op);
+void emit(Emitter &e, sched::SendOp op);
+void emit(Emitter &e, sched::ReceiveOp op);
+void emit(Emitter &e, sched::ReleaseOp op);
+
+// tma.cpp
+void emit(Emitter &e, sched::CopyOp op);
+void emit(Emitter &e, sched::PrefetchOp op);
+void emit(Emitter &e, sched::ClearOp op);
+void emit(Emitter &e, sched::StoreBlockOp op);
+
+// dots.cpp
+void emit(Emitter &e, sched::DotOp op);
+void emit(Emitter &e, sched::WaitOp op);
+
+} // namespace kiln::codegen

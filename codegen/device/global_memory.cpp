@@ -1,0 +1,274 @@
+// Loads, stores and atomics as predicated vector accesses, which work for any tensor and layout.
+#include "codegen/device/atomics.h"
+#include "codegen/device/shared_tile.h"
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/accesses.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// Where one subscript puts an element, and whether that is in bounds.
+struct Part {
+  Val bytes, valid;
+  int64_t offset = 0;
+};
+
+/// Registers that are moved together.
+struct Vector {
+  SmallVector<int64_t> registers;
+  Address address;
+  Val valid;
+
+  Vals of(ArrayRef<Val> values) const {
+    return llvm::map_to_vector(registers, [&](int64_t r) { return values[r]; });
+  }
+};
+
+class Addresses {
+public:
+  Addresses(Emitter &e, tile::Access access)
+      : e(e), b(e.b), access(access), subscripts(access.getSubscripts()),
+        layout(e.layoutOf(access.getTile())), shape(tile::shapeOf(access.getTile())),
+        offsets(layout.offsets(Owner::Register, shape.size())), memory(e[access.getMemory()]),
+        facts(tile::factsOf(access.getMemory())), run(passes::runOf(access, e.integers)),
+        bytes(bytesOf(tile::dtypeOf(access.getMemory().getType()))) {}
+
+  using Move = function_ref<Vals(ArrayRef<Vector>)>;
+
+  /// Calls `move` on the longest vectors that `mask` does not divide. If the tensor's edge could
+  /// cut through one, a tile that reaches the edge goes element by element instead.
+  Vals inVectors(ArrayRef<Val> mask, Move move) {
+    int64_t length = run.axis < 0 ? 1 : std::min(run.vector, layout.vector(run.axis));
+    while (length > 1 && divides(mask, length))
+      length /= 2;
+    if (length == 1 || run.evenEdge)
+      return move(vectors(mask, length));
+    const size_t axis = facts.getUnitAxis();
+    const Val start = e.scalar(subscripts[axis].index), limit = limitOf(axis);
+    return b.ifElse((start >= 0) & (limit - start >= shape[run.axis]),
+                    [&] { return move(vectors(mask, length)); },
+                    [&] { return move(vectors(mask, 1)); });
+  }
+
+  SmallVector<Vector> vectors(ArrayRef<Val> mask, int64_t length) {
+    const Vals real = e.areElements(layout, shape);
+    Val first = memory[0];
+    Val always = isa<tile::LoadOp>(access) ? b.boolean(true) : e.isFirstReplica(layout);
+    SmallVector<SmallVector<Part>> parts;
+    for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
+      if (subscript.isPoint()) {
+        const Part part = indexed(axis, e.scalar(subscript.index));
+        std::tie(first, always) = std::pair(first + part.bytes, always & part.valid);
+      } else {
+        parts.push_back(subscript.isSpan() ? spanned(axis, first, length) : gathered(axis));
+      }
+    }
+    SmallVector<Vector> all;
+    for (auto [r, offset] : llvm::enumerate(offsets)) {
+      if (!starts(offset, length))
+        continue;
+      Vector vector{registersFrom(r, length), {first}, always & real[r]};
+      for (const SmallVector<Part> &part : parts) {
+        vector.address = {vector.address.base + part[r].bytes,
+                          vector.address.offset + part[r].offset};
+        vector.valid = vector.valid & part[r].valid;
+      }
+      vector.valid = mask.empty() ? vector.valid : vector.valid & mask[r];
+      all.push_back(vector);
+    }
+    return all;
+  }
+
+private:
+  bool starts(const Point &offset, int64_t length) const {
+    return length == 1 || offset[run.axis] % length == 0;
+  }
+
+  SmallVector<int64_t> registersFrom(size_t r, int64_t length) const {
+    SmallVector<int64_t> registers = {static_cast<int64_t>(r)};
+    for (Point at = offsets[r]; std::ssize(registers) < length;) {
+      ++at[run.axis];
+      registers.push_back(layout.registerAt(at));
+    }
+    return registers;
+  }
+
+  bool divides(ArrayRef<Val> mask, int64_t length) const {
+    return llvm::any_of(llvm::seq(mask.size()), [&](size_t r) {
+      return starts(offsets[r], length) &&
+             llvm::any_of(registersFrom(r, length),
+                          [&](int64_t other) { return !mask[other].sameAs(mask[r]); });
+    });
+  }
+
+  Value extentOf(size_t axis) { return tile::extentsOf(access.getMemory())[axis]; }
+
+  Val strideOf(size_t axis) {
+    if (static_cast<int>(axis) == facts.getUnitAxis())
+      return b.int64(bytes);
+    return b.resize(memory[1 + axis], b.i64, /*isSigned=*/true) * bytes;
+  }
+
+  /// The first index of a span's axis that is out of bounds; never negative.
+  Val limitOf(size_t axis) {
+    const Val extent = e.scalar(extentOf(axis));
+    if (passes::stopsAtExtent(access, axis, e.integers))
+      return extent;
+    return b.intrinsic(
+        "smax", {b.intrinsic("smin", {e.scalar(subscripts[axis].stop), extent}), b.int64(0)});
+  }
+
+  /// The narrowest type in which a subscript's indices can be checked.
+  Type checkedAs(size_t axis) {
+    const passes::Bounds index = e.integers[subscripts[axis].index];
+    const int64_t extent = e.integers[extentOf(axis)].high;
+    // A span's positions are yet to be added to its index.
+    const bool fits = subscripts[axis].isSpan()
+                          ? extent <= smallExtent && index.high <= INT32_MAX - (1 << 24)
+                          : extent <= INT32_MAX;
+    return fits && index.fitsInt32() ? b.i32 : b.i64;
+  }
+
+  Part indexed(size_t axis, Val index) {
+    const Type type = checkedAs(axis);
+    return {index * strideOf(axis),
+            below(b.resize(index, type), b.resize(e.scalar(extentOf(axis)), type))};
+  }
+
+  SmallVector<Part> gathered(size_t axis) {
+    const tile::Subscript &subscript = subscripts[axis];
+    const Layout own = e.layoutOf(subscript.index);
+    const SmallVector<Part> distinct =
+        llvm::map_to_vector(e[subscript.index], [&](Val index) { return indexed(axis, index); });
+    return llvm::map_to_vector(offsets, [&](const Point &offset) {
+      return distinct[own.registerAt(ArrayRef(offset).drop_front(subscript.axis))];
+    });
+  }
+
+  /// Also moves `first` to this thread's first element.
+  SmallVector<Part> spanned(size_t axis, Val &first, int64_t length) {
+    const int64_t along = subscripts[axis].axis;
+    const Type type = checkedAs(axis);
+    const Val index = b.resize(e.scalar(subscripts[axis].index), type) +
+                      b.resize(e.position(layout, along), type);
+    const Val limit = b.resize(limitOf(axis), type), stride = strideOf(axis), zero = b.int64(0);
+    first = first + b.resize(index, b.i64, /*isSigned=*/true) * stride;
+    const bool natural = e.integers[subscripts[axis].index].low >= 0 && type == b.i32;
+    const Val room = limit - index;
+    DenseMap<int64_t, Part> distinct;
+    return llvm::map_to_vector(offsets, [&](const Point &offset) {
+      const int64_t step = offset[along];
+      Part &part = distinct[step];
+      if (part.valid.isSet() || !starts(offset, length))
+        return part;
+      const Val valid = natural ? room > step : below(index + step, limit);
+      return part = stride.constant() ? Part{zero, valid, step * bytes}
+                                      : Part{step ? stride * step : zero, valid};
+    });
+  }
+
+  Emitter &e;
+  Builder &b;
+  tile::Access access;
+  SmallVector<tile::Subscript> subscripts;
+  Layout layout;
+  ArrayRef<int64_t> shape;
+  SmallVector<Point> offsets;
+  Vals memory;
+  tile::FactsAttr facts;
+  passes::Run run;
+  int64_t bytes;
+};
+
+Vals maskOf(Emitter &e, tile::Access access) {
+  return access.getMask() ? e[access.getMask()] : Vals();
+}
+
+} // namespace
+
+void emit(Emitter &e, sched::CopyTileOp op) {
+  auto load = op.getTile().getDefiningOp<tile::LoadOp>();
+  const Layout layout = e.layoutOf(load);
+  const Vals slot = e[op.getBuffer()];
+  const sched::BufferType type = op.getBuffer().getType();
+  DenseMap<int64_t, Vector> sources;
+  for (const Vector &vector :
+       Addresses(e, load).vectors(maskOf(e, load), 16 / type.getElementBytes()))
+    sources[vector.registers.front()] = vector;
+  const Val first = e.isFirstReplica(layout);
+  for (const SharedTile::Transfer &to : SharedTile(e, slot[0], type).vectors(layout)) {
+    const Vector &from = sources.at(to.registers.front());
+    // The bytes that are not read are zeroed.
+    e.b.ptx(
+        fmt::format("cp.async.cg.shared.global [$+{}], [$+{}], 16, $;", to.address.offset,
+                    from.address.offset),
+        {to.address.base, from.address.base, e.b.select(from.valid, e.b.int32(16), e.b.int32(0))},
+        first & to.valid);
+  }
+  e.b.ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$];", {slot[1]});
+}
+
+void emit(Emitter &e, tile::LoadOp op) {
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+    return;
+  const Val fill = op.getFill() ? e.scalar(op.getFill()) : e.b.constant(e.elementOf(op), 0);
+  std::string instruction = e.changing.contains(op.getMemory()) ? "ld.global" : "ld.global.nc";
+  // What is read just once, in whole sectors, should not push reused data out of L1.
+  const Layout layout = e.layoutOf(op);
+  const passes::Run run = passes::runOf(op, e.integers);
+  if (run.vector * bytesOf(tile::dtypeOf(op.getType())) == 16 &&
+      layout.vector(run.axis) == run.vector && !layout.hasReplicas() && passes::isStreamed(op))
+    instruction += ".L1::no_allocate";
+  // Reading a masked-off element of an input does no harm, and keeps the vectors whole.
+  auto tensor = op.getMemory().getDefiningOp<tile::TensorOp>();
+  const bool maskAfter = tensor && tensor.getMode() == tile::Mode::In && op.getMask() &&
+                         !op.getMask().getDefiningOp<tile::BroadcastOp>() && run.vector > 1;
+  const Vals mask = maskOf(e, op);
+  Vals values =
+      Addresses(e, op).inVectors(maskAfter ? Vals() : mask, [&](ArrayRef<Vector> vectors) {
+        Vals loaded(layout.count(Owner::Register), fill);
+        for (const Vector &vector : vectors)
+          for (auto [r, value] :
+               llvm::zip(vector.registers,
+                         loadVector(instruction, vector.address, vector.valid, vector.of(loaded))))
+            loaded[r] = value;
+        return loaded;
+      });
+  if (maskAfter)
+    for (auto [value, wanted] : llvm::zip(values, mask))
+      value = e.b.select(wanted, value, fill);
+  e.define(op, values);
+}
+
+void emit(Emitter &e, tile::StoreOp op) {
+  const Vals values = e[op.getValue()];
+  Addresses(e, op).inVectors(maskOf(e, op), [&](ArrayRef<Vector> vectors) {
+    for (const Vector &vector : vectors)
+      storeVector("st.global", vector.address, vector.valid, vector.of(values));
+    return Vals();
+  });
+}
+
+void emit(Emitter &e, tile::AtomicOp op) {
+  Vals values = e[op.getValue()];
+  if (addsVectors(e, op)) {
+    Addresses(e, op).inVectors(maskOf(e, op), [&](ArrayRef<Vector> vectors) {
+      for (const Vector &vector : vectors)
+        emitVectorAdd(vector.address, vector.valid, vector.of(values));
+      return Vals();
+    });
+    return;
+  }
+  const Vals expected = op.getExpected() ? e[op.getExpected()] : values;
+  for (auto [vector, value, old] :
+       llvm::zip(Addresses(e, op).vectors(maskOf(e, op), 1), values, expected))
+    value =
+        emitAtomic(e, op, vector.address.base + vector.address.offset, vector.valid, value, old);
+  e.define(op, values);
+}
+
+} // namespace kiln::codegen

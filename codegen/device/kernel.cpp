@@ -1,0 +1,173 @@
+#include "codegen/device/kernel.h"
+
+#include "codegen/device/emitter.h"
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/accesses.h"
+#include "passes/support/rewriting.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Transforms/RegionUtils.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+constexpr StringLiteral sharedName = "shared_memory";
+constexpr unsigned sharedSpace = 3;
+constexpr int64_t mapBytes = 128, mapAlignment = 64;
+
+SetVector<Value> hostValuesOf(sched::LaunchOp launch) {
+  SetVector<Value> values;
+  getUsedValuesDefinedAbove(launch.getBodyRegion(), values);
+  values.insert(launch.getCluster());
+  for (const Value value : llvm::to_vector(values))
+    if (isa<tile::MemoryType>(value.getType()))
+      values.insert_range(tile::extentsOf(value));
+  return values;
+}
+
+size_t parameterCount(Value value) {
+  auto memory = dyn_cast<tile::MemoryType>(value.getType());
+  return memory ? 1 + memory.getRank() : 1;
+}
+
+/// Hand-written schedules can hold ops that earlier passes would have replaced.
+LogicalResult checkEmittable(Operation *op, Target target) {
+  auto dot = dyn_cast<sched::DotOp>(op);
+  if (target != Target::Sm90a &&
+      (isa<sched::RoleOp, sched::PrefetchOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
+       (dot && dot.getUnit() == sched::Unit::Wgmma)))
+    return op->emitOpError("needs the target sm_90a");
+  if (isa<sched::ChannelOp>(op) &&
+      op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
+    return op->emitOpError("needs roles to join");
+  if (!Emitter::supports(op))
+    return op->emitOpError("cannot stand in a scheduled launch");
+  return success();
+}
+
+LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
+                         ArrayRef<Value> captures) {
+  SmallVector<Type> types;
+  for (const Value value : captures) {
+    types.push_back(isa<sched::MapType>(value.getType())
+                        ? LLVM::LLVMPointerType::get(launch.getContext())
+                        : b.i64);
+    if (auto memory = dyn_cast<tile::MemoryType>(value.getType()))
+      types.append(memory.getRank(), tile::factsOf(value).getSmall() ? b.i32 : b.i64);
+  }
+  auto function = LLVM::LLVMFuncOp::create(
+      b.ir, b.loc, name,
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(launch.getContext()), types));
+  function->setAttr("nvvm.kernel", b.ir.getUnitAttr());
+  function->setAttr("nvvm.maxntid",
+                    b.ir.getDenseI32ArrayAttr(
+                        {static_cast<int32_t>(launch.getWarps() * layout::warpSize), 1, 1}));
+  // Without this, ptxas ignores `setmaxnreg`.
+  if (auto roles = launch.getOps<sched::RoleOp>(); !roles.empty())
+    function->setAttr("nvvm.minctasm",
+                      b.ir.getI32IntegerAttr((*roles.begin()).getRegisters()
+                                                 ? static_cast<int32_t>(launch.getResident())
+                                                 : 1));
+  for (auto [index, type] : llvm::enumerate(types)) {
+    if (type.isInteger())
+      continue;
+    // Without all three, the map is copied to the stack, where TMA cannot read it.
+    function.setArgAttr(index, "llvm.byval",
+                        TypeAttr::get(LLVM::LLVMArrayType::get(b.i8, mapBytes)));
+    function.setArgAttr(index, "llvm.align", b.ir.getI64IntegerAttr(mapAlignment));
+    function.setArgAttr(index, "nvvm.grid_constant", b.ir.getUnitAttr());
+  }
+  return function;
+}
+
+void bindParameters(Emitter &e, ArrayRef<Value> captures, ValueRange parameters) {
+  Builder &b = e.b;
+  for (const Value value : captures) {
+    Vals parts = llvm::map_to_vector(parameters.take_front(parameterCount(value)),
+                                     [&](Value v) { return b.wrap(v); });
+    parameters = parameters.drop_front(parts.size());
+    if (isa<sched::MapType>(value.getType())) {
+      parts[0] = b.wrap(LLVM::PtrToIntOp::create(b.ir, b.loc, b.i64, parts[0].value));
+      b.ptx("prefetch.tensormap [$];", {parts[0]},
+            b.intrinsic("nvvm.read.ptx.sreg.tid.x", {}, b.i32) == 0);
+    } else if (value.getType().isIntOrFloat()) {
+      const Type type = e.elementOf(value);
+      parts[0] =
+          b.cast(Cast::Bits, b.resize(parts[0], b.integer(type.getIntOrFloatBitWidth())), type);
+    }
+    e.define(value, parts);
+  }
+}
+
+} // namespace
+
+std::string entryName(tile::KernelOp kernel, size_t index) {
+  std::string name = "kiln_" + kernel.getName().str();
+  std::ranges::replace_if(name, [](char c) { return !llvm::isAlnum(c); }, '_');
+  return index ? name + "_" + std::to_string(index) : name;
+}
+
+SetVector<Value> capturesOf(sched::LaunchOp launch) {
+  SetVector<Value> values = hostValuesOf(launch);
+  values.remove_if([](Value value) { return value.getDefiningOp<arith::ConstantOp>() != nullptr; });
+  return values;
+}
+
+SmallVector<int64_t> mapAxes(sched::TensorMapOp map) {
+  SmallVector<int64_t> axes = {tile::factsOf(map.getMemory()).getUnitAxis()};
+  if (map.getRowAxisAttr().getInt() >= 0)
+    axes.push_back(map.getRowAxisAttr().getInt());
+  for (const int64_t axis : llvm::reverse(llvm::seq(map.getMemory().getType().getRank())))
+    if (!llvm::is_contained(axes, axis))
+      axes.push_back(axis);
+  return axes;
+}
+
+FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel, Target target) {
+  MLIRContext *context = kernel.getContext();
+  context->loadDialect<LLVM::LLVMDialect>();
+  context->getOrLoadDialect("nvvm");
+  Builder b(context);
+  b.at(kernel.getLoc());
+  OwningOpRef<ModuleOp> module = ModuleOp::create(b.loc);
+  b.ir.setInsertionPointToEnd(module->getBody());
+  auto shared = LLVM::GlobalOp::create(b.ir, b.loc, LLVM::LLVMArrayType::get(b.i8, 0),
+                                       /*isConstant=*/false, LLVM::Linkage::External, sharedName,
+                                       Attribute(), /*alignment=*/1024, sharedSpace);
+
+  const passes::Integers integers(kernel);
+  const auto inPlace = passes::inPlacePairs(kernel);
+  for (auto [index, launch] : llvm::enumerate(passes::collect<sched::LaunchOp>(kernel))) {
+    if (launch.getOverlap() && target != Target::Sm90a)
+      return launch.emitOpError("needs the target sm_90a to overlap");
+    if (launch.getBody()
+            ->walk([&](Operation *op) { return WalkResult(checkEmittable(op, target)); })
+            .wasInterrupted())
+      return failure();
+    b.at(launch.getLoc());
+    b.ir.setInsertionPointToEnd(module->getBody());
+    const SetVector<Value> captures = capturesOf(launch);
+    LLVM::LLVMFuncOp function =
+        declare(b, launch, entryName(kernel, index), captures.getArrayRef());
+    b.ir.setInsertionPointToStart(function.addEntryBlock(b.ir));
+
+    Emitter e(b, target, integers);
+    e.changing = passes::writtenIn(launch);
+    for (auto [input, output] : inPlace)
+      e.changing.insert(input.getResult());
+    bindParameters(e, captures.getArrayRef(), function.getArguments());
+    for (const Value value : hostValuesOf(launch))
+      if (auto constant = value.getDefiningOp<arith::ConstantOp>())
+        emit(e, constant);
+    e.shared = b.wrap(LLVM::PtrToIntOp::create(b.ir, b.loc, b.i32,
+                                               LLVM::AddressOfOp::create(b.ir, b.loc, shared)));
+    e.clusterSize = b.resize(e.scalar(launch.getCluster()), b.i32);
+    emitLaunch(e, launch);
+    LLVM::ReturnOp::create(b.ir, b.loc, ValueRange());
+  }
+  return module;
+}
+
+} // namespace kiln::codegen

@@ -1,0 +1,224 @@
+// Reductions and scans within a warp: first over each thread's registers, then over lanes.
+#include "codegen/device/emitter.h"
+#include "codegen/math/arithmetic.h"
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+using kiln::tile::Combiner;
+
+namespace kiln::codegen {
+namespace {
+
+/// Combines two values, each pair once.
+class Combine {
+public:
+  Combine(Emitter &e, Combiner combiner, Type type)
+      : e(e), type(tile::dtypeOf(type, combiner >= Combiner::UMax)) {
+    if (combiner != Combiner::Add)
+      op = combiner == Combiner::Max || combiner == Combiner::UMax ? Opcode::Max : Opcode::Min;
+  }
+
+  Val operator()(Val a, Val b) {
+    Val &result = done[{a.value, b.value}];
+    if (!result.isSet())
+      result = emitArithmetic({op, type, type}, {a, b}, e.target);
+    return result;
+  }
+
+  /// Whether one instruction combines the values of all lanes.
+  bool spansWarp() const { return type == DType::I32 || type == DType::U32; }
+
+  Val acrossWarp(Val value) const {
+    const char *name = op == Opcode::Max ? "max" : "min";
+    return e.b.ptx(fmt::format("redux.sync.{}.{}32 $, $, -1;", op == Opcode::Add ? "add" : name,
+                               isSigned(type) ? 's' : 'u'),
+                   {e.b.result(e.b.i32), value})[0];
+  }
+
+  Val identity() const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    double value = op == Opcode::Max ? -infinity : infinity;
+    if (op == Opcode::Add)
+      value = -0.0;
+    return e.b.constant(e.b.typeOf(type),
+                        type == DType::Bool ? op == Opcode::Min : fromDouble(value, type));
+  }
+
+private:
+  Emitter &e;
+  DType type;
+  Opcode op = Opcode::Add;
+  DenseMap<std::pair<Value, Value>, Val> done;
+};
+
+/// The value in the lane whose number differs from this one's by `bit`.
+Val exchange(Builder &b, Val value, int64_t bit) {
+  const Type own = b.integer(value.width());
+  const Val bits = b.cast(Cast::Bits, value, own);
+  auto word = [&](Val part) {
+    return b.resize(b.ptx(fmt::format("shfl.sync.bfly.b32 $, $, {}, 31, -1;", bit),
+                          {b.result(b.i32), b.resize(part, b.i32)})[0],
+                    own);
+  };
+  Val other = word(bits);
+  if (value.width() == 64)
+    other = other | word(bits >> 32) << 32;
+  return b.cast(Cast::Bits, other, value.type());
+}
+
+/// The bits of the lane number that make up a lane digit, lowest first.
+SmallVector<int64_t> laneBits(const Layout &layout, const layout::Digit &digit) {
+  int64_t first = 1;
+  for (const layout::Digit &other : layout.digits(Owner::Lane)) {
+    if (other == digit)
+      break;
+    first *= other.size;
+  }
+  SmallVector<int64_t> bits;
+  for (int64_t bit = first; bit < first * digit.size; bit *= 2)
+    bits.push_back(bit);
+  return bits;
+}
+
+/// Reduces over the registers of an axis, and unless `perThread` over its lanes.
+Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread) {
+  const Layout layout = e.layoutOf(source), folded = sched::foldedLayout(layout, axis);
+  const ArrayRef<int64_t> shape = tile::shapeOf(source);
+  Combine combine(e, combiner, source.getType());
+  Point bounds = llvm::map_to_vector<4>(llvm::seq(std::ssize(shape)),
+                                        [&](int64_t a) { return layout.extent(a); });
+  bounds[axis] = shape[axis];
+
+  SmallVector<Vals> groups(folded.count(Owner::Register));
+  const Val identity = combine.identity();
+  for (auto [value, real, offset] : llvm::zip(e[source], e.areElements(layout, bounds),
+                                              layout.offsets(Owner::Register, shape.size())))
+    groups[folded.registerAt(offset)].push_back(e.b.select(real, value, identity));
+
+  // A few independent chains keep the pipeline busy without holding many registers.
+  constexpr size_t chains = 4;
+  Vals results;
+  for (Vals &group : groups) {
+    for (size_t i = chains; i < group.size(); ++i)
+      group[i % chains] = combine(group[i % chains], group[i]);
+    for (size_t half = chains / 2; half > 0; half /= 2)
+      for (size_t i = 0; i < half && i + half < group.size(); ++i)
+        group[i] = combine(group[i], group[i + half]);
+    results.push_back(group[0]);
+  }
+  if (perThread)
+    return results;
+  if (combine.spansWarp() && layout.count(Owner::Lane, axis) == layout::warpSize)
+    return llvm::map_to_vector(results, [&](Val result) { return combine.acrossWarp(result); });
+  for (const layout::Digit &digit : layout.along(axis))
+    if (digit.owner == Owner::Lane)
+      for (const int64_t bit : laneBits(layout, digit))
+        for (Val &result : results)
+          result = combine(result, exchange(e.b, result, bit));
+  return results;
+}
+
+/// Goes up the digits of an axis, keeping for each register its running sum and the total of the
+/// run of elements that it is in so far.
+class Scan {
+public:
+  Scan(Emitter &e, Value source, int64_t axis)
+      : e(e), layout(e.layoutOf(source)), axis(axis),
+        offsets(layout.offsets(Owner::Register, tile::shapeOf(source).size())),
+        add(e, Combiner::Add, source.getType()), zero(add.identity()), sums(e[source]),
+        totals(sums) {
+    for (const layout::Digit &digit : layout.along(axis)) {
+      if (digit.owner == Owner::Register)
+        acrossRegisters(digit);
+      if (digit.owner == Owner::Lane)
+        acrossLanes(digit);
+    }
+  }
+
+  void acrossWarps(Value warpTotals) {
+    const Layout gathered = e.layoutOf(warpTotals);
+    const Val warp = e.position(sched::foldedLayout(layout, axis), axis);
+    Vals before = e[warpTotals];
+    for (auto [total, offset] :
+         llvm::zip(before, gathered.offsets(Owner::Register, offsets[0].size())))
+      total = e.b.select(warp > offset[axis], total, zero);
+    for (auto [sum, offset] : llvm::zip(sums, offsets)) {
+      Val prefix = zero;
+      for (Point at = offset; const int64_t earlier : llvm::seq(gathered.extent(axis) - 1)) {
+        at[axis] = earlier;
+        prefix = add(prefix, before[gathered.registerAt(at)]);
+      }
+      sum = add(prefix, sum);
+    }
+  }
+
+  const Vals &result() const { return sums; }
+
+private:
+  void acrossRegisters(const layout::Digit &digit) {
+    for (Point at : offsets) {
+      if (at[axis] / digit.stride % digit.size != 0)
+        continue;
+      SmallVector<int64_t> run;
+      for (int64_t i = 0; i < digit.size; ++i, at[axis] += digit.stride)
+        run.push_back(layout.registerAt(at));
+      Val total = totals[run[0]];
+      for (const int64_t r : ArrayRef(run).drop_front()) {
+        sums[r] = add(total, sums[r]);
+        total = add(total, totals[r]);
+      }
+      for (const int64_t r : run)
+        totals[r] = total;
+    }
+  }
+
+  void acrossLanes(const layout::Digit &digit) {
+    DenseMap<Value, std::pair<Val, Val>> done;
+    for (auto [sum, total] : llvm::zip(sums, totals)) {
+      const auto [found, fresh] = done.try_emplace(total.value, zero, total);
+      auto &[prefix, whole] = found->second;
+      for (const int64_t bit : fresh ? laneBits(layout, digit) : SmallVector<int64_t>()) {
+        const Val other = exchange(e.b, whole, bit);
+        prefix = e.b.select((e.team.lane & bit) != 0, add(other, prefix), prefix);
+        whole = add(whole, other);
+      }
+      sum = add(prefix, sum);
+      total = whole;
+    }
+  }
+
+  Emitter &e;
+  Layout layout;
+  int64_t axis;
+  SmallVector<Point> offsets;
+  Combine add;
+  Val zero;
+  Vals sums, totals;
+};
+
+} // namespace
+
+void emit(Emitter &e, tile::ReduceOp op) {
+  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
+                            /*perThread=*/false));
+}
+
+void emit(Emitter &e, sched::FoldOp op) {
+  e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
+                            op.getPerThread()));
+}
+
+void emit(Emitter &e, tile::ScanOp op) {
+  e.define(op, Scan(e, op.getSource(), op.getAxisAttr().getInt()).result());
+}
+
+void emit(Emitter &e, sched::ScanOp op) {
+  Scan scan(e, op.getSource(), op.getAxisAttr().getInt());
+  scan.acrossWarps(op.getTotals());
+  e.define(op, scan.result());
+}
+
+} // namespace kiln::codegen

@@ -1,0 +1,158 @@
+// Ops that each thread does on its own registers. Broadcasts, permutations and reshapes only
+// rename them.
+#include "codegen/device/emitter.h"
+#include "codegen/math/arithmetic.h"
+#include "dialect/tile/scalar.h"
+#include "passes/support/hardware.h"
+
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+void fill(Emitter &e, Value tile, Val value) {
+  e.define(tile, Vals(e.layoutOf(tile).count(Owner::Register), value));
+}
+
+/// Defines an op's result from its source's registers, given where each element comes from.
+void rename(Emitter &e, Operation *op, function_ref<Point(const Point &)> sourceOf) {
+  const Value result = op->getResult(0);
+  const Layout from = e.layoutOf(op->getOperand(0));
+  const Vals source = e[op->getOperand(0)];
+  e.define(result,
+           llvm::map_to_vector(
+               e.layoutOf(result).offsets(Owner::Register, tile::shapeOf(result).size()),
+               [&](const Point &offset) { return source[from.registerAt(sourceOf(offset))]; }));
+}
+
+/// Whether a tile only repeats a scalar.
+bool isUniform(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_present<arith::TruncIOp, arith::ExtSIOp>(op))
+    return isUniform(op->getOperand(0));
+  auto broadcast = dyn_cast_or_null<tile::BroadcastOp>(op);
+  return broadcast && broadcast.getAxes().empty();
+}
+
+/// A power of two, such that each aligned run that long of a row of indices has one quotient by it.
+int64_t steadyRun(Value row, const passes::Integers &integers) {
+  Operation *op = row.getDefiningOp();
+  if (!op || bytesOf(tile::dtypeOf(row.getType())) < 4)
+    return 1;
+  if (isa<arith::TruncIOp, arith::ExtSIOp>(op))
+    return steadyRun(op->getOperand(0), integers);
+  if (isa<tile::IotaOp>(op))
+    return passes::vectorBytes;
+  if (auto add = dyn_cast<arith::AddIOp>(op); add && isUniform(add.getLhs()))
+    return std::min(integers[add.getLhs()].alignment, steadyRun(add.getRhs(), integers));
+  return 1;
+}
+
+/// For `indices < stop`, which has one answer for a whole run if the stop cannot fall inside it.
+Vals firstsOfRuns(Emitter &e, Value indices, Value stop) {
+  const Layout layout = e.layoutOf(indices);
+  const int64_t run =
+      std::min({layout.vector(0), steadyRun(indices, e.integers), e.integers[stop].alignment});
+  const Vals values = e[indices];
+  return llvm::map_to_vector(layout.offsets(Owner::Register, 1), [&](const Point &offset) {
+    return values[layout.registerAt({offset[0] / run * run})];
+  });
+}
+
+/// For an op whose warp chooses a path by all its values, among which padding must not count.
+Vals withMildPadding(Emitter &e, Value tile) {
+  Vals values = e[tile];
+  for (auto [value, real] : llvm::zip(values, e.areElements(e.layoutOf(tile), tile::shapeOf(tile))))
+    value = e.b.select(real, value, e.b.real(e.b.f32, 0.5));
+  return values;
+}
+
+SmallVector<Vals> operandsOf(Emitter &e, Operation *op, Arithmetic arithmetic) {
+  const Value first = op->getOperand(0), last = op->getOperands().back();
+  if (arithmetic.op == Opcode::Lt && isInteger(arithmetic.type) &&
+      tile::shapeOf(first).size() == 1 && isUniform(last))
+    return {firstsOfRuns(e, first, last), e[last]};
+  const bool votes = arithmetic.type == DType::F32 &&
+                     (arithmetic.op == Opcode::Div || arithmetic.op == Opcode::Tanh);
+  return llvm::map_to_vector(op->getOperands(),
+                             [&](Value v) { return votes ? withMildPadding(e, v) : e[v]; });
+}
+
+/// An operation on each of many lists of operands. Some are quicker on all at once.
+Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
+  const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
+  if (op.op == Opcode::Cast)
+    return emitCasts(firsts, op.type, op.result, target);
+  if (worksOnPairs(op))
+    return emitOnPairs(op, operands);
+  if (op.op == Opcode::Tanh && op.type == DType::F32)
+    return emitTanh(firsts);
+  if (op.op == Opcode::Div && op.type == DType::F32)
+    return emitDivisions(firsts,
+                         llvm::map_to_vector(operands, [](const Vals &at) { return at[1]; }));
+  return llvm::map_to_vector(operands,
+                             [&](const Vals &at) { return emitArithmetic(op, at, target); });
+}
+
+} // namespace
+
+void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
+  // Broadcasting repeats registers, and each distinct combination of them is computed once.
+  const SmallVector<Vals> operands = operandsOf(e, op, arithmetic);
+  DenseMap<std::tuple<Value, Value, Value>, size_t> numbers;
+  SmallVector<Vals> distinct;
+  SmallVector<size_t> numberOf;
+  for (const size_t r : llvm::seq(operands.back().size())) {
+    const Vals at =
+        llvm::map_to_vector(operands, [&](const Vals &all) { return all[r % all.size()]; });
+    const auto [found, fresh] = numbers.try_emplace(
+        {at.front().value, at[at.size() / 2].value, at.back().value}, distinct.size());
+    if (fresh)
+      distinct.push_back(at);
+    numberOf.push_back(found->second);
+  }
+
+  const Vals results = compute(arithmetic, distinct, e.target);
+  e.define(op->getResult(0),
+           llvm::map_to_vector(numberOf, [&](size_t number) { return results[number]; }));
+}
+
+void emit(Emitter &e, arith::ConstantOp op) {
+  fill(e, op, e.b.constant(e.elementOf(op), tile::bitsOf(op.getValue())));
+}
+
+void emit(Emitter &e, sched::UndefinedOp op) { fill(e, op, e.b.undefined(e.elementOf(op))); }
+
+void emit(Emitter &e, tile::IotaOp op) {
+  const Layout layout = e.layoutOf(op);
+  const Val first = e.position(layout, 0);
+  e.define(op, llvm::map_to_vector(layout.offsets(Owner::Register, 1), [&](const Point &offset) {
+             return e.b.resize(first + offset[0], e.b.i64);
+           }));
+}
+
+void emit(Emitter &e, tile::BroadcastOp op) {
+  rename(e, op, [&](const Point &offset) {
+    return llvm::map_to_vector<4>(op.getAxes(), [&](int64_t axis) { return offset[axis]; });
+  });
+}
+
+void emit(Emitter &e, tile::PermuteOp op) {
+  rename(e, op, [&](const Point &offset) {
+    Point source(offset.size());
+    for (auto [index, axis] : llvm::zip(offset, op.getOrder()))
+      source[axis] = index;
+    return source;
+  });
+}
+
+void emit(Emitter &e, tile::ReshapeOp op) {
+  const SmallVector<int64_t> from = computeStrides(tile::shapeOf(op.getSource()));
+  const SmallVector<int64_t> to = computeStrides(tile::shapeOf(op));
+  rename(e, op,
+         [&](const Point &offset) { return Point(delinearize(linearize(offset, to), from)); });
+}
+
+} // namespace kiln::codegen

@@ -1,0 +1,176 @@
+// TMA transfers into and out of shared memory.
+#include "codegen/device/kernel.h"
+#include "codegen/device/shared_tile.h"
+#include "passes/support/rewriting.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// The coordinates, in a map's order, of the box that lies `rows` and `columns` from a corner.
+Operand boxAt(Emitter &e, sched::TensorMapOp map, ValueRange corner, Val rows, Val columns) {
+  Vals byAxis = llvm::map_to_vector(
+      corner, [&](Value index) { return e.b.resize(e.scalar(index), e.b.i32); });
+  int64_t axis = map.getRowAxisAttr().getInt();
+  for (ArrayRef<int64_t> folds = map.getFolds(); !folds.empty(); folds = folds.drop_front(2)) {
+    byAxis[axis] = byAxis[axis] + rows % folds[0] * map.getStep(axis);
+    std::tie(rows, axis) = std::pair(rows / folds[0], folds[1]);
+  }
+  if (axis >= 0)
+    byAxis[axis] = byAxis[axis] + rows * map.getStep(axis);
+  Vals coordinates = llvm::map_to_vector(mapAxes(map), [&](int64_t a) { return byAxis[a]; });
+  coordinates[0] = coordinates[0] + columns;
+  return list(coordinates);
+}
+
+void emitCopy(Emitter &e, sched::CopyOp op) {
+  Builder &b = e.b;
+  auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
+  const sched::BufferType type = op.getBuffer().getType();
+  const Vals buffer = e[op.getBuffer()];
+  const int64_t boxRows = map.getRowsAttr().getInt(), width = type.getPanelWidth();
+  const std::string copy =
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes",
+                  op.getCorner().size());
+  auto copyRows = [&](Val row, Val blocks) {
+    for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
+      SmallVector<Operand> operands = {
+          buffer[0] + (row + panel * type.getRows()) * type.getSwizzle(), e.scalar(map),
+          boxAt(e, map, op.getCorner(), row, b.int32(panel * width)), buffer[1]};
+      if (blocks.isSet())
+        operands.emplace_back(blocks);
+      b.ptx(copy + (blocks.isSet() ? ".multicast::cluster [$], [$, $], [$], $;"
+                                   : " [$], [$, $], [$];"),
+            operands);
+    }
+  };
+  auto copyAll = [&] {
+    for (int64_t row = 0; row < type.getRows(); row += boxRows)
+      copyRows(b.int32(row), {});
+    return Vals();
+  };
+  if (!op.getMulticast()) {
+    copyAll();
+    return;
+  }
+  // The blocks of a cluster take the boxes in turn.
+  const Val together = op.getTogether() ? e.scalar(op.getTogether()) : b.boolean(true);
+  b.ifElse((e.clusterSize == 1) | (together == 0), copyAll, [&] {
+    const Val blocks = b.resize((b.int32(1) << e.clusterSize) - 1, b.i16);
+    const Val first = b.intrinsic("nvvm.read.ptx.sreg.cluster.ctarank", {}, b.i32) * boxRows;
+    for (int64_t turn = 0; 2 * turn * boxRows < type.getRows(); ++turn) {
+      const Val row = first + e.clusterSize * (turn * boxRows);
+      b.when(row < type.getRows(), [&] { copyRows(row, blocks); });
+    }
+    return Vals();
+  });
+}
+
+/// Where the boxes that one warp stores lie, from its first element.
+SmallVector<Point> boxesOf(sched::StoreBlockOp op) {
+  const Layout layout = layout::layoutOf(op.getValue());
+  SmallVector<Point> corners;
+  for (int64_t row = 0; row < layout.extent(0);
+       row += sched::warpRows * layout.count(Owner::Warp, 0))
+    for (int64_t column = 0; column < layout.extent(1) / layout.count(Owner::Warp, 1);
+         column += op.getStaging().getType().getPanelWidth())
+      corners.push_back({row, column});
+  return corners;
+}
+
+/// How many boxes leave together, from one half of a warp's staging.
+size_t batchOf(sched::StoreBlockOp op) {
+  return op.getStaging().getType().getRows() / (2 * sched::warpRows * sched::warpsAt(op));
+}
+
+} // namespace
+
+void emit(Emitter &e, sched::ClearOp op) {
+  Builder &b = e.b;
+  const sched::BufferType type = op.getBuffer().getType();
+  const int64_t panelBytes = type.getRows() * type.getSwizzle(),
+                stride = 16 * layout::warpSize * e.team.warps;
+  b.when(below(e.scalar(op.getFirst()), b.int64(type.getRows())), [&] {
+    // The swizzle stays within a row, so the rows to clear are the end of each panel.
+    const Val mine = (e.team.warp * layout::warpSize + e.team.lane) * 16;
+    b.doWhile(b.resize(e.scalar(op.getFirst()), b.i32) * type.getSwizzle(), [&](ArrayRef<Val> at) {
+      for (int64_t panel = 0; panel < type.getBytes(); panel += panelBytes)
+        storeVector("st.shared", {e.scalar(op.getBuffer()) + at[0] + mine, panel},
+                    at[0] + mine < panelBytes, Vals(4, b.int32(0)));
+      return Vals{at[0] + stride < panelBytes, at[0] + stride};
+    });
+    e.barrier(/*proxy=*/true);
+  });
+}
+
+void emit(Emitter &e, sched::CopyOp op) {
+  e.once([&] { emitCopy(e, op); });
+}
+
+void emit(Emitter &e, sched::PrefetchOp op) {
+  auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
+  const sched::BufferType type = op.getBuffer();
+  const std::string text =
+      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$, $];", op.getCorner().size());
+  e.once([&] {
+    for (int64_t row = 0; row < type.getRows(); row += map.getRowsAttr().getInt())
+      for (int64_t column = 0; column < type.getShape()[type.getInner()];
+           column += type.getPanelWidth())
+        e.b.ptx(text,
+                {e.scalar(map), boxAt(e, map, op.getCorner(), e.b.int32(row), e.b.int32(column))});
+  });
+}
+
+void emit(Emitter &e, sched::StoreBlockOp op) {
+  Builder &b = e.b;
+  auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
+  const Layout layout = e.layoutOf(op.getValue());
+  const ArrayRef<int64_t> shape = tile::shapeOf(op.getValue());
+  const sched::BufferType staging = op.getStaging().getType();
+  const int64_t width = staging.getPanelWidth();
+  const auto box =
+      sched::BufferType::holding({sched::warpRows, width}, staging.getTile().getElementType(), 1);
+
+  SmallVector<layout::Digit> inWarp = layout.digits(Owner::Register);
+  inWarp.append(layout.digits(Owner::Lane));
+  const Layout ofWarps(layout.digits(Owner::Warp));
+  const Val top = e.position(ofWarps, 0), left = e.position(ofWarps, 1), leader = e.electLane();
+  const size_t batch = batchOf(op);
+  const int64_t halfBytes = staging.getBytes() / e.team.warps / 2;
+  const Val mine = e.scalar(op.getStaging()) + e.team.warp * (2 * halfBytes);
+
+  // The last batch to leave was from the other half, unless it ended a store of an odd number.
+  const bool alternates =
+      llvm::all_of(passes::collect<sched::StoreBlockOp>(op->getParentOfType<sched::LaunchOp>()),
+                   [](sched::StoreBlockOp store) {
+                     return llvm::divideCeil(boxesOf(store).size(), batchOf(store)) % 2 == 0;
+                   });
+  const std::string store = fmt::format(
+      "cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$, $], [$];",
+      op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
+  const SmallVector<Point> corners = boxesOf(op);
+  for (size_t turn = 0; turn * batch < corners.size(); ++turn) {
+    const ArrayRef<Point> some = ArrayRef(corners).drop_front(turn * batch).take_front(batch);
+    auto boxFor = [&](size_t index) {
+      return mine + ((turn % 2 ? halfBytes : 0) + static_cast<int64_t>(index) * box.getBytes());
+    };
+    b.ptx(fmt::format("cp.async.bulk.wait_group.read {};", turn > 0 || alternates ? 1 : 0));
+    b.ptx("bar.warp.sync -1;");
+    for (auto [index, corner] : llvm::enumerate(some))
+      SharedTile(e, boxFor(index), box)
+          .write(Layout(inWarp), shape, {-corner[0], -corner[1]}, e[op.getValue()]);
+    b.ptx("fence.proxy.async.shared::cta;");
+    b.ptx("bar.warp.sync -1;");
+    for (auto [index, corner] : llvm::enumerate(some))
+      b.ptx(store,
+            {e.scalar(map), boxAt(e, map, op.getCorner(), top + corner[0], left + corner[1]),
+             boxFor(index)},
+            leader);
+    b.ptx("cp.async.bulk.commit_group;");
+  }
+}
+
+} // namespace kiln::codegen

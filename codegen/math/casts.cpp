@@ -1,0 +1,129 @@
+// Conversions between element types, each rounding once.
+#include "codegen/math/arithmetic.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+struct Fp8 {
+  explicit Fp8(DType type)
+      : mantissa(type == DType::E4M3 ? 3 : 2), bias(type == DType::E4M3 ? 7 : 15),
+        largest(type == DType::E4M3 ? 448 : 57344) {}
+  int mantissa, bias;
+  double largest;
+};
+
+Val halfOfFp8(Val byte, DType type) {
+  Builder &b = *byte.builder;
+  const Val wide = b.resize(byte, b.i16);
+  if (type == DType::E5M2)
+    return b.cast(Cast::Bits, wide << 8, b.f16);
+  // With its fields moved into place, the value is short by the difference of the biases.
+  const Val magnitude = wide & 0x7f;
+  const Val moved = b.cast(Cast::Bits, (wide & 0x80) << 8 | magnitude << 7, b.f16);
+  return b.select(magnitude == 0x7f, moved.like(0x7fff),
+                  b.binary(Binary::FMul, moved, b.real(b.f16, 256)));
+}
+
+/// For cards with no instruction for it.
+Val fp8OfSingle(Val value, Fp8 format) {
+  Builder &b = *value.builder;
+  auto bitsOf = [&](Val real) { return b.cast(Cast::Bits, real, b.i32); };
+  const Val magnitude =
+      b.intrinsic("minnum", {b.intrinsic("fabs", value), b.real(b.f32, format.largest)});
+  const int dropped = 23 - format.mantissa;
+  const Val bits = bitsOf(magnitude), odd = (bits >> dropped) & 1;
+  const Val normal = ((bits + ((1 << (dropped - 1)) - 1) + odd) >> dropped) -
+                     ((127 - format.bias) << format.mantissa);
+  // Adding a number whose last place is the format's least value rounds to a multiple of that.
+  const Val shifter = b.real(b.f32, std::ldexp(1.0, dropped + 1 - format.bias));
+  const Val subnormal = bitsOf(b.binary(Binary::FAdd, magnitude, shifter)) - bitsOf(shifter);
+  const Val code = b.select(bits < ((128 - format.bias) << 23), subnormal, normal) |
+                   ((bitsOf(value) >> 24) & 0x80);
+  return b.resize(b.select(b.compare(Compare::FNe, value, value), b.int32(0x7f), code), b.i8);
+}
+
+/// A value as the `f32` that rounds to any narrower float as the value itself would: cut towards
+/// zero, with its last bit set if anything was lost.
+Val roundedToOdd(Val value, DType type) {
+  Builder &b = *value.builder;
+  const std::string name =
+      type == DType::F64 ? "f64" : fmt::format("{}{}", isSigned(type) ? 's' : 'u', value.width());
+  const Val cut = b.purePtx(fmt::format("cvt.rz.f32.{} $, $;", name), b.f32, value);
+  const Val lost =
+      type == DType::F64
+          ? b.compare(Compare::FNe, b.cast(Cast::FExt, cut, b.f64), value)
+          : b.purePtx(fmt::format("cvt.rzi.{}.f32 $, $;", name), value.type(), cut) != value;
+  return b.cast(Cast::Bits, b.cast(Cast::Bits, cut, b.i32) | b.resize(lost, b.i32), b.f32);
+}
+
+/// Between types that LLVM converts directly.
+Val direct(Val value, DType from, DType to) {
+  Builder &b = *value.builder;
+  const Type type = b.typeOf(to);
+  if (isFloat(from) && isFloat(to))
+    return b.cast(bytesOf(to) < bytesOf(from) ? Cast::FTrunc : Cast::FExt, value, type);
+  if (isFloat(from))
+    return b.intrinsic(isSigned(to) ? "fptosi.sat" : "fptoui.sat", value, type);
+  if (isFloat(to))
+    return b.cast(isSigned(from) ? Cast::FromSigned : Cast::FromUnsigned, value, type);
+  return b.resize(value, type, isSigned(from));
+}
+
+Vals widenPair(ArrayRef<Val> pair, DType from, Target target) {
+  Builder &b = *pair[0].builder;
+  Vals halves(pair);
+  if (from == DType::E4M3 && target == Target::Sm90a) {
+    const Val packed =
+        b.purePtx("cvt.rn.f16x2.e4m3x2 $, $;", b.i32, b.cast(Cast::Bits, b.vector(pair), b.i16));
+    halves = b.elements(b.cast(Cast::Bits, packed, VectorType::get(2, b.f16)));
+  } else if (isFp8(from)) {
+    halves = {halfOfFp8(pair[0], from), halfOfFp8(pair[1], from)};
+  }
+  return {b.cast(Cast::FExt, halves[0], b.f32), b.cast(Cast::FExt, halves[1], b.f32)};
+}
+
+Vals narrowPair(ArrayRef<Val> pair, DType to, Target target) {
+  Builder &b = *pair[0].builder;
+  const auto type = VectorType::get(2, b.typeOf(to));
+  if (!isFp8(to))
+    return b.elements(b.cast(Cast::FTrunc, b.vector(pair), type));
+  if (target != Target::Sm90a)
+    return {fp8OfSingle(pair[0], Fp8(to)), fp8OfSingle(pair[1], Fp8(to))};
+  const Val packed = b.purePtx(fmt::format("cvt.rn.satfinite.{}x2.f32 $, $, $;", nameOf(to)), b.i16,
+                               {pair[1], pair[0]});
+  return b.elements(b.cast(Cast::Bits, packed, type));
+}
+
+Vals inPairs(ArrayRef<Val> values, function_ref<Vals(ArrayRef<Val>)> convert) {
+  Vals results;
+  for (size_t i = 0; i < values.size(); i += 2)
+    results.append(convert({values[i], values[std::min(i + 1, values.size() - 1)]}));
+  results.truncate(values.size());
+  return results;
+}
+
+} // namespace
+
+Vals emitCasts(ArrayRef<Val> values, DType from, DType to, Target target) {
+  auto isNarrow = [](DType type) { return isFloat(type) && bytesOf(type) < 4; };
+  Vals current(values);
+  if (from == to)
+    return current;
+  if (isNarrow(from)) {
+    current = inPairs(current, [&](ArrayRef<Val> pair) { return widenPair(pair, from, target); });
+    from = DType::F32;
+  }
+  const bool roundsTwice = isNarrow(to) && from != DType::F32 && bytesOf(from) >= 4;
+  for (Val &value : current)
+    value = roundsTwice ? roundedToOdd(value, from)
+                        : direct(value, from, isNarrow(to) ? DType::F32 : to);
+  if (!isNarrow(to))
+    return current;
+  return inPairs(current, [&](ArrayRef<Val> pair) { return narrowPair(pair, to, target); });
+}
+
+} // namespace kiln::codegen

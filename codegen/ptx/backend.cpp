@@ -1,0 +1,153 @@
+#include "codegen/ptx/backend.h"
+
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <mlir/Dialect/LLVMIR/Transforms/Passes.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Export.h>
+
+asm(".pushsection .rodata\n"
+    ".balign 16\n"
+    "kilnLibdeviceBegin: .incbin \"" KILN_LIBDEVICE "\"\n"
+    "kilnLibdeviceEnd:\n"
+    ".popsection");
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): the assembler defines them.
+extern "C" [[gnu::visibility("hidden")]] const char kilnLibdeviceBegin[], kilnLibdeviceEnd[];
+
+namespace kiln::codegen {
+namespace {
+
+/// The code is straight-line arithmetic in loops that are already scheduled, and ptxas optimises
+/// it again. What it needs of LLVM is to fold and to share. Hoisting is left to ptxas, which
+/// knows when there are no registers to keep the results in.
+constexpr llvm::StringLiteral optimizations =
+    "nvvm-reflect,cgscc(inline),globaldce,"
+    "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "early-cse,adce)";
+
+std::unique_ptr<llvm::TargetMachine> machineFor(Target target) {
+  const llvm::Triple triple("nvptx64-nvidia-cuda");
+  static const llvm::Target *const nvptx = [&] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    std::string unused;
+    return llvm::TargetRegistry::lookupTarget(triple, unused);
+  }();
+  return std::unique_ptr<llvm::TargetMachine>(
+      nvptx->createTargetMachine(triple, target == Target::Sm90a ? "sm_90a" : "sm_80", "+ptx83", {},
+                                 std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
+}
+
+/// Turns off straight-line strength reduction, whose time grows with the square of a block's
+/// length.
+struct LinearPasses : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
+    return name != "slsr";
+  }
+};
+
+void linkLibdevice(llvm::Module &module) {
+  if (llvm::none_of(module,
+                    [](const llvm::Function &f) { return f.getName().starts_with("__nv_"); }))
+    return;
+  const llvm::StringRef bitcode(kilnLibdeviceBegin, kilnLibdeviceEnd - kilnLibdeviceBegin);
+  std::unique_ptr<llvm::Module> library =
+      llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "libdevice"}, module.getContext()));
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded);
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration() || function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
+      continue;
+    function.setLinkage(llvm::GlobalValue::InternalLinkage);
+    function.removeFnAttr(llvm::Attribute::NoInline);
+    function.addFnAttr(llvm::Attribute::AlwaysInline);
+  }
+}
+
+/// Barriers and shuffles must not be copied into branches that a warp's lanes take apart.
+void markConvergent(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction); call && call->isInlineAsm()) {
+        call->setDoesNotThrow();
+        if (llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
+          call->setConvergent();
+          function.setConvergent();
+        } else {
+          call->setDoesNotAccessMemory();
+          call->addFnAttr(llvm::Attribute::WillReturn);
+        }
+      }
+}
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
+  passes.run(module, modules);
+}
+
+} // namespace
+
+void registerBackend(mlir::DialectRegistry &registry) {
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+  mlir::registerNVVMDialectTranslation(registry);
+}
+
+mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target) {
+  mlir::PassManager lines(module.getContext());
+  lines.enableVerifier(false);
+  lines.addPass(mlir::LLVM::createDIScopeForLLVMFuncOpPass(
+      {mlir::LLVM::DIEmissionKind::DebugDirectivesOnly}));
+  if (mlir::failed(lines.run(module)))
+    return mlir::failure();
+  LinearPasses gate;
+  llvm::LLVMContext context;
+  context.setOptPassGate(gate);
+  context.setDiscardValueNames(true);
+  const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
+  if (!code)
+    return mlir::failure();
+
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  code->setTargetTriple(machine->getTargetTriple());
+  code->setDataLayout(machine->createDataLayout());
+  markConvergent(*code);
+  linkLibdevice(*code);
+  optimize(*code, *machine);
+
+  llvm::SmallString<0> ptx;
+  llvm::raw_svector_ostream stream(ptx);
+  llvm::legacy::PassManager emission;
+  machine->addPassesToEmitFile(emission, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
+  emission.run(*code);
+  return std::string(ptx);
+}
+
+} // namespace kiln::codegen

@@ -1,0 +1,256 @@
+// Matrix products by wgmma, and the waits for them.
+#include "codegen/ptx/vectors.h"
+#include "codegen/units/dots.h"
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+#include "passes/support/hardware.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// Describes to wgmma the part of a buffer that a warpgroup reads.
+class Descriptor {
+public:
+  /// The warpgroup's part is the `share`-th run of `length` along the axis that is not summed.
+  Descriptor(Emitter &e, Value buffer, int64_t sumAxis, Val share, int64_t length)
+      : type(cast<sched::BufferType>(buffer.getType())), sumAxis(sumAxis) {
+    const int64_t swizzle = type.getSwizzle();
+    // The two strides step from panel to panel and from eight rows to the next. Only where there
+    // is no swizzle and the rows are summed over do they change places.
+    int64_t leading = type.getRows() * swizzle, stride = 8 * swizzle;
+    if (swizzle == 16 && type.getInner() != sumAxis)
+      std::swap(leading, stride);
+    const int64_t mode = swizzle == 16 ? 0 : 8 - llvm::Log2_64(swizzle);
+    const Val address = (e.scalar(buffer) + share * offsetOf(length, 0)) & 0x3ffff;
+    low = address >> 4 | (leading >> 4 & 0x3fff) << 16;
+    high = e.b.int32((stride >> 4 & 0x3fff) | mode << 30);
+  }
+
+  /// The halves are joined last, since a step carries nothing into the high one.
+  Val at(int64_t outer, int64_t k) const {
+    Builder &b = *low.builder;
+    return b.purePtx("mov.b64 $, {$, $};", b.i64, {low + (offsetOf(outer, k) >> 4), high});
+  }
+
+private:
+  int64_t offsetOf(int64_t outer, int64_t k) const {
+    return sumAxis == 1 ? type.getOffset({outer, k}) : type.getOffset({k, outer});
+  }
+
+  sched::BufferType type;
+  int64_t sumAxis;
+  Val low, high;
+};
+
+/// Makes registers pass through an instruction, so that nothing that touches them moves across it.
+Vals tieTo(Builder &b, const std::string &text, ArrayRef<Val> values) {
+  return b.ptx(text, updated(values));
+}
+
+/// The word of metadata for 16 rows and 64 terms. Two lanes of each four serve each half of them.
+Val metadataAt(Emitter &e, Value metadata, int64_t row, int64_t k) {
+  const Layout layout = e.layoutOf(metadata);
+  const Vals bytes = e[metadata];
+  const Val word = pack(llvm::map_to_vector(blockAt(layout, row, k / 64 * 8, 8),
+                                            [&](int64_t r) { return bytes[r]; }))[0];
+  // The hardware needs the two places of a group to differ.
+  const Val same = word ^ word >> 2 ^ -1;
+  return word ^ (same & same >> 1 & 0x11111111) << 2;
+}
+
+/// What the instructions take from registers beside their sums, in the order of their issue.
+Vals wordsOf(Emitter &e, sched::DotOp op, int64_t step) {
+  const Layout layout = sched::productLayout(op);
+  std::optional<Fragments> left;
+  if (isa<RankedTensorType>(op.getLhs().getType()))
+    left = heldFragments(e, op);
+  Vals words;
+  for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += step) {
+    for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
+      if (left)
+        words.append(left->words(row, k, 2));
+      if (op.getMetadata())
+        words.push_back(metadataAt(e, op.getMetadata(), row, k));
+    }
+  }
+  return words;
+}
+
+/// The most columns of one instruction. ptxas wants its operands to fit the registers that a block
+/// starts with, whatever a role claims later.
+int64_t widestWgmma(sched::DotOp op, int64_t columns) {
+  constexpr int64_t besideSums = 32;
+  auto launch = op->getParentOfType<sched::LaunchOp>();
+  const int64_t threads =
+      layout::warpSize * static_cast<int64_t>(launch.getWarps() * launch.getResident());
+  return columns / 2 + besideSums <= passes::registerFileBytes / 4 / threads ? columns
+                                                                             : passes::stripColumns;
+}
+
+std::string wgmmaText(sched::DotOp op, int64_t columns, int64_t k, int64_t step) {
+  const DType type = operandType(op, op.getRhs());
+  std::string text = fmt::format("wgmma.mma_async{}.sync.aligned.m64n{}k{}.{}.{}.{} $, $, $",
+                                 op.getMetadata() ? ".sp" : "", columns, step,
+                                 ptxName(tile::dtypeOf(op.getType())),
+                                 operandName(operandType(op, op.getLhs())), operandName(type));
+  if (op.getMetadata())
+    text += fmt::format(", $, {}", k / step % 2);
+  text += isFloat(type) ? ", $, 1, 1" : ", $";
+  if (auto left = dyn_cast<sched::BufferType>(op.getLhs().getType()); left && bytesOf(type) == 2)
+    text += fmt::format(", {}", 1 - left.getInner());
+  if (bytesOf(type) == 2)
+    text += fmt::format(", {}", op.getRhs().getType().getInner());
+  return text + ";";
+}
+
+/// Moves each op without effects down to the first op with effects that needs it.
+void sinkArithmetic(Block *block) {
+  const auto ops = llvm::to_vector(llvm::make_pointer_range(*block));
+  DenseMap<Operation *, size_t> neededAt;
+  for (const size_t index : llvm::reverse(llvm::seq(ops.size()))) {
+    Operation *op = ops[index];
+    size_t first = op->use_empty() || !isMemoryEffectFree(op) ? index : ops.size();
+    for (Operation *user : op->getUsers())
+      first = std::min(first, neededAt.at(user));
+    neededAt[op] = first;
+  }
+  for (Operation *op : ops)
+    if (Operation *place = ops[neededAt.at(op)]; place != op)
+      op->moveBefore(place);
+}
+
+/// ptxas moves no instruction across this one, which only a profiler could notice.
+void keepOrder(Builder &b) { b.ptx("pmevent 0;"); }
+
+class Wgmma {
+public:
+  Wgmma(Emitter &e, sched::DotOp op)
+      : e(e), b(e.b), op(op), layout(sched::productLayout(op)), columns(columnsPerWarp(layout)),
+        terms(sched::shapeOf(op.getRhs())[0]), sparsity(op.getMetadata() ? 2 : 1),
+        step(sparsity * 32 / op.getRhs().getType().getElementBytes()),
+        right(e, op.getRhs(), 0, firstAlong(1) / columns, columns) {
+    if (isa<sched::BufferType>(op.getLhs().getType()))
+      left.emplace(e, op.getLhs(), 1, firstAlong(0) / 64, 64);
+  }
+
+  /// Leaves the sums in flight.
+  Vals start() {
+    const int64_t pieces = static_cast<int64_t>(op.getPieces()), length = terms / pieces;
+    const Vals all = wordsOf(e, op, step);
+    Vals sums = accumulatorOf(e, op);
+    Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(!sums.empty());
+    for (const int64_t piece : llvm::seq(pieces)) {
+      // After the first piece, the sums are in flight.
+      const size_t idle = piece == 0 ? sums.size() : 0, count = all.size() / pieces;
+      Vals tied(ArrayRef(sums).take_front(idle));
+      llvm::append_range(tied, ArrayRef(all).slice(piece * count, count));
+      tied = tieTo(b, "wgmma.fence.sync.aligned;", tied);
+      llvm::copy(ArrayRef(tied).take_front(idle), sums.begin());
+      sums.resize(layout.count(Owner::Register), b.undefined(e.elementOf(op)));
+      ArrayRef<Val> words = ArrayRef(tied).drop_front(idle);
+      for (int64_t k = piece * length; k < (piece + 1) * length; k += step, adds = b.boolean(true))
+        for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout))
+          addToRows(sums, row, k, words, adds);
+      b.ptx("wgmma.commit_group.sync.aligned;");
+    }
+    if (pieces > 1)
+      sinkArithmetic(b.ir.getInsertionBlock());
+    return sums;
+  }
+
+  /// Finishes one strip of partial sums after another, and adds each to the accumulator.
+  Vals promote() {
+    Vals sums = startOf(e, op);
+    for (int64_t k = 0; k < terms; k += passes::fp8Terms) {
+      for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
+        for (int64_t column = 0; column < columns; column += passes::stripColumns) {
+          const int64_t width = std::min(passes::stripColumns, columns - column);
+          keepOrder(b);
+          for (auto [r, part] :
+               llvm::zip(blockAt(layout, row, column, width), partialSums(row, column, width, k)))
+            sums[r] = b.binary(Binary::FAdd, sums[r], part);
+          sums = tieTo(b, "", sums);
+        }
+      }
+    }
+    return sums;
+  }
+
+private:
+  Val firstAlong(int64_t axis) { return e.position(Layout(layout.digits(Owner::Warp)), axis); }
+
+  /// One step of 64 rows, which takes what it needs off the front of `words`.
+  void addToRows(Vals &sums, int64_t row, int64_t k, ArrayRef<Val> &words, Val adds) {
+    const Operand rows = left ? Operand(left->at(row, k / sparsity)) : list(words.take_front(4));
+    words = words.drop_front(left ? 0 : 4);
+    const Val metadata = op.getMetadata() ? words.consume_front() : Val();
+    const int64_t widest = widestWgmma(op, columns);
+    for (int64_t column = 0; column < columns; column += widest) {
+      const int64_t width = std::min(widest, columns - column);
+      const SmallVector<int64_t> block = blockAt(layout, row, column, width);
+      SmallVector<Operand> operands = {
+          updated(llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; })), rows,
+          right.at(column, k)};
+      if (metadata.isSet())
+        operands.emplace_back(metadata);
+      operands.emplace_back(adds);
+      for (auto [r, sum] : llvm::zip(block, b.ptx(wgmmaText(op, width, k, step), operands)))
+        sums[r] = sum;
+    }
+  }
+
+  Vals partialSums(int64_t row, int64_t column, int64_t width, int64_t first) {
+    Vals sums(width / 2, b.undefined(b.f32));
+    b.ptx("wgmma.fence.sync.aligned;");
+    for (int64_t k = first; left && k < std::min(terms, first + passes::fp8Terms); k += step)
+      sums = b.ptx(wgmmaText(op, width, k, step),
+                   {updated(sums), left->at(row, k), right.at(column, k), b.boolean(k > first)});
+    b.ptx("wgmma.commit_group.sync.aligned;");
+    return tieTo(b, "wgmma.wait_group.sync.aligned 0;", sums);
+  }
+
+  Emitter &e;
+  Builder &b;
+  sched::DotOp op;
+  const Layout layout;
+  /// A warpgroup's columns, the terms of each sum, and those of one instruction.
+  const int64_t columns, terms, sparsity, step;
+  const Descriptor right;
+  std::optional<Descriptor> left;
+};
+
+/// Whether a wait is for a dot long enough to hide the arithmetic on an earlier one's result.
+/// ptxas would move such a wait up to the start of that arithmetic.
+bool hidesArithmetic(sched::WaitOp wait) {
+  constexpr int64_t longDot = int64_t{64} * 64 * 128;
+  auto dot = wait.getDots().empty() ? nullptr : wait.getDots().back().getDefiningOp<sched::DotOp>();
+  if (!dot ||
+      sched::productLayout(dot).count(Owner::Register) * 128 * sched::shapeOf(dot.getRhs())[0] <
+          longDot)
+    return false;
+  bool computes = false;
+  Operation *op = wait->getPrevNode();
+  for (; op && !isa<sched::DotOp, sched::WaitOp>(op); op = op->getPrevNode())
+    computes |= op->hasTrait<OpTrait::Elementwise>() && tile::shapeOf(op->getResult(0)).size() == 2;
+  return computes && isa_and_present<sched::WaitOp>(op);
+}
+
+} // namespace
+
+Vals emitWgmma(Emitter &e, sched::DotOp op) {
+  return op.getPromoted() ? Wgmma(e, op).promote() : Wgmma(e, op).start();
+}
+
+void emit(Emitter &e, sched::WaitOp op) {
+  if (hidesArithmetic(op))
+    keepOrder(e.b);
+  e.defineAll(op.getFinished(),
+              tieTo(e.b, fmt::format("wgmma.wait_group.sync.aligned {};", op.getPending()),
+                    e.flatten(op.getDots())));
+}
+
+} // namespace kiln::codegen

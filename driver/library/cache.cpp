@@ -1,0 +1,90 @@
+#include "driver/library/cache.h"
+
+#include "runtime/base/archive.h"
+#include "runtime/base/error.h"
+#include "runtime/base/files.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/CachePruning.h>
+#include <llvm/Support/Path.h>
+
+#include <elf.h>
+
+// The linker defines this at the start of the binary that holds it.
+extern "C" const Elf64_Ehdr
+    __ehdr_start // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+    __attribute__((visibility("hidden")));
+
+namespace kiln::driver {
+namespace {
+
+constexpr size_t maxEntryBytes = 256 << 20;
+
+template <class... Values>
+std::string hashOf(const Values &...values) {
+  return llvm::toHex(llvm::BLAKE3::hash<20>(llvm::arrayRefFromStringRef(archive::save(values...))),
+                     /*LowerCase=*/true);
+}
+
+/// The ELF notes of the compiler, among them the linker's hash of all its code.
+std::string compilerBuild() {
+  const auto *image = reinterpret_cast<const char *>(&__ehdr_start);
+  const auto *segments = reinterpret_cast<const Elf64_Phdr *>(image + __ehdr_start.e_phoff);
+  std::string notes;
+  for (const Elf64_Phdr &segment : std::span(segments, __ehdr_start.e_phnum))
+    if (segment.p_type == PT_NOTE)
+      notes.append(image + segment.p_offset, segment.p_filesz);
+  return notes;
+}
+
+std::filesystem::path cacheFolder() {
+  if (const char *chosen = std::getenv("KILN_CACHE_DIR"); chosen && *chosen)
+    return std::filesystem::path(chosen) / "kernels";
+  if (llvm::SmallString<128> user; llvm::sys::path::cache_directory(user))
+    return std::filesystem::path(user.c_str()) / "kiln" / "kernels";
+  return {};
+}
+
+} // namespace
+
+CacheEntry::CacheEntry(std::string_view ir, const Facts &facts, Target target)
+    : key(hashOf(plan::formatVersion, compilerBuild(), ir, facts, target)), path(cacheFolder()) {
+  // The prefix marks the files that `llvm::pruneCache` may remove.
+  if (!path.empty())
+    path /= "llvmcache-" + key;
+}
+
+std::string CacheEntry::checksumOf(std::string_view contents) const {
+  return hashOf(key, contents);
+}
+
+std::optional<Variant> CacheEntry::load() const {
+  try {
+    const std::string file = readFile(path, maxEntryBytes);
+    const auto contents = std::string_view(file).substr(std::min(key.size(), file.size()));
+    if (!file.starts_with(checksumOf(contents)))
+      return std::nullopt;
+    return archive::load<Variant>(contents);
+  } catch (const Error &) {
+    return std::nullopt;
+  }
+}
+
+void CacheEntry::store(const Variant &variant) const {
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (error)
+    return;
+  try {
+    const std::string contents = archive::save(variant);
+    replaceFile(path, {{checksumOf(contents), contents}});
+  } catch (const Error &) {
+    return;
+  }
+  llvm::pruneCache(path.parent_path().c_str(), {.Expiration = std::chrono::days(30),
+                                                .MaxSizePercentageOfAvailableSpace = 0,
+                                                .MaxSizeBytes = 1 << 30});
+}
+
+} // namespace kiln::driver

@@ -1,0 +1,209 @@
+#include "frontend/elaborate/arithmetic.h"
+
+#include "frontend/elaborate/shapes.h"
+
+namespace kiln::frontend {
+namespace {
+
+bool compares(Opcode op) { return op >= Opcode::Eq && op <= Opcode::Ge; }
+bool isBitwise(Opcode op) { return op >= Opcode::And && op <= Opcode::Xor; }
+
+bool needsFloats(Opcode op) {
+  return op == Opcode::Div || op == Opcode::Fma || (op >= Opcode::Sqrt && op <= Opcode::Cos);
+}
+
+bool needsIntegers(Opcode op) {
+  return (op >= Opcode::And && op <= Opcode::Shr) || op == Opcode::CeilDiv ||
+         op == Opcode::NextPow2;
+}
+
+bool keepsBools(Opcode op) {
+  return isBitwise(op) || compares(op) || op == Opcode::Min || op == Opcode::Max ||
+         op == Opcode::Abs;
+}
+
+bool allNumbers(ArrayRef<Object> objects) {
+  return llvm::all_of(objects, [](const Object &object) { return object.is<Number>(); });
+}
+
+/// Whether the result of combining these is still waiting to meet a type.
+bool staysUntyped(ArrayRef<Object> objects) {
+  return !allNumbers(objects) && llvm::all_of(objects, [](const Object &object) {
+    return object.is<Number>() || (object.is<Tile>() && object.as<Tile>()->untyped);
+  });
+}
+
+/// An operand before any broadcast, and the axis of the result that each of its axes becomes.
+struct Spread {
+  Spread(const Tile &operand, int64_t rank)
+      : source(operand.value), axes(axesFrom(rank - operand.rank(), rank)),
+        padding(operand.padding.moved(axes)) {
+    if (auto broadcast = source.getDefiningOp<tile::BroadcastOp>()) {
+      source = broadcast.getSource();
+      axes = llvm::map_to_vector(broadcast.getAxes(), [&](int64_t axis) { return axes[axis]; });
+    }
+  }
+  Value source;
+  Shape axes;
+  Padding padding;
+};
+
+Padding paddingAfter(Opcode op, ArrayRef<Spread> operands) {
+  Padding padding;
+  unsigned chosen = 0;
+  for (const Spread &operand : operands) {
+    padding = padding | operand.padding;
+    chosen |= operand.padding.chosen;
+  }
+  if (op == Opcode::Add || op == Opcode::Sub) {
+    padding.axes &= ~chosen;
+    padding.chosen = chosen;
+  }
+  if (op == Opcode::Abs && padding.fill != Padding::Fill::Other)
+    padding.fill = Padding::Fill::Least;
+  else if (op != Opcode::Cast)
+    padding.fill = Padding::Fill::Other;
+  return padding;
+}
+
+Number fold(Emitter &e, Opcode op, DType type, ArrayRef<Object> operands) {
+  type = isFloat(type) ? DType::F64 : type;
+  std::array<Bits, 3> bits{};
+  for (auto [operand, slot] : llvm::zip(operands, bits))
+    slot = *bitsOf(convert(e, operand, type).value);
+  if (op == Opcode::Neg && type == DType::U64) {
+    if (bits[0] != Bits{1} << 63)
+      e.error("-{} needs more than 64 bits", operands[0]);
+    type = DType::I64;
+  }
+  const DType result = compares(op) ? DType::Bool : type;
+  return Number::of(evaluate({op, type, result}, bits[0], bits[1], bits[2]), result);
+}
+
+} // namespace
+
+Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
+  const Shape shape = broadcastShape(e, operands);
+  SmallVector<Spread> spreads;
+  Shape extents(shape.size(), 0);
+  for (const Tile &operand : operands) {
+    const Spread &spread = spreads.emplace_back(operand, std::ssize(shape));
+    for (auto [axis, extent] : llvm::zip(spread.axes, tile::shapeOf(spread.source)))
+      extents[axis] = std::max(extents[axis], extent);
+  }
+
+  Shape used, compact;
+  for (auto [axis, extent] : llvm::enumerate(extents)) {
+    if (extent != 0) {
+      used.push_back(static_cast<int64_t>(axis));
+      compact.push_back(extent);
+    }
+  }
+  SmallVector<Value> values;
+  for (Spread &spread : spreads) {
+    for (int64_t &axis : spread.axes)
+      axis = llvm::find(used, axis) - used.begin();
+    values.push_back(e.broadcast(spread.source, spread.axes, compact));
+  }
+  return {e.broadcast(e.compute(arithmetic, values), used, shape), arithmetic.result,
+          paddingAfter(arithmetic.op, spreads)};
+}
+
+DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
+  const DType type = commonType(e, operands);
+  if (isFp8(type))
+    e.error("'{}' does not apply to {}, which is for storage and dot; cast it with f32(...)", name,
+            nameOf(type));
+  if (needsIntegers(op) && isFloat(type))
+    e.error("'{}' needs integers, but got {}{}", name, fmt::join(operands, " and "),
+            isBitwise(op) ? "; it binds tighter than a comparison, so write (a < b) & (c < d)"
+                          : "");
+  if (needsFloats(op) && !isFloat(type))
+    return DType::F32;
+  if (type != DType::Bool || keepsBools(op))
+    return type;
+  if (op == Opcode::Add && !llvm::all_of(operands, isScalar))
+    e.error("'+' on bools counts in Python and means 'or' in NumPy; write i32(a) + b, or a | b");
+  return DType::I64;
+}
+
+Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
+  e.spend();
+  const DType type = operandType(e, op, name, operands);
+  const bool rounds = op == Opcode::Floor || op == Opcode::Ceil;
+  if ((rounds && !isFloat(type)) || (op == Opcode::Abs && !isFloat(type) && !isSigned(type)))
+    return operands[0].is<Span>() ? toTile(e, operands[0]) : operands[0];
+  if (allNumbers(operands))
+    return fold(e, op, type, operands);
+  if (op == Opcode::Neg && !isFloat(type))
+    return apply(e, Opcode::Sub, name, {Number::integer(0), operands[0]});
+  // `tile.next_pow2` reads its operand as signed.
+  if (op == Opcode::NextPow2 && isUnsigned(type))
+    return castTo(e, apply(e, op, name, Object(castTo(e, operands[0], DType::I64))), type);
+
+  SmallVector<Tile> tiles;
+  for (const Object &operand : operands)
+    tiles.push_back(convert(e, operand, type));
+  Tile result = elementwise(e, {op, type, compares(op) ? DType::Bool : type}, tiles);
+  result.untyped = !compares(op) && staysUntyped(operands);
+  return result;
+}
+
+Object where(Emitter &e, const Object &condition, const Object &a, const Object &b) {
+  const Tile mask = castTo(e, condition, DType::Bool);
+  const DType type = commonType(e, {a, b});
+  if (const std::optional<Bits> holds = bitsOf(mask.value); holds && allNumbers({a, b})) {
+    const Number chosen = *(*holds ? a : b).as<Number>();
+    return isFloat(type) ? Number::real(toDouble(chosen.bits, chosen.type)) : chosen;
+  }
+  Tile result = elementwise(e, {Opcode::Select, type, type},
+                            {mask, convert(e, a, type), convert(e, b, type)});
+  result.untyped = result.rank() == 0 && staysUntyped({a, b});
+  if (!e.inPrelude)
+    result.padding = Padding::chosenAlong(result.shape());
+  return result;
+}
+
+Object invert(Emitter &e, const Object &x) {
+  const DType type = commonType(e, x);
+  if (isFloat(type))
+    e.error("'~' needs integers or bools, but got {}", x);
+  const Object ones = type == DType::Bool
+                          ? Number::boolean(true)
+                          : Number::of(evaluate({Opcode::Neg, type, type}, 1), type);
+  return apply(e, Opcode::Xor, "~", {x, ones});
+}
+
+Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type) {
+  const Tile source = toTile(e, bytes);
+  if (source.rank() == 0 || !isInteger(source.dtype) || bytesOf(source.dtype) != 1)
+    e.error("unpack needs a tile of u8 or i8, but got {}", bytes);
+  if (format.is<None>())
+    e.error(R"(unpack needs a format: "u4", "i4" or "e2m1")");
+  const auto nibble =
+      static_cast<tile::Nibble>(toChoice(e, format, "the format", {"u4", "i4", "e2m1"}));
+  if (type == DType::Bool || (nibble == tile::Nibble::I4 && isUnsigned(type)) ||
+      (nibble == tile::Nibble::E2M1 && !isFloat(type)))
+    e.error("{} cannot hold the values of {}; unpack to a float, such as bf16", nameOf(type),
+            stringifyNibble(nibble));
+
+  Shape shape(source.shape());
+  shape.push_back(2);
+  const Tile twice = broadcast(e, source, axesFrom(0, source.rank()), shape);
+  const Object shifts = apply(
+      e, Opcode::Mul, "*", {castTo(e, Span{e.integer(0), {}, 2}, DType::I8), Number::integer(4)});
+  const Value shift = broadcast(e, toTile(e, shifts), source.rank(), shape).value;
+  const DType decoded = !isFloat(type) ? DType::I8 : type == DType::F16 ? type : DType::BF16;
+  const Value values =
+      e.create<tile::DecodeOp>(e.typeOf(decoded, shape), nibble, twice.value, shift);
+  shape.pop_back();
+  shape.back() *= 2;
+  Tile result = reshape(e, {values, decoded}, shape);
+  // A byte of zeros is two zeros in every format, but those need not be the least values.
+  result.padding = source.padding;
+  if (result.padding.fill != Padding::Fill::Zero)
+    result.padding.fill = Padding::Fill::Other;
+  return castTo(e, result, type);
+}
+
+} // namespace kiln::frontend

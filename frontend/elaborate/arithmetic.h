@@ -1,0 +1,26 @@
+// Elementwise operations, with their promotion, broadcasting and folding.
+#pragma once
+
+#include "frontend/elaborate/conversions.h"
+
+namespace kiln::frontend {
+
+/// One op on operands that already have its types. It is computed on only the axes along which
+/// some operand varies, and broadcast along the others afterwards.
+Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands);
+
+/// The type in which `op` works on these operands. `name` is how the source spells it.
+DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands);
+
+/// An operation on any numbers, tiles or spans. On numbers alone it gives a number.
+Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands);
+
+Object where(Emitter &e, const Object &condition, const Object &a, const Object &b);
+
+/// `~x`
+Object invert(Emitter &e, const Object &x);
+
+/// The two 4-bit numbers in each byte, side by side along the last axis.
+Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type);
+
+} // namespace kiln::frontend

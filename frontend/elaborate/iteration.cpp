@@ -1,0 +1,152 @@
+#include "frontend/elaborate/iteration.h"
+
+#include "frontend/elaborate/arithmetic.h"
+#include "frontend/elaborate/shapes.h"
+#include "frontend/parse/limits.h"
+
+namespace kiln::frontend {
+namespace {
+
+constexpr int64_t mostStages = 32;
+
+int64_t toSpanSize(Emitter &e, const Object &object) {
+  const int64_t size = toConstant(e, object, "a span's size");
+  if (size < 1)
+    e.error("a span's size is at least 1, but got {}", size);
+  return size;
+}
+
+} // namespace
+
+Span makeSpan(Emitter &e, const Object &start, const Object &size, const Object &stop) {
+  return {toIndex(e, start, "a span's start"),
+          stop.is<None>() ? Value() : toIndex(e, stop, "a span's stop"), toSpanSize(e, size)};
+}
+
+Span shift(Emitter &e, const Span &span, Opcode op, Value offset) {
+  return {e.compute(op, span.start, offset), span.stop ? e.compute(op, span.stop, offset) : Value(),
+          span.size};
+}
+
+Value stopOf(Emitter &e, const Span &span) {
+  const Value end = e.compute(Opcode::Add, span.start, e.integer(span.size));
+  return span.stop ? e.compute(Opcode::Min, end, span.stop) : end;
+}
+
+Tile validOf(Emitter &e, const Span &span) {
+  if (!span.stop)
+    return broadcast(e, toTile(e, Number::boolean(true)), {}, span.size);
+  return elementwise(e, {Opcode::Lt, DType::I64, DType::Bool},
+                     {toTile(e, span), Tile{span.stop, DType::I64}});
+}
+
+Range makeRange(Emitter &e, ArrayRef<Object> bounds, const Object &stages) {
+  if (bounds.empty() || bounds.size() > 3)
+    e.error("write range(stop), range(start, stop) or range(start, stop, step)");
+  const Range range{.start = bounds.size() > 1 ? toIndex(e, bounds[0], "the start") : e.integer(0),
+                    .stop = toIndex(e, bounds[bounds.size() > 1 ? 1 : 0], "the stop"),
+                    .step = bounds.size() > 2 ? toIndex(e, bounds[2], "the step") : e.integer(1),
+                    .stages = toHint(e, stages, "stages", mostStages)};
+  if (integerOf(range.step) == 0)
+    e.error("the step of a range cannot be zero");
+  return range;
+}
+
+Range makeTiles(Emitter &e, ArrayRef<Object> bounds, const Object &stages) {
+  if (bounds.size() < 2 || bounds.size() > 3)
+    e.error("write tiles(stop, size) or tiles(start, stop, size)");
+  Range range = makeRange(e, bounds.drop_back(), stages);
+  range.step = e.integer(toSpanSize(e, bounds.back()));
+  range.yieldsSpans = true;
+  return range;
+}
+
+Tuple makeAxes(Emitter &e, ArrayRef<Object> axes) {
+  if (axes.empty() || std::ssize(axes) > limits::rank)
+    e.error("a grid has from 1 to {} axes, but got {}; grid(1) runs one program", limits::rank,
+            axes.size());
+  std::vector<Object> ranges;
+  for (const Object &axis : axes) {
+    if (axis.is<Range>())
+      ranges.push_back(axis);
+    else
+      ranges.emplace_back(Range{e.integer(0), toIndex(e, axis, "a grid's count"), e.integer(1)});
+  }
+  return e.tuple(std::move(ranges));
+}
+
+Object reverse(Emitter &e, const Object &sequence) {
+  if (const auto *tuple = sequence.as<Tuple>())
+    return e.tuple({tuple->items().rbegin(), tuple->items().rend()});
+  if (!sequence.is<Range>())
+    e.error("reversed takes range(...), tiles(...) or a tuple, but got {}{}", sequence,
+            isNumeric(sequence) ? "; reverse a tile with [::-1]" : "");
+  Range range = *sequence.as<Range>();
+  range.reversed = !range.reversed;
+  return range;
+}
+
+Value lengthOf(Emitter &e, const Range &range) {
+  const Value distance = e.compute(Opcode::Sub, range.stop, range.start);
+  return integerOf(range.step) == 1 ? distance : e.compute(Opcode::CeilDiv, distance, range.step);
+}
+
+Value valueAt(Emitter &e, const Range &range, Value position) {
+  if (range.reversed)
+    position =
+        e.compute(Opcode::Sub, e.compute(Opcode::Sub, lengthOf(e, range), e.integer(1)), position);
+  return e.compute(Opcode::Add, range.start, e.compute(Opcode::Mul, position, range.step));
+}
+
+Object itemOf(Emitter &e, const Range &range, Value value) {
+  const int64_t step = integerOf(range.step).value_or(0);
+  if (step > 0 && !integerOf(value))
+    e.bounds.noteRange(value, range.start, range.stop, step);
+  return range.yieldsSpans ? Span{value, range.stop, step} : sizeObject(value);
+}
+
+Tuple unroll(Emitter &e, const Object &sequence) {
+  if (const auto *tuple = sequence.as<Tuple>())
+    return *tuple;
+  const auto *range = sequence.as<Range>();
+  if (!range)
+    e.error("expected a tuple or a range, but got {}", sequence);
+  if (!integerOf(range->start) || !integerOf(range->stop) || !integerOf(range->step))
+    e.error("this needs a range with constant bounds, but they are known only at run time");
+  const int64_t length = *integerOf(lengthOf(e, *range));
+  if (length > limits::tupleItems)
+    e.error("at most {} items are unrolled, but this range has {}", limits::tupleItems, length);
+  std::vector<Object> items;
+  for (int64_t i = 0; i < length; ++i)
+    items.push_back(itemOf(e, *range, valueAt(e, *range, e.integer(i))));
+  return e.tuple(std::move(items));
+}
+
+Tuple enumerate(Emitter &e, const Object &sequence) {
+  const Tuple items = unroll(e, sequence);
+  std::vector<Object> pairs;
+  for (const Object &item : items.items())
+    pairs.emplace_back(e.tuple({Number::integer(std::ssize(pairs)), item}));
+  return e.tuple(std::move(pairs));
+}
+
+Object zip(Emitter &e, const Tuple &operands) {
+  if (operands.items().empty())
+    e.error("zip needs at least one argument");
+  if (llvm::all_of(operands.items(), isNumeric))
+    return Zip{operands};
+  SmallVector<Tuple> columns;
+  size_t length = SIZE_MAX;
+  for (const Object &operand : operands.items())
+    length = std::min(length, columns.emplace_back(unroll(e, operand)).items().size());
+  std::vector<Object> rows;
+  for (size_t i = 0; i < length; ++i) {
+    std::vector<Object> row;
+    for (const Tuple &column : columns)
+      row.push_back(column.items()[i]);
+    rows.emplace_back(e.tuple(std::move(row)));
+  }
+  return e.tuple(std::move(rows));
+}
+
+} // namespace kiln::frontend

@@ -1,0 +1,22 @@
+// Loads, stores and atomics, and the tensors that they work on. Optional arguments may be `None`.
+#pragma once
+
+#include "frontend/elaborate/conversions.h"
+
+namespace kiln::frontend {
+
+Tile load(Emitter &e, const Place &place, const Object &fill = {}, const Object &mask = {});
+void store(Emitter &e, const Place &place, const Object &value, const Object &mask = {});
+
+struct AtomicUpdate {
+  tile::AtomicKind kind{};
+  Object value, mask, order, expected;
+};
+Tile atomic(Emitter &e, const Place &place, const AtomicUpdate &update);
+
+Tensor scratch(Emitter &e, DType type, ArrayRef<Value> extents, bool zeroed, StringRef name);
+
+/// Once a kernel is complete, refuses atomics on an `Out` that it never stores to.
+void checkAtomics(Emitter &e, const Tensor &output);
+
+} // namespace kiln::frontend

@@ -1,0 +1,128 @@
+// Turns each guard back into a branch, and lets its loop go straight to the next trip that has
+// work. The lanes of each warp try the guard on the 32 trips ahead, while the present one runs.
+//
+//   scf.for %j {                            scf.for %j iter_args(%set = tile.load %mask[%start]) {
+//     %set = tile.load %mask[%j]              %ahead = tile.load %mask[%j + 1 + sched.lane]
+//     sched.guard %set                ->      scf.if %set { ...dots... }
+//     ...dots...                              scf.yield (sched.skip %ahead)
+//
+// Looking ahead needs
+//  1. a condition that follows from the loop's variable by arithmetic and loads, of tensors that
+//  the
+//     launch does not write;
+//  2. whole warps, and a variable that stays within 32 bits when it overshoots.
+#include "passes/analysis/accesses.h"
+#include "passes/analysis/slice.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+using enum mlir::arith::CmpIPredicate;
+
+namespace kiln::passes {
+namespace {
+
+scf::IfOp makeBranch(sched::GuardOp guard) {
+  scf::ForOp loop = guard.getParentOp();
+  Writer writer(guard);
+  auto branch = writer.make<scf::IfOp>(loop.getResultTypes(), guard.getCondition(),
+                                       /*addThenBlock=*/true, /*addElseBlock=*/true);
+  branch.thenBlock()->getOperations().splice(
+      branch.thenBlock()->end(), loop.getBody()->getOperations(), std::next(guard->getIterator()),
+      loop.getBody()->end());
+  writer.make<scf::YieldOp>(branch.getResults());
+  writer.setInsertionPointToStart(branch.elseBlock());
+  writer.make<scf::YieldOp>(loop.getRegionIterArgs());
+  guard.erase();
+  return branch;
+}
+
+/// The ops of the body that work out a guard's condition, if lanes can do that for other trips.
+std::optional<SmallVector<Operation *>> testOf(sched::GuardOp guard,
+                                               const DenseSet<Value> &written) {
+  scf::ForOp loop = guard.getParentOp();
+  Slice slice(loop);
+  slice.add(Value(guard.getCondition()));
+  if (llvm::any_of(loop.getRegionIterArgs(), [&](Value value) { return slice.contains(value); }))
+    return std::nullopt;
+  SmallVector<Operation *> test;
+  for (Operation &op : *loop.getBody()) {
+    if (!slice.contains(&op))
+      continue;
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (op.getNumRegions() || (load && written.contains(load.getMemory())))
+      return std::nullopt;
+    test.push_back(&op);
+  }
+  return test;
+}
+
+bool mayOvershoot(scf::ForOp loop, const Integers &integers) {
+  const Bounds stop = integers[loop.getUpperBound()], step = integers[loop.getStep()];
+  return integers[loop.getLowerBound()].fitsInt32() && stop.fitsInt32() && step.fitsInt32() &&
+         stop.high + layout::warpSize * step.high <= INT32_MAX;
+}
+
+void skipTrips(sched::GuardOp guard, ArrayRef<Operation *> test) {
+  scf::ForOp loop = guard.getParentOp();
+  const Value condition = guard.getCondition(), stop = loop.getUpperBound();
+  auto testAt = [&](Writer &writer, Value trip) {
+    IRMapping values;
+    values.map(loop.getInductionVar(), trip);
+    for (Operation *op : test)
+      writer.clone(*op, values);
+    return values.lookupOrDefault(condition);
+  };
+
+  // No trip is loaded that does not run: its elements may never have been written.
+  Writer writer(loop);
+  auto first =
+      writer.make<scf::IfOp>(condition.getType(), writer.compare(slt, loop.getLowerBound(), stop),
+                             /*withElseRegion=*/true);
+  writer.setInsertionPointToStart(first.thenBlock());
+  writer.make<scf::YieldOp>(testAt(writer, loop.getLowerBound()));
+  writer.setInsertionPointToStart(first.elseBlock());
+  writer.make<scf::YieldOp>(writer.constant(condition.getType(), 0));
+
+  writer.setInsertionPoint(guard);
+  const Value present = loop.getInductionVar();
+  const Value distance = writer.make<arith::AddIOp>(writer.make<sched::LaneOp>(), writer.index(1));
+  const Value ahead =
+      writer.make<arith::AddIOp>(present, writer.make<arith::MulIOp>(distance, loop.getStep()));
+  const Value runs = writer.compare(slt, ahead, stop);
+  const Value works = testAt(writer, writer.select(runs, ahead, present));
+
+  scf::IfOp branch = makeBranch(guard);
+  writer.setInsertionPointAfter(branch);
+  const Value found =
+      writer.make<sched::SkipOp>(writer.make<arith::AndIOp>(runs, works)).getFound();
+  IRRewriter rewriter(writer);
+  std::ignore = loop.replaceWithAdditionalYields(
+      rewriter, first.getResults(), /*replaceInitOperandUsesInLoop=*/false,
+      [&](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
+        branch.getConditionMutable().assign(carried[0]);
+        return SmallVector<Value>{found};
+      });
+  for (Operation *op : llvm::reverse(test))
+    if (op->use_empty())
+      op->erase();
+}
+
+} // namespace
+
+LogicalResult lowerGuards(KernelOp kernel, Target) {
+  const Integers integers(kernel);
+  for (sched::GuardOp guard : collect<sched::GuardOp>(kernel)) {
+    auto role = guard->getParentOfType<sched::RoleOp>();
+    const auto test = testOf(guard, writtenIn(guard->getParentOfType<sched::LaunchOp>()));
+    if (test && !(role && role.getSingle()) && mayOvershoot(guard.getParentOp(), integers))
+      skipTrips(guard, *test);
+    else
+      makeBranch(guard);
+  }
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,97 @@
+// Computes in 32 bits the `i64` arithmetic of programs that provably fits, and marks as unsigned
+// the divisions of values that cannot be negative. LLVM then cancels the casts between them.
+//
+//   %j = arith.addi %i, %n : i64     ->     %t = arith.addi (trunci %i), (trunci %n) : i32
+//                                           %j = arith.extsi %t : i32 to i64
+//
+// Sums along an axis are narrowed by a pass of their own, before they are spread over warps.
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/integers.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+bool isWide(Value value) { return getElementTypeOrSelf(value).isInteger(64); }
+
+void narrowOperand(OpOperand &operand) {
+  Writer writer(operand.getOwner());
+  operand.set(writer.make<arith::TruncIOp>(
+      withElement(operand.get().getType(), writer.getI32Type()), operand.get()));
+}
+
+void narrowValue(Value value) {
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  auto wide = arith::ExtSIOp::create(builder, value.getLoc(), value.getType(), value);
+  value.replaceAllUsesExcept(wide, wide);
+  value.setType(withElement(value.getType(), builder.getI32Type()));
+}
+
+bool canNarrow(Operation *op, const Integers &integers) {
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    const Bounds stop = integers[loop.getUpperBound()], step = integers[loop.getStep()];
+    return isWide(loop.getStep()) && integers[loop.getLowerBound()].fitsInt32() &&
+           stop.fitsInt32() && step.fitsInt32() && stop.high + step.high <= INT32_MAX;
+  }
+  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
+  if (!arithmetic || arithmetic->type != DType::I64 ||
+      llvm::is_contained({Opcode::Shl, Opcode::Shr, Opcode::NextPow2, Opcode::Bitcast},
+                         arithmetic->op) ||
+      isa<arith::TruncIOp>(op))
+    return false;
+  return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()),
+                      [&](Value value) { return !isWide(value) || integers[value].fitsInt32(); });
+}
+
+void narrow(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  for (OpOperand &operand : op->getOpOperands().take_front(loop ? loop.getNumControlOperands() : 3))
+    if (isWide(operand.get()))
+      narrowOperand(operand);
+  const Value defined = loop ? loop.getInductionVar() : op->getResult(0);
+  if (isWide(defined))
+    narrowValue(defined);
+}
+
+/// Sums wrap, so their low bits depend on the low bits of the terms alone.
+bool needsOnlyLowBits(Value sum, const Integers &integers) {
+  return integers[sum].fitsInt32() || llvm::all_of(sum.getUsers(), llvm::IsaPred<arith::TruncIOp>);
+}
+
+} // namespace
+
+LogicalResult narrowSums(KernelOp kernel, Target) {
+  const Integers integers(kernel);
+  SmallVector<Operation *> sums = collect<Operation *>(kernel);
+  llvm::erase_if(sums, [&](Operation *op) {
+    return !isSum(op) || !isWide(op->getResult(0)) || !needsOnlyLowBits(op->getResult(0), integers);
+  });
+  for (Operation *sum : sums)
+    narrow(sum);
+  return success();
+}
+
+LogicalResult narrowIntegers(KernelOp kernel, Target) {
+  const Integers integers(kernel);
+  auto isNatural = [&](Value value) { return integers[value].low >= 0; };
+  SmallVector<Operation *> narrowed;
+  for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+    for (Operation *op : collect<Operation *>(launch)) {
+      if (canNarrow(op, integers))
+        narrowed.push_back(op);
+      if (isa<tile::FloorDivOp, tile::CeilDivOp, tile::ModOp>(op) &&
+          isInteger(tile::dtypeOf(op->getResult(0).getType())) &&
+          llvm::all_of(op->getOperands(), isNatural))
+        op->setAttr("is_unsigned", UnitAttr::get(op->getContext()));
+    }
+  }
+  for (Operation *op : narrowed)
+    narrow(op);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,79 @@
+// Makes threads finish reading a slot before they hand it back to TMA. A release can otherwise
+// overtake their reads, when the tensor cores keep shared memory busy.
+//
+//   %s = sched.read %scales              %s = sched.read %scales
+//   sched.dot wgmma ...                  sched.dot wgmma ...
+//   sched.wait pending 0         ->      sched.fence
+//   sched.release %c                     sched.wait pending 0
+//                                        sched.release %c
+//
+// The fence goes before the first wait after the reads, if there is one, where it costs nothing.
+// A release that a barrier with a fence soon follows waits for that instead, if there are slots to
+// spare.
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Whether an op, or one inside it, reads a slot of a channel other than by wgmma.
+bool readsSlot(Operation *scope, Value channel) {
+  return llvm::any_of(collect<Operation *>(scope), [&](Operation *op) {
+    auto dot = dyn_cast<sched::DotOp>(op);
+    if (isa<sched::ViewOp, sched::ClearOp>(op) || (dot && dot.getUnit() == sched::Unit::Wgmma))
+      return false;
+    return llvm::any_of(op->getOperands(), [&](Value operand) {
+      auto slot = sched::underlying(operand).getDefiningOp<sched::ReceiveOp>();
+      return slot && slot.getChannel() == channel;
+    });
+  });
+}
+
+bool isFilledByTma(Value channel) {
+  return llvm::any_of(channel.getUsers(), [](Operation *end) {
+    return llvm::any_of(end->getUsers(), llvm::IsaPred<sched::CopyOp>);
+  });
+}
+
+/// The next barrier with a proxy fence, before any control flow or other use of the channel.
+Operation *fenceAfter(sched::ReleaseOp release) {
+  for (Operation *op = release->getNextNode();
+       op && !op->getNumRegions() && !llvm::is_contained(op->getOperands(), release.getChannel());
+       op = op->getNextNode())
+    if (auto barrier = dyn_cast<sched::BarrierOp>(op); barrier && barrier.getProxy())
+      return op;
+  return nullptr;
+}
+
+void fenceBefore(sched::ReleaseOp release) {
+  Operation *place = release;
+  for (Operation *op = release->getPrevNode(); op && !readsSlot(op, release.getChannel());
+       op = op->getPrevNode()) {
+    if (isa<sched::FenceOp>(op))
+      return;
+    place = isa<sched::WaitOp>(op) ? op : place;
+  }
+  Writer(place).make<sched::FenceOp>();
+}
+
+} // namespace
+
+LogicalResult fenceReads(KernelOp kernel, Target) {
+  for (sched::ChannelOp channel : collect<sched::ChannelOp>(kernel)) {
+    if (!isFilledByTma(channel) || !readsSlot(channel->getParentOp(), channel))
+      continue;
+    for (sched::ReleaseOp release : collect<sched::ReleaseOp>(channel->getParentOp())) {
+      if (release.getChannel() != channel)
+        continue;
+      if (Operation *fence = fenceAfter(release); fence && channel.getStages() > 1)
+        release->moveAfter(fence);
+      else
+        fenceBefore(release);
+    }
+  }
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,185 @@
+// Places every buffer and channel of a launch in shared memory.
+//
+//   sched.channel stages 8 {flexible}    ->    sched.channel stages 4 {offset = 0, ...}
+//   sched.alloc                                sched.alloc at 196608
+//
+// Buffers that are never live together share bytes. Flexible channels then give up stages, the
+// longest first, until all fits; if that is not enough, the error lists what there is. Shared bytes
+// cost a barrier, so if there is room left, buffers get bytes of their own after all.
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/reuse.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// A full and an empty barrier for each slot.
+constexpr int64_t barrierBytes = 16;
+constexpr int64_t modestBytes = 4096;
+
+int64_t alignUp(int64_t value, int64_t alignment) {
+  return static_cast<int64_t>(llvm::alignTo(value, alignment));
+}
+
+/// A buffer, and the positions in program order between which it is live.
+struct Lifetime {
+  sched::AllocOp alloc;
+  size_t first = 0, last = 0;
+  int64_t offset = 0;
+
+  int64_t end() { return offset + alloc.getType().getBytes(); }
+};
+
+/// Other than the slots of channels.
+bool usesBuffers(sched::RoleOp role) {
+  return llvm::any_of(collect<Operation *>(role), [](Operation *op) {
+    return llvm::any_of(op->getOperands(), [](Value operand) {
+      return sched::underlying(operand).getDefiningOp<sched::AllocOp>() != nullptr;
+    });
+  });
+}
+
+SmallVector<Lifetime> lifetimesIn(sched::LaunchOp launch) {
+  // In post-order, an op with regions comes after all that is in them.
+  SmallVector<Operation *> order;
+  launch.walk([&](Operation *op) { order.push_back(op); });
+  const bool concurrent = llvm::count_if(launch.getOps<sched::RoleOp>(), usesBuffers) > 1;
+  DenseMap<Operation *, size_t> positions;
+  llvm::MapVector<Value, Lifetime> lifetimes;
+  for (auto [position, op] : llvm::enumerate(order)) {
+    positions[op] = position;
+    if (auto alloc = dyn_cast<sched::AllocOp>(op))
+      lifetimes[alloc] = {alloc, position, position};
+  }
+  for (Operation *op : order) {
+    for (const Value operand : op->getOperands()) {
+      auto *found = lifetimes.find(sched::underlying(operand));
+      if (found == lifetimes.end())
+        continue;
+      Lifetime &life = found->second;
+      life.last =
+          std::max(life.last, positions[life.alloc->getBlock()->findAncestorOpInBlock(*op)]);
+      // TMA reads a staging buffer long after the op that filled it.
+      if (concurrent || isa<sched::StoreBlockOp>(op))
+        std::tie(life.first, life.last) = std::pair(0, order.size());
+    }
+  }
+  SmallVector<Lifetime> sorted = llvm::to_vector(llvm::make_second_range(lifetimes));
+  llvm::sort(sorted, [&](const Lifetime &a, const Lifetime &b) {
+    return std::pair(a.first, positions[a.alloc]) < std::pair(b.first, positions[b.alloc]);
+  });
+  return sorted;
+}
+
+/// Gives each buffer the lowest offset that is free for all its life, and returns the bytes used.
+/// Those of at most `apart` bytes share with none.
+int64_t pack(MutableArrayRef<Lifetime> lifetimes, int64_t apart) {
+  SmallVector<Lifetime *> live;
+  int64_t used = 0;
+  auto isApart = [&](Lifetime &life) { return life.alloc.getType().getBytes() <= apart; };
+  for (Lifetime &life : llvm::make_filter_range(lifetimes, std::not_fn(isApart))) {
+    life.offset = 0;
+    llvm::erase_if(live, [&](const Lifetime *other) { return other->last < life.first; });
+    auto *next = live.begin();
+    for (; next != live.end() && life.end() > (*next)->offset; ++next)
+      life.offset = alignUp((*next)->end(), life.alloc.getType().getAlignment());
+    live.insert(next, &life);
+    used = std::max(used, life.end());
+  }
+  for (Lifetime &life : llvm::make_filter_range(lifetimes, isApart)) {
+    life.offset = alignUp(used, life.alloc.getType().getAlignment());
+    used = life.end();
+  }
+  return alignUp(used, barrierBytes);
+}
+
+int64_t slotBytes(sched::ChannelOp channel) { return channel.getType().getSlotBytes(); }
+int64_t stagesOf(sched::ChannelOp channel) { return channel.getStagesAttr().getInt(); }
+
+/// The channel that can best spare a stage: the longest, and of those one used least often.
+sched::ChannelOp longest(ArrayRef<sched::ChannelOp> channels) {
+  auto rank = [](sched::ChannelOp channel) {
+    return std::pair(channel.getFlexible() ? stagesOf(channel) : 0,
+                     channel->use_empty() ? 0 : -loopDepth(*channel->user_begin()));
+  };
+  const auto *found = std::ranges::max_element(channels, {}, rank);
+  return found != channels.end() && rank(*found).first > 1 ? *found : nullptr;
+}
+
+LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
+                     ArrayRef<sched::ChannelOp> channels, MutableArrayRef<Lifetime> lifetimes) {
+  constexpr size_t maxNotes = 16;
+  InFlightDiagnostic error = emitError(launch.getLoc())
+                             << "a program of this grid needs " << needed
+                             << " bytes of shared memory, but the limit is " << limit
+                             << "; use smaller tiles or fewer stages";
+  auto describe = [](Diagnostic &note, sched::BufferType type) {
+    note << " [" << type.getShape() << "] of " << nameOf(tile::dtypeOf(type.getTile()));
+  };
+  for (sched::ChannelOp channel : channels) {
+    Diagnostic &note = error.attachNote(channel.getLoc());
+    note << stagesOf(channel) * slotBytes(channel) << " bytes for " << stagesOf(channel)
+         << (stagesOf(channel) == 1 ? " stage of" : " stages of");
+    llvm::interleave(
+        channel.getType().getBuffers(), [&](sched::BufferType type) { describe(note, type); },
+        [&] { note << " and"; });
+  }
+  llvm::sort(lifetimes, [](Lifetime a, Lifetime b) {
+    return std::pair(a.offset - a.end(), a.first) < std::pair(b.offset - b.end(), b.first);
+  });
+  for (Lifetime &life : lifetimes.take_front(maxNotes))
+    describe(error.attachNote(life.alloc.getLoc()) << life.end() - life.offset << " bytes for",
+             life.alloc.getType());
+  return error;
+}
+
+LogicalResult plan(sched::LaunchOp launch, Target target) {
+  const int64_t limit = sharedMemoryBytes(target),
+                share = sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident()));
+  SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
+  const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
+  int64_t buffers = pack(lifetimes, 0);
+  auto needed = [&] {
+    int64_t bytes = buffers;
+    for (const sched::ChannelOp channel : channels)
+      bytes += stagesOf(channel) * (slotBytes(channel) + barrierBytes);
+    return bytes;
+  };
+  for (sched::ChannelOp channel = longest(channels); channel && needed() > share;
+       channel = longest(channels))
+    channel.setStages(stagesOf(channel) - 1);
+  if (needed() > limit)
+    return refuse(launch, needed(), limit, channels, lifetimes);
+
+  // Without channels, more shared memory may mean fewer blocks on a multiprocessor.
+  const int64_t room = channels.empty() ? std::min(limit, needed() + modestBytes) : share;
+  for (const int64_t apart : {limit, int64_t{1024}, int64_t{0}})
+    if (buffers = pack(lifetimes, apart); needed() <= room)
+      break;
+
+  int64_t offset = 0;
+  for (sched::ChannelOp channel : channels)
+    channel.setOffset(std::exchange(offset, offset + stagesOf(channel) * slotBytes(channel)));
+  for (Lifetime &life : lifetimes)
+    life.alloc.setOffset(offset + life.offset);
+  offset += buffers;
+  for (sched::ChannelOp channel : channels)
+    channel.setBarriers(std::exchange(offset, offset + stagesOf(channel) * barrierBytes));
+  launch.setSharedBytes(offset);
+  return success();
+}
+
+} // namespace
+
+LogicalResult planMemory(KernelOp kernel, Target target) {
+  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+    if (!launch.getSharedBytes() && failed(plan(launch, target)))
+      return failure();
+  return success();
+}
+
+} // namespace kiln::passes

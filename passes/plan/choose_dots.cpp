@@ -1,0 +1,195 @@
+// Gives each dot the fastest unit that can compute it, and puts its operands where that unit
+// reads them. A transpose becomes a view of the buffer.
+//
+//   %t = tile.permute %b [1, 0]           %sa = sched.alloc;  sched.write %a, %sa
+//   %c = tile.dot %a, %t           ->     %sb = sched.alloc;  sched.write %b, %sb
+//                                         %c = sched.dot wgmma %sa, (sched.view %sb)
+//
+// The operands change places where tensor_cores.h says so. A left operand that was computed stays
+// in registers if each warp needs only its own rows of it.
+//
+// wgmma sums fp8 products with fewer digits than f32 has, so unless the dot asks for speed, its
+// accumulator is added afterwards; if the sum is too long or too wide for that, the dot is
+// `promoted` strip by strip. fp8 that wgmma cannot take is widened to f16, which is exact.
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+using kiln::sched::Unit;
+
+namespace kiln::passes {
+namespace {
+
+Unit unitOf(const Product &product, Target target) {
+  if (ruledOut(product.dot, "tensor cores", obstacleToTensorCores(product.dot)))
+    return Unit::Fma;
+  if (target != Target::Sm90a || ruledOut(product.dot, "wgmma", obstacleToWgmma(product)))
+    return Unit::Mma;
+  return Unit::Wgmma;
+}
+
+/// Whether the left operand is likely to be in the registers of the very warps that need it. Only
+/// of 16-bit floats is a dot's result laid out as the next one's operand.
+bool takesRegisters(Product product, Unit unit) {
+  const Source &source = product.lhs;
+  if (unit == Unit::Fma || product.dot.getMetadata() || !suitsWgmma(product) || source.isLoaded() ||
+      !((bytesOf(product.type()) == 2 && source.sumAxis == 1) || source.isDecoded()))
+    return false;
+  const int64_t warps = sched::warpsAt(product.dot);
+  const layout::Layout result = unit == Unit::Wgmma
+                                    ? *wgmmaLayout(product.shape, warps)
+                                    : mmaLayout(product.shape, warps, /*wholeRows=*/true);
+  return result.count(layout::Owner::Warp, 1) == 1;
+}
+
+/// The registers that a thread has left beside the result of a wgmma, and those of that result.
+std::pair<int64_t, int64_t> spareAndUsed(const Product &product) {
+  const int64_t warps = sched::warpsAt(product.dot);
+  const int64_t used = wgmmaLayout(product.shape, warps)->count(layout::Owner::Register);
+  return {consumerRegisters(warps / sched::warpgroupWarps) - used, used};
+}
+
+/// Whether a wgmma's partial sums cannot all be finished first, and then added.
+bool needsStrips(Product product) {
+  if (!isFp8(product.type()) || product.dot.getPrecision() == tile::Precision::Fast)
+    return false;
+  const auto [spare, used] = spareAndUsed(product);
+  return product.terms() > fp8Terms || (product.dot.getAccumulator() && used > spare);
+}
+
+Obstacle obstacleToFp8(const Product &product) {
+  if (const Obstacle obstacle = obstacleToWgmma(product); obstacle || !needsStrips(product))
+    return obstacle;
+  if (const auto [spare, used] = spareAndUsed(product);
+      std::min(used, stripColumns / 2) + leastRegisters > spare)
+    return "the registers cannot hold the partial sums beside the accumulator";
+  return nullptr;
+}
+
+void prepareFp8(Product &product, Target target) {
+  tile::DotOp dot = product.dot;
+  Writer writer(dot);
+  if (target != Target::Sm90a || ruledOut(dot, "fp8 wgmma", obstacleToFp8(product))) {
+    for (Source *source : {&product.lhs, &product.rhs}) {
+      source->preferredAxis = source->innerAxis();
+      source->value = writer.make<tile::CastOp>(
+          withElement(source->value.getType(), writer.getF16Type()), source->value);
+    }
+  } else if (dot.getPrecision() != tile::Precision::Fast && dot.getAccumulator() &&
+             !needsStrips(product)) {
+    writer.setInsertionPointAfter(dot);
+    auto sum = writer.make<arith::AddFOp>(dot.getAccumulator(), dot);
+    dot.getResult().replaceAllUsesExcept(sum, sum);
+    dot.getAccumulatorMutable().clear();
+  }
+}
+
+class Stager {
+public:
+  explicit Stager(tile::GridOp grid) : body(grid.getBody()) {}
+
+  /// Warpgroups that share a right operand must each start at the edge of a panel.
+  void limitSwizzle(const Product &product) {
+    if (obstacleToWgmma(product) || product.rhs.innerAxis() == product.rhs.sumAxis)
+      return;
+    const int64_t groups =
+        wgmmaLayout(product.shape, sched::warpsAt(product.dot))->count(layout::Owner::Warp, 1);
+    int64_t &limit = swizzles.try_emplace(product.rhs.value, 128).first->second;
+    limit = std::gcd(limit, 2 * product.shape[1] / groups);
+  }
+
+  void lower(const Product &product, Unit unit) {
+    tile::DotOp dot = product.dot;
+    Writer writer(dot);
+    const bool promoted = unit == Unit::Wgmma && needsStrips(product);
+    const Value lhs = !promoted && takesRegisters(product, unit) ? tileOf(product.lhs, writer)
+                                                                 : bufferOf(product.lhs, 1, writer);
+    replace(dot,
+            writer
+                .make<sched::DotOp>(dot.getType(), unit, lhs,
+                                    bufferOf(product.rhs, 0, writer, dot.getMetadata() != nullptr),
+                                    dot.getAccumulator(), Value(), dot.getMetadata(),
+                                    dot.getIsUnsigned(), product.transposed, promoted)
+                .getResult());
+  }
+
+private:
+  static layout::Point turned(Value tile) {
+    return {tile::shapeOf(tile)[1], tile::shapeOf(tile)[0]};
+  }
+
+  static Value tileOf(const Source &source, Writer &writer) {
+    if (source.sumAxis == 1)
+      return source.value;
+    return writer.make<tile::PermuteOp>(
+        tile::tileType(turned(source.value), getElementTypeOrSelf(source.value)), source.value,
+        ArrayRef<int64_t>{1, 0});
+  }
+
+  /// Each tile is written once, right where it is made, however many dots read it. But a sparse dot
+  /// steps 64 bytes along the sum, so there it cannot do with narrow panels.
+  Value bufferOf(const Source &source, int64_t sumAxis, Writer &writer, bool isSparse = false) {
+    const int64_t swizzle = isSparse && source.innerAxis() == source.sumAxis
+                                ? 128
+                                : swizzles.lookup_or(source.value, 128);
+    const Type element = getElementTypeOrSelf(source.value);
+    Value &buffer = buffers[{source.value, source.innerAxis(), swizzle}];
+    if (!buffer) {
+      const OpBuilder::InsertionGuard guard(writer);
+      // Folding leaves its constants outside the grid, where there is no shared memory.
+      if (source.value.getDefiningOp<arith::ConstantOp>())
+        writer.setInsertionPointToStart(body);
+      else
+        writer.setInsertionPointAfterValue(source.value);
+      const Location loc = writer.getLoc();
+      writer.setLoc(source.value.getLoc());
+      buffer = writer.stage(source.value,
+                            sched::BufferType::holding(tile::shapeOf(source.value), element,
+                                                       source.innerAxis(), swizzle));
+      writer.setLoc(loc);
+    }
+    if (source.sumAxis == sumAxis)
+      return buffer;
+    const auto type = cast<sched::BufferType>(buffer.getType());
+    return writer.make<sched::ViewOp>(
+        sched::BufferType::holding(turned(source.value), element, 1 - type.getInner(),
+                                   std::max<int64_t>(type.getSwizzle(), 1)),
+        buffer);
+  }
+
+  Block *body;
+  DenseMap<Value, int64_t> swizzles;
+  DenseMap<std::tuple<Value, int64_t, int64_t>, Value> buffers;
+};
+
+void chooseDots(tile::GridOp grid, Target target) {
+  const bool chained = chainsDots(grid);
+  Stager stager(grid);
+  SmallVector<Product, 2> products;
+  for (const tile::DotOp dot : collect<tile::DotOp>(grid)) {
+    Product &product = products.emplace_back(dot, chained);
+    if (isFp8(product.type()))
+      prepareFp8(product, target);
+    if (target == Target::Sm90a)
+      stager.limitSwizzle(product);
+  }
+  // From the last, so that a dot whose result is staged is still there when that is recorded.
+  for (const Product &product : llvm::reverse(products))
+    stager.lower(product, unitOf(product, target));
+}
+
+} // namespace
+
+LogicalResult chooseDots(KernelOp kernel, Target target) {
+  if (collect<tile::DotOp>(kernel).empty())
+    return success();
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    chooseDots(grid, target);
+  cleanUp(kernel);
+  return success();
+}
+
+} // namespace kiln::passes

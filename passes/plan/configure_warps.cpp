@@ -1,0 +1,100 @@
+// Chooses how many warps run each program, where the user gave no hint, and refuses tiles that no
+// number of warps could hold.
+//
+//   tile.grid (%m, %n) in (...) {   ->   tile.grid (%m, %n) in (...) attributes {warps = 8} {
+//
+// A program with a dot that wgmma can compute gets the warpgroups that suit its largest one. Any
+// other gets enough warps to keep its largest tile at a few dozen elements to a thread.
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Beyond this, code grows so long that more warps are used whatever the hint says.
+constexpr int64_t maxElementsPerThread = 512;
+
+int64_t warpsFor(int64_t elements, int64_t perThread) {
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(elements, perThread * layout::warpSize)));
+}
+
+/// The size of the largest tile, or an error at the first that cannot be held.
+FailureOr<int64_t> largestTile(tile::GridOp grid) {
+  int64_t largest = 1;
+  for (Operation *op : collect<Operation *>(grid)) {
+    for (const Type type : op->getResultTypes()) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (!tensor)
+        continue;
+      // Tiles of indices are wide only in name: they are computed where they are used.
+      const DType element = tile::dtypeOf(type);
+      const int64_t bytes =
+          tensor.getNumElements() * (element == DType::I64 ? 2 : bytesOf(element));
+      if (bytes > registerFileBytes)
+        return emitError(op->getLoc())
+               << "this [" << tensor.getShape() << "] tile of " << nameOf(element) << " takes "
+               << tensor.getNumElements() * bytesOf(element) << " bytes, but the registers of a "
+               << "program hold " << registerFileBytes << "; use smaller tiles";
+      largest = std::max(largest, tensor.getNumElements());
+    }
+  }
+  return largest;
+}
+
+/// The warps with which wgmma computes the most of these dots' work, or zero.
+int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots, bool chained) {
+  int64_t best = 0, bestWork = 0;
+  for (const int64_t warps : {8, 12, 4}) {
+    int64_t work = 0, registers = 0;
+    for (const tile::DotOp dot : dots) {
+      const Product product(dot, chained);
+      const ArrayRef<int64_t> shape = product.shape;
+      const std::optional<layout::Layout> layout = wgmmaLayout(shape, warps);
+      // fp8 that does not suit as it is will be widened.
+      if (!layout || layout->hasReplicas() || !(suitsWgmma(product) || isFp8(product.type())))
+        continue;
+      // Warpgroups that share rows read the left operand twice, and exchange sums along rows.
+      const bool shareRows = layout->count(layout::Owner::Warp, 1) > 1;
+      work += shape[0] * shape[1] * product.terms() * (shareRows ? 2 : 3);
+      registers += layout->count(layout::Owner::Register);
+    }
+    // The results are likely to be live together, and spilling them costs more than anything.
+    if (registers > consumerRegisters(warps / sched::warpgroupWarps))
+      work /= 2;
+    if (work > bestWork)
+      std::tie(best, bestWork) = std::pair(warps, work);
+  }
+  return best;
+}
+
+int64_t chooseWarps(tile::GridOp grid, int64_t largest, Target target) {
+  const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
+  if (const int64_t warps = target == Target::Sm90a ? wgmmaWarps(dots, chainsDots(grid)) : 0)
+    return warps;
+  const int64_t least = std::min<int64_t>(4, warpsFor(largest, 4));
+  if (!dots.empty())
+    return std::max({least, std::min<int64_t>(8, warpsFor(largest, 64)), warpsFor(largest, 128)});
+  return std::max(least, warpsFor(largest, 32));
+}
+
+} // namespace
+
+LogicalResult configureWarps(KernelOp kernel, Target target) {
+  for (tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+    const FailureOr<int64_t> largest = largestTile(grid);
+    if (failed(largest))
+      return failure();
+    const int64_t warps =
+        grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, *largest, target);
+    grid.setWarps(std::min(std::max(warps, warpsFor(*largest, maxElementsPerThread)), maxWarps));
+  }
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,174 @@
+// On Hopper, lets TMA bring the operands of dots straight to shared memory.
+//
+//   %t = tile.load %a[span 0 from %m to %M, span 1 from %k to %K]
+//   %b = sched.alloc;  sched.write %t, %b             ->     %b = sched.fetch %a[%m, %k] rows on 0
+//
+// The tiles from which operands are computed come the same way and are then read from the buffer,
+// as is whatever else a loop loads beside a dot, so that its latency is hidden without holding
+// registers. Indices are left out: a producer needs those itself. A gather of evenly spaced indices
+// counts as a span.
+//
+// Beyond the rules of tma.h, the fetch will run early and on one thread of a producer, so:
+//  1. it has no fill but zero, and a buffer with panels;
+//  2. nothing in the grid writes its tensor;
+//  3. its corner, and whether it runs, follow from scalar arithmetic and from scalar loads of
+//     tensors that nothing in the grid writes;
+//  4. the block has room for the producer's warps, and for all the grid's operands at once.
+#include "passes/analysis/footprint.h"
+#include "passes/analysis/reuse.h"
+#include "passes/analysis/slice.h"
+#include "passes/plan/progressions.h"
+#include "passes/plan/tma.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+Obstacle obstacleToRunningAhead(tile::LoadOp load, tile::GridOp grid,
+                                const DenseSet<Value> &written) {
+  if (written.contains(load.getMemory()))
+    return "the grid writes this tensor";
+  Slice slice(grid);
+  slice.add(load.getOperation());
+  for (Operation *op : slice.operations()) {
+    if (auto access = dyn_cast<tile::Access>(op); access && written.contains(access.getMemory()))
+      return "its position, or whether it runs, depends on a tensor that the grid writes";
+    if (op != load && !op->getNumRegions() &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+      return "its position, or whether it runs, depends on a tile";
+  }
+  return nullptr;
+}
+
+Obstacle obstacleToFetch(tile::LoadOp load, sched::BufferType type, const Integers &integers) {
+  if (const Obstacle obstacle = obstacleToTma(load, integers))
+    return obstacle;
+
+  if (!type.getSwizzle() || (type.getRows() == 1) != (tmaRowAxis(load) < 0))
+    return "the tile's shape fits no swizzle";
+  return obstacleToProducer(load);
+}
+
+/// How many rows to keep of those that TMA brings, or null if it clips them all by itself.
+Value rowsBeforeStop(tile::LoadOp load, Value start, const Integers &integers, Writer &writer) {
+  const int64_t axis = tmaRowAxis(load);
+  if (stopsAtExtent(load, axis, integers))
+    return {};
+  const tile::Subscript rows = tile::Access(load).getSubscripts()[axis];
+  const int64_t count = tile::shapeOf(load)[rows.axis];
+  const Value before = writer.make<arith::SubIOp>(writer.clamp(rows.stop, 0, smallExtent), start);
+  return writer.select(
+      writer.compare(arith::CmpIPredicate::slt, rows.stop, tile::extentsOf(load.getMemory())[axis]),
+      writer.clamp(before, 0, count), writer.index(count));
+}
+
+/// Replaces a loaded tile by a fetch, except in its writes, and gives the buffer. Null if that is
+/// not legal.
+Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
+            const Integers &integers) {
+  constexpr StringLiteral faster = "TMA load";
+  if (!loadBehind(tile))
+    return {};
+  const SpacedLoad spaced(loadBehind(tile));
+  tile::LoadOp load = spaced.load;
+  if (ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
+      ruledOut(load, faster,
+               obstacleToRunningAhead(load, load->getParentOfType<tile::GridOp>(), written)))
+    return {};
+  Writer writer(load);
+  const SmallVector<Value> corner = tmaCorner(load, integers, writer);
+  const int64_t rowAxis = tmaRowAxis(load);
+  const Value rows =
+      rowAxis < 0 ? Value() : rowsBeforeStop(load, corner[rowAxis], integers, writer);
+  const Value buffer =
+      writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows, Value(), rowAxis,
+                                  load.getStagesAttr(), tmaFolds(load), spaced.steps);
+  // Reading late keeps registers free.
+  Operation *first = nullptr;
+  for (Operation *user : tile.getUsers())
+    if (user = tile.getParentBlock()->findAncestorOpInBlock(*user);
+        !isa<sched::WriteOp>(user) && (!first || user->isBeforeInBlock(first)))
+      first = user;
+  if (first) {
+    writer.setInsertionPoint(first);
+    tile.replaceUsesWithIf(writer.read(buffer, tile.getType()),
+                           [](OpOperand &use) { return !isa<sched::WriteOp>(use.getOwner()); });
+  }
+  return buffer;
+}
+
+void eraseLoaded(Value tile) {
+  tile::LoadOp load = loadBehind(tile);
+  if (tile != load)
+    tile.getDefiningOp()->erase();
+  load.erase();
+}
+
+void fetchOperands(tile::GridOp grid, const DenseSet<Value> &written, const Integers &integers) {
+  for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
+    const Value tile = write.getValue();
+    const Value buffer = fetch(tile, write.getBuffer().getType(), written, integers);
+    if (!buffer)
+      continue;
+    Operation *alloc = write.getBuffer().getDefiningOp();
+    write.erase();
+    replace(alloc, buffer);
+    if (tile.use_empty())
+      eraseLoaded(tile);
+  }
+}
+
+/// The loads of rows and blocks that the tensor cores would wait for.
+SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
+  Slice operands(grid);
+  DenseSet<Block *> busy;
+  for (sched::DotOp dot : collect<sched::DotOp>(grid)) {
+    operands.add(dot.getLhs());
+    if (loopDepth(dot) > 0)
+      busy.insert(dot->getBlock());
+  }
+  for (sched::WriteOp write : collect<sched::WriteOp>(grid))
+    operands.add(write.getValue());
+  SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(grid);
+  const DenseSet<Operation *> indices = indexLoadsIn(grid);
+  llvm::erase_if(loads, [&](tile::LoadOp load) {
+    const size_t rank = tile::shapeOf(load).size();
+    return rank == 0 || rank > 2 || indices.contains(load) ||
+           llvm::any_of(load->getUsers(), llvm::IsaPred<sched::WriteOp>) ||
+           !(busy.contains(load->getBlock()) || (rank == 2 && operands.contains(load.getResult())));
+  });
+  return loads;
+}
+
+void fetchBlocks(tile::GridOp grid, const Integers &integers, Target target) {
+  const DenseSet<Value> written = writtenIn(grid);
+  fetchOperands(grid, written, integers);
+  Room room(grid, target);
+  for (tile::LoadOp load : loadsBesideDots(grid)) {
+    const ArrayRef<int64_t> shape = tile::shapeOf(load);
+    const auto type = sched::BufferType::holding(shape, getElementTypeOrSelf(load.getType()),
+                                                 std::max<int64_t>(runOf(load, integers).axis, 0));
+    if (!ruledOut(load, "TMA load", room.obstacleTo(load, type)) &&
+        fetch(load, type, written, integers)) {
+      room.take(load, type);
+      load.erase();
+    }
+  }
+}
+
+} // namespace
+
+LogicalResult fetchBlocks(KernelOp kernel, Target target) {
+  if (target != Target::Sm90a)
+    return success();
+  const Integers integers(kernel);
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    if (!ruledOut(grid, "TMA load", Room(grid, target).obstacleToChannels()))
+      fetchBlocks(grid, integers, target);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,183 @@
+// Skips a mask on the iterations that cannot need it.
+//
+//   %seen = arith.cmpi sle, %j + iota, %m + iota        %s = scf.if %j + 127 <= %m {
+//   %s = arith.select %seen, %x, %y               ->      scf.yield %x
+//                                                       } else { ...as before... }
+//
+// A mask made of comparisons of sums of indices and scalars holds everywhere if it holds at its
+// worst corner, which takes a few scalar instructions to test. That pays in a loop with a dot,
+// where masks guard a diagonal or an edge and the arithmetic competes with the tensor cores. Of a
+// conjunction, the terms of that kind are skipped, and the others keep a select of their own.
+#include "passes/analysis/integers.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+using enum mlir::arith::CmpIPredicate;
+
+namespace kiln::passes {
+namespace {
+
+/// Masks of more ops than this are left as they are.
+constexpr size_t maxMaskOps = 64;
+/// A conjunction is taken apart through this many ops.
+constexpr size_t maxTermDepth = 6;
+constexpr int64_t minElementsPerThread = 8;
+
+/// Works out scalar bounds on the elements of tiles. Each method gives null where it cannot.
+class Corners : Writer {
+public:
+  Corners(Operation *user, const Integers &integers) : Writer(user), integers(integers) {}
+
+  /// A condition under which every element of a mask is true.
+  Value isUnneeded(Value mask) {
+    Value condition = holdsEverywhere(mask);
+    for (const Value assumption : assumptions)
+      condition = condition ? make<arith::AndIOp>(condition, assumption) : Value();
+    return condition;
+  }
+
+  /// The ops on tiles that the mask is made of.
+  llvm::SetVector<Operation *> ops;
+
+private:
+  Value holdsEverywhere(Value mask) {
+    Operation *op = enter(mask);
+    if (!op)
+      return tile::shapeOf(mask).empty() ? mask : Value();
+    if (isa<tile::BroadcastOp, tile::PermuteOp>(op))
+      return holdsEverywhere(op->getOperand(0));
+    if (isa<arith::AndIOp, arith::OrIOp>(op))
+      return onScalars(op, holdsEverywhere(op->getOperand(0)), holdsEverywhere(op->getOperand(1)));
+    auto compare = dyn_cast<arith::CmpIOp>(op);
+    if (!compare || !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
+      return {};
+    const bool less = compare.getPredicate() == slt || compare.getPredicate() == sle;
+    return onScalars(op, extreme(compare.getLhs(), less), extreme(compare.getRhs(), !less));
+  }
+
+  Operation *enter(Value value) {
+    if (tile::shapeOf(value).empty() || !value.getDefiningOp() || ++visits > maxMaskOps)
+      return nullptr;
+    ops.insert(value.getDefiningOp());
+    return value.getDefiningOp();
+  }
+
+  Value onScalars(Operation *op, Value a, Value b) {
+    if (!a || !b)
+      return {};
+    Operation *scalar = clone(*op);
+    scalar->setOperands({a, b});
+    scalar->getResult(0).setType(getElementTypeOrSelf(op->getResult(0)));
+    return scalar->getResult(0);
+  }
+
+  /// Sums that wrap have no order. Those of a mask cannot, if none of their terms is huge.
+  Value moderate(Value term) {
+    constexpr int64_t huge = int64_t{1} << 55;
+    if (integers[term].low < -huge || integers[term].high > huge)
+      assumptions.push_back(compare(ult, make<arith::AddIOp>(term, index(huge)), index(2 * huge)));
+    return term;
+  }
+
+  /// A scalar that no element exceeds, or that none is below.
+  Value extreme(Value value, bool greatest) {
+    Operation *op = enter(value);
+    if (!op)
+      return tile::shapeOf(value).empty() ? moderate(value) : Value();
+    if (isa<tile::BroadcastOp, tile::PermuteOp>(op))
+      return extreme(op->getOperand(0), greatest);
+    if (isa<tile::IotaOp>(op))
+      return index(greatest ? tile::shapeOf(value)[0] - 1 : 0);
+    if (!getElementTypeOrSelf(value).isInteger(64) ||
+        !isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
+      return {};
+    return onScalars(op, extreme(op->getOperand(0), greatest),
+                     extreme(op->getOperand(1), greatest != isa<arith::SubIOp>(op)));
+  }
+
+  const Integers &integers;
+  size_t visits = 0;
+  SmallVector<Value> assumptions;
+};
+
+/// Makes a mask anew at the writer, so that it is not computed where it is not needed.
+Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writer,
+              IRMapping &copies) {
+  Operation *op = value.getDefiningOp();
+  if (ops.contains(op) && !copies.contains(value)) {
+    for (const Value operand : op->getOperands())
+      rebuild(operand, ops, writer, copies);
+    writer.clone(*op, copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+/// The masks whose conjunction is `mask`, each in its shape.
+SmallVector<Value> termsOf(Value mask, Writer &writer, size_t depth = 0) {
+  Operation *op = mask.getDefiningOp();
+  if (!isa_and_present<arith::AndIOp, tile::BroadcastOp>(op) || depth == maxTermDepth)
+    return {mask};
+  SmallVector<Value> terms;
+  for (const Value operand : op->getOperands())
+    terms.append(termsOf(operand, writer, depth + 1));
+  if (isa<tile::BroadcastOp>(op))
+    for (Value &term : terms) {
+      Operation *spread = writer.clone(*op);
+      spread->setOperand(0, term);
+      term = spread->getResult(0);
+    }
+  return terms;
+}
+
+void guard(arith::SelectOp select, const Integers &integers) {
+  Writer writer(select);
+  // The terms that have a worst corner, and the others.
+  Value bounded, rest;
+  for (const Value term : termsOf(select.getCondition(), writer)) {
+    Value &kind = Corners(select, integers).isUnneeded(term) ? bounded : rest;
+    kind = kind ? writer.make<arith::AndIOp>(kind, term) : term;
+  }
+  Corners corners(select, integers);
+  const Value unneeded = bounded ? corners.isUnneeded(bounded) : Value();
+  if (!unneeded)
+    return;
+  const Value otherwise = select.getFalseValue();
+  const Value kept =
+      rest ? writer.select(rest, select.getTrueValue(), otherwise) : select.getTrueValue();
+  auto branch = writer.make<scf::IfOp>(select.getType(), unneeded, /*withElseRegion=*/true);
+  writer.setInsertionPointToStart(branch.thenBlock());
+  writer.make<scf::YieldOp>(kept);
+  writer.setInsertionPointToStart(branch.elseBlock());
+  IRMapping copies;
+  const Value mask = rebuild(bounded, corners.ops, writer, copies);
+  writer.make<scf::YieldOp>(writer.select(mask, kept, otherwise));
+  replace(select, branch.getResults());
+}
+
+} // namespace
+
+LogicalResult guardMasks(KernelOp kernel, Target) {
+  llvm::SetVector<Operation *> loops;
+  kernel.walk([&](sched::DotOp dot) {
+    if (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+        loop && loop->getParentOfType<tile::GridOp>())
+      loops.insert(loop);
+  });
+  if (loops.empty())
+    return success();
+  const Integers integers(kernel);
+  for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
+    const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
+    if (loops.contains(select->getParentOfType<LoopLikeOpInterface>()) &&
+        ShapedType::getNumElements(shape) >=
+            minElementsPerThread * layout::warpSize * sched::warpsAt(select))
+      guard(select, integers);
+  }
+  cleanUp(kernel);
+  return success();
+}
+
+} // namespace kiln::passes

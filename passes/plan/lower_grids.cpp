@@ -1,0 +1,116 @@
+// Turns each grid into a launch, and chooses the order of its programs.
+//
+//   tile.grid (%m, %n) in (%r, %c) {          sched.launch persistent (%r * %c) cluster %size {
+//     ...                              ->       scf.for %p = block_index to %r * %c step
+//     block_count {
+//   }                                             %m, %n = sched.program %p in (%r, %c)
+//
+// A grid with fetches is persistent, so that its producer runs on into the next program while the
+// consumers finish this one. Neighbours that fetch the same data form clusters when the count
+// along their axis divides evenly. Failing that, the programs that are left over form clusters that
+// share nothing, provided that they divide evenly and all take the same steps. The host decides at
+// each launch: otherwise the clusters have one block, so that no block runs a program that is not
+// in the grid.
+#include "passes/analysis/reuse.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+constexpr int64_t maxPrograms = INT32_MAX;
+constexpr int64_t maxCluster = 8;
+/// About the square root of the number of programs that run at once, rounded up.
+constexpr int64_t bandRows = 16;
+
+Value countPrograms(Writer &writer, ValueRange counts) {
+  Value programs;
+  for (Value count : counts) {
+    count = writer.clamp(count, 0, maxPrograms + 1);
+    programs = programs
+                   ? writer.clamp(writer.make<arith::MulIOp>(programs, count), 0, maxPrograms + 1)
+                   : count;
+  }
+  writer.make<tile::CheckOp>(
+      writer.compare(arith::CmpIPredicate::sle, programs, writer.index(maxPrograms)),
+      "a grid has at most 2147483647 programs; use larger tiles");
+  return programs;
+}
+
+/// `wanted` if there are that many neighbours and it divides `count`, and otherwise 1.
+Value clusterSize(Writer &writer, Value neighbours, Value count, int64_t wanted) {
+  const Value size = writer.index(wanted);
+  const Value even = writer.compare(arith::CmpIPredicate::eq, writer.make<tile::ModOp>(count, size),
+                                    writer.index(0));
+  return writer.select(
+      writer.make<arith::AndIOp>(even, writer.compare(arith::CmpIPredicate::sge, neighbours, size)),
+      size, writer.index(1));
+}
+
+/// Makes the fetches shared only in the programs that fill whole clusters along their axis.
+void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, int64_t size) {
+  Writer writer(grid);
+  const Value count = grid.getCounts()[reuse.clusterAxis];
+  const Value whole =
+      writer.make<arith::SubIOp>(count, writer.make<tile::ModOp>(count, writer.index(size)));
+  writer.setInsertionPointToStart(grid.getBody());
+  const Value together = writer.compare(arith::CmpIPredicate::slt,
+                                        grid.getBody()->getArgument(reuse.clusterAxis), whole);
+  for (sched::FetchOp fetch : reuse.shared)
+    fetch.getTogetherMutable().assign(together);
+}
+
+void lower(tile::GridOp grid, Target target) {
+  const int64_t wanted =
+      std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2, 1, maxCluster);
+  Reuse reuse = reuseIn(grid, wanted);
+  // Tying blocks together costs more than it saves unless L2 serves two streams of reuse.
+  if (!grid.getCluster() && !reuse.crosswise)
+    reuse.shared.clear();
+  for (sched::FetchOp fetch : reuse.shared)
+    fetch.setShares(wanted);
+  const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty() ||
+                                                        !collect<sched::RelayOp>(grid).empty());
+
+  Writer writer(grid);
+  const Value programs = countPrograms(writer, grid.getCounts());
+  Value cluster = writer.index(1);
+  if (!reuse.shared.empty()) {
+    const Value neighbours = grid.getCounts()[reuse.clusterAxis];
+    const bool mixes = !reuse.uneven && grid.getCounts().size() > 1;
+    cluster = clusterSize(writer, neighbours, mixes ? programs : neighbours, wanted);
+    if (mixes)
+      exceptLeftovers(grid, reuse, wanted);
+  }
+  auto launch = writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent,
+                                             grid.getOverlap() && target == Target::Sm90a, nullptr);
+  writer.createBlock(&launch.getBodyRegion());
+  Value number = writer.make<sched::BlockIndexOp>();
+  if (persistent) {
+    auto loop = writer.make<scf::ForOp>(number, programs, writer.make<sched::BlockCountOp>());
+    writer.setInsertionPointToStart(loop.getBody());
+    number = loop.getInductionVar();
+  }
+  // The blocks of a cluster keep in step, so they cannot each go at their own pace.
+  const bool uneven = reuse.uneven && reuse.shared.empty();
+  auto program = writer.make<sched::ProgramOp>(
+      grid.getCounts().getTypes(), number, grid.getCounts(),
+      reuse.shared.empty() ? nullptr : writer.getI64IntegerAttr(reuse.clusterAxis),
+      reuse.crosswise ? writer.getI64IntegerAttr(bandRows) : nullptr, uneven,
+      uneven && reuse.grows);
+  IRRewriter(writer).inlineBlockBefore(grid.getBody(), program->getBlock(),
+                                       writer.getInsertionPoint(), program.getIndices());
+  grid.erase();
+}
+
+} // namespace
+
+LogicalResult lowerGrids(KernelOp kernel, Target target) {
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    lower(grid, target);
+  return success();
+}
+
+} // namespace kiln::passes

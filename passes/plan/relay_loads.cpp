@@ -1,0 +1,87 @@
+// On Hopper, hands to a producer the operand loads that TMA cannot do, such as gathers of rows.
+// Its threads copy them with `cp.async`, 16 bytes at a time, and compute the indices themselves.
+//
+//   %t = tile.load %cache[gather 0 by %rows, ...]        %t = tile.load %cache[gather 0 by %rows,
+//   ...] %b = sched.alloc;  sched.write %t, %b          ->    %b = sched.relay %t
+//
+// That needs
+//  1. a load in a loop, with no fill but zero, that goes nowhere but to the buffer;
+//  2. whole vectors of 16 bytes, which neither the tensor's edge nor a mask divides;
+//  3. indices, a mask and control flow that each thread can work out alone, from tensors that
+//     nothing in the grid writes.
+#include "passes/analysis/footprint.h"
+#include "passes/analysis/reuse.h"
+#include "passes/analysis/slice.h"
+#include "passes/plan/tma.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+bool isSameAlong(Value mask, int64_t axis) {
+  if (auto both = mask.getDefiningOp<arith::AndIOp>())
+    return isSameAlong(both.getLhs(), axis) && isSameAlong(both.getRhs(), axis);
+  auto broadcast = mask.getDefiningOp<tile::BroadcastOp>();
+  return broadcast &&
+         llvm::all_of(
+             llvm::zip(broadcast.getAxes(), tile::shapeOf(broadcast.getSource())),
+             [&](auto pair) { return std::get<0>(pair) != axis || std::get<1>(pair) == 1; });
+}
+
+bool needsNoOtherThread(Operation *op) {
+  return op->getNumRegions() || op->hasTrait<OpTrait::Elementwise>() ||
+         isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::LoadOp>(op);
+}
+
+Obstacle obstacleToRelay(tile::LoadOp load, sched::BufferType type, const DenseSet<Value> &written,
+                         const Integers &integers) {
+  const Run run = runOf(load, integers);
+  const int64_t length = vectorBytes / type.getElementBytes();
+  if (!load->hasOneUse())
+    return "the tile is used outside dots too";
+  if (const Obstacle obstacle = obstacleToProducer(load))
+    return obstacle;
+  if (run.vector != length || !run.evenEdge || run.axis != type.getInner() ||
+      layout::layoutOf(load).vector(run.axis) < length ||
+      (load.getMask() && !isSameAlong(load.getMask(), run.axis)))
+    return "it does not move in whole vectors of 16 bytes";
+  Slice slice(load->getParentOfType<tile::GridOp>());
+  slice.add(load.getOperation());
+  for (Operation *op : slice.operations()) {
+    if (auto access = dyn_cast<tile::Access>(op); access && written.contains(access.getMemory()))
+      return "it depends on a tensor that the grid writes";
+    if (!needsNoOtherThread(op))
+      return "its indices pass between threads";
+  }
+  return nullptr;
+}
+
+} // namespace
+
+LogicalResult relayLoads(KernelOp kernel, Target target) {
+  if (target != Target::Sm90a)
+    return success();
+  const Integers integers(kernel);
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+    if (Room(grid, target).obstacleToChannels())
+      continue;
+    const DenseSet<Value> written = writtenIn(grid);
+    for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
+      auto load = write.getValue().getDefiningOp<tile::LoadOp>();
+      const sched::BufferType type = write.getBuffer().getType();
+      if (!load || loopDepth(load) == 0 ||
+          ruledOut(load, "cp.async", obstacleToRelay(load, type, written, integers)))
+        continue;
+      const Value buffer = Writer(write).make<sched::RelayOp>(type, load, load.getStagesAttr());
+      Operation *alloc = write.getBuffer().getDefiningOp();
+      write.erase();
+      replace(alloc, buffer);
+    }
+  }
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,184 @@
+// On Hopper, stores tiles that are in the accumulator layout by TMA, which saves converting them
+// and lets the warps go on while the data leaves. An `atomic_add` whose old values nobody reads
+// becomes a TMA reduction in the same way.
+//
+//   %t = sched.convert %acc         ->     %s = sched.alloc
+//   tile.store %t, %c[...]                 sched.store_block %acc, %map[%m, %n] through %s
+//
+// Beyond the rules of tma.h:
+//  1. the tile's rows run along the unit axis, whose extent is a multiple of 16 bytes, because a
+//     TMA store clips no finer; and no coordinate is negative;
+//  2. the layout has no padding and no replicas;
+//  3. nothing orders it with other accesses, so no element that a store touches is touched
+//     again by its program, and a sum meets only other such sums;
+//  4. the staging leaves room for two stages of each fetch in a loop.
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/footprint.h"
+#include "passes/analysis/reuse.h"
+#include "passes/plan/tma.h"
+#include "passes/support/passes.h"
+
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
+
+using namespace mlir;
+using namespace kiln::layout;
+
+namespace kiln::passes {
+namespace {
+
+bool onlyAdds(Operation *op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  if (!atomic || atomic.getKind() != tile::AtomicKind::Add || atomic.getAcqRel() ||
+      !op->use_empty())
+    return false;
+  const DType type = tile::dtypeOf(atomic.getType());
+  return isFloat(type) ? bytesOf(type) <= 4 : bytesOf(type) == 4;
+}
+
+/// An index as a value, which is null for zero, plus a constant.
+std::pair<Value, int64_t> splitIndex(Value index) {
+  auto sum = index.getDefiningOp<arith::AddIOp>();
+  if (const std::optional<int64_t> offset = getConstantIntValue(sum ? sum.getRhs() : index);
+      offset && llvm::isInt<32>(*offset))
+    return {sum ? sum.getLhs() : Value(), *offset};
+  return {index, 0};
+}
+
+/// Whether two accesses outside all loops are a fixed distance apart along some span.
+bool liesBeside(tile::Access access, Operation *op) {
+  auto other = dyn_cast<tile::Access>(op);
+  if (!other || loopDepth(access) > 0 || loopDepth(other) > 0)
+    return false;
+  return llvm::any_of(llvm::zip(access.getSubscripts(), other.getSubscripts()), [&](auto pair) {
+    const auto &[a, b] = pair;
+    if (!a.isSpan() || !b.isSpan())
+      return false;
+    const auto [base, start] = splitIndex(a.index);
+    const auto [otherBase, otherStart] = splitIndex(b.index);
+    return base == otherBase && (start + tile::shapeOf(access.getTile())[a.axis] <= otherStart ||
+                                 otherStart + tile::shapeOf(other.getTile())[b.axis] <= start);
+  });
+}
+
+/// The accumulator behind a stored tile, which may have had its rows split over several axes.
+Value accumulatorBehind(Value tile) {
+  const ArrayRef<int64_t> stored = tile::shapeOf(tile);
+  while (isa_and_present<sched::ConvertOp, tile::ReshapeOp>(tile.getDefiningOp()) &&
+         (tile::shapeOf(tile).size() != 2 ||
+          !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile))))
+    tile = tile.getDefiningOp()->getOperand(0);
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return shape.size() == 2 && stored.size() >= 2 && shape.back() == stored.back() &&
+                 sched::isAccumulator(layoutOf(tile), shape)
+             ? tile
+             : Value();
+}
+
+Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &integers) {
+  if (const Obstacle obstacle = obstacleToTma(store, integers))
+    return obstacle;
+  if (runOf(store, integers).axis != std::ssize(tile::shapeOf(store.getTile())) - 1)
+    return "the tile's rows are not contiguous in the tensor";
+  if (!tile::factsOf(store.getMemory()).getWholeVectors())
+    return "the tensor's rows are not a multiple of 16 bytes long";
+  if (llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
+    return "an index may be negative";
+  if (!onlyAdds(store) && !touchesOnce(store))
+    return "a program may store to an element twice";
+  if (llvm::any_of(store.getMemory().getUsers(), [&](Operation *user) {
+        return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user)) &&
+               !liesBeside(store, user);
+      }))
+    return "the grid has another access to this tensor";
+  return nullptr;
+}
+
+/// Two boxes for each warp, as wide as its share of the columns and the spare bytes allow. Narrow
+/// ones go several at a time, if there is room.
+sched::BufferType stagingFor(Value tile, int64_t spare) {
+  const Layout layout = layoutOf(tile);
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
+  int64_t rows = 2 * sched::warpRows * layout.count(Owner::Warp);
+  const int64_t rowBytes = shape[1] / layout.count(Owner::Warp, 1) * bytes;
+  int64_t boxBytes = std::gcd(rowBytes, 128);
+  while (boxBytes > 32 && rows * boxBytes > spare)
+    boxBytes /= 2;
+  if (layout.isPadded(shape) || layout.hasReplicas() || boxBytes < 32)
+    return {};
+  for (int64_t together = 2 * boxBytes;
+       together <= std::min<int64_t>(rowBytes, 128) && 2 * rows * boxBytes <= spare; together *= 2)
+    rows *= 2;
+  return sched::BufferType::holding({rows, boxBytes / bytes}, getElementTypeOrSelf(tile), 1);
+}
+
+Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
+  if (!staging)
+    return "the tile does not divide evenly among the warps, in rows of 32 bytes or more";
+  return staging.getBytes() > spare ? "shared memory has no room to stage it" : nullptr;
+}
+
+/// Up to the fifth, a stage is worth more than boxes wider than 64 bytes.
+int64_t stagingBytes(const Room &room, int64_t warps) {
+  for (const int64_t moreStages : {3, 2, 1})
+    if (const int64_t beside = room.spare() - moreStages * room.stageBytes();
+        beside >= 2 * sched::warpRows * 64 * warps)
+      return beside;
+  return room.spare();
+}
+
+void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
+  const Room room(grid, target);
+  // Stores whose staging has the same size and swizzle can take turns in one buffer.
+  std::map<std::pair<int64_t, int64_t>, Value> stagings;
+  auto keyOf = [](sched::BufferType type) { return std::pair(type.getBytes(), type.getSwizzle()); };
+  int64_t used = 0;
+  for (tile::Access store : collect<tile::Access>(grid)) {
+    const Value tile = accumulatorBehind(store.getTile());
+    if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || !tile ||
+        ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
+      continue;
+    const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
+    const bool known = type && stagings.contains(keyOf(type));
+    if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, room.spare() - used)))
+      continue;
+
+    Writer writer(store);
+    writer.setInsertionPoint(grid);
+    const Value map = writer.make<sched::TensorMapOp>(
+        writer.getType<sched::MapType>(), store.getMemory(), sched::warpRows, tmaRowAxis(store),
+        type.getSwizzle(), tmaFolds(store), ArrayRef<int64_t>());
+    if (!known) {
+      writer.setInsertionPointToStart(grid.getBody());
+      stagings[keyOf(type)] = writer.make<sched::AllocOp>(type);
+      used += type.getBytes();
+    }
+    writer.setInsertionPoint(store);
+    Value staging = stagings[keyOf(type)];
+    if (staging.getType() != type)
+      staging = writer.make<sched::ViewOp>(type, staging);
+    writer.make<sched::StoreBlockOp>(tile, map, tmaCorner(store, integers, writer), staging,
+                                     onlyAdds(store));
+    Value unused = store.getTile();
+    store.erase();
+    while (unused.use_empty()) {
+      Operation *op = unused.getDefiningOp();
+      unused = op->getOperand(0);
+      op->erase();
+    }
+  }
+}
+
+} // namespace
+
+LogicalResult storeBlocks(KernelOp kernel, Target target) {
+  if (target != Target::Sm90a)
+    return success();
+  const Integers integers(kernel);
+  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+    storeBlocks(grid, integers, target);
+  return success();
+}
+
+} // namespace kiln::passes

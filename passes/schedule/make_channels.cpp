@@ -1,0 +1,195 @@
+// Sends the fetches of a launch through channels. The program is still one sequence, in which
+// each slot is filled just before it is needed, so later passes may copy and move the steps.
+//
+//   %a = sched.fetch ...          %x, %y = sched.acquire %c
+//   %b = sched.fetch ...    ->    sched.copy ... to %x;  sched.copy ... to %y
+//   sched.dot %a, %b              %a, %b = sched.receive %c
+//                                 sched.dot %a, %b
+//                                 sched.release %c keep 0
+//
+// Consecutive fetches that the same ops use share a channel, and so its barriers, each of which
+// costs the reader tens of cycles. So do all that lead up to one dot, where slots can be held for
+// the whole trip. A relay has a channel of its own.
+#include "passes/analysis/reuse.h"
+#include "passes/analysis/slice.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+#include <mlir/Transforms/RegionUtils.h>
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Where memory planning starts from, for fetches in a loop and for those once a program.
+constexpr int64_t streamStages = 8, programStages = 2;
+
+/// Whether the fetches of a loop's body lose nothing by being held for the whole trip: there is
+/// room for several trips' worth, and no dot feeds another, so the loop will not be rotated.
+bool sharesOneSlot(Block *block) {
+  constexpr int64_t enoughStages = 4;
+  auto loop = dyn_cast<scf::ForOp>(block->getParentOp());
+  if (!loop || loopDepth(&block->front()) == 0)
+    return false;
+  int64_t bytes = 0;
+  for (sched::FetchOp fetch : block->getOps<sched::FetchOp>())
+    bytes += fetch.getType().getBytes();
+  Slice operands(loop);
+  for (sched::DotOp dot : collect<sched::DotOp>(loop))
+    operands.add(dot.getLhs());
+  for (sched::WriteOp write : collect<sched::WriteOp>(loop))
+    operands.add(write.getValue());
+  return enoughStages * bytes <= sharedMemoryBytes(Target::Sm90a) &&
+         llvm::none_of(operands.operations(), llvm::IsaPred<sched::DotOp>);
+}
+
+/// From `first` on, and before `stop`.
+bool hasDotBetween(Operation *first, Operation *stop) {
+  for (Operation *op = first; op->isBeforeInBlock(stop); op = op->getNextNode())
+    if (!collect<sched::DotOp>(op).empty())
+      return true;
+  return false;
+}
+
+/// Moves the arithmetic that a fetch needs before `point`, if that is all it needs from after it.
+bool hoistOperands(Operation *fetch, Operation *point) {
+  IRRewriter rewriter(fetch);
+  return succeeded(moveValueDefinitions(rewriter, fetch->getOperands(), point));
+}
+
+/// Fetches that travel in one slot, or one relay.
+struct Stream {
+  SmallVector<Operation *> sources;
+  /// The first and last ops of the fetches' block that read the buffers.
+  Operation *first = nullptr, *last = nullptr;
+  /// One warp may release a slot for its warpgroup if only wgmma reads it, and one surely does,
+  /// which shows that the other warps have received it too.
+  bool onlyWgmma = true, surelyRead = false;
+
+  IntegerAttr stages() const { return sources.front()->getAttrOfType<IntegerAttr>("stages"); }
+  bool canJoin(const Stream &next) const {
+    return isa<sched::FetchOp>(sources.front()) && isa<sched::FetchOp>(next.sources.front()) &&
+           first->getBlock() == next.first->getBlock() && stages() == next.stages() &&
+           ((first == next.first && last == next.last) ||
+            (sharesOneSlot(first->getBlock()) && !hasDotBetween(first, next.first) &&
+             hoistOperands(next.sources.front(), first)));
+  }
+
+  void join(const Stream &next) {
+    sources.append(next.sources);
+    first = next.first->isBeforeInBlock(first) ? next.first : first;
+    last = last->isBeforeInBlock(next.last) ? next.last : last;
+    onlyWgmma &= next.onlyWgmma;
+  }
+
+  void noteReaders(Value buffer, Block *block) {
+    for (Operation *user : buffer.getUsers()) {
+      if (auto view = dyn_cast<sched::ViewOp>(user)) {
+        noteReaders(view, block);
+        continue;
+      }
+      auto dot = dyn_cast<sched::DotOp>(user);
+      onlyWgmma = onlyWgmma && dot && dot.getUnit() == sched::Unit::Wgmma;
+      surelyRead = surelyRead || user->getBlock() == block;
+      user = block->findAncestorOpInBlock(*user);
+      first = !first || user->isBeforeInBlock(first) ? user : first;
+      last = !last || last->isBeforeInBlock(user) ? user : last;
+    }
+  }
+};
+
+SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
+  SmallVector<Stream> streams;
+  for (Operation *source : collect<Operation *>(launch)) {
+    if (!isa<sched::FetchOp, sched::RelayOp>(source))
+      continue;
+    // Its readers may have been folded away since it was made.
+    if (source->use_empty()) {
+      source->erase();
+      continue;
+    }
+    Stream own{{source}};
+    own.noteReaders(source->getResult(0), source->getBlock());
+    if (!streams.empty() && streams.back().canJoin(own))
+      streams.back().join(own);
+    else
+      streams.push_back(own);
+  }
+  return streams;
+}
+
+Value makeChannel(Writer &writer, const Stream &stream) {
+  SmallVector<sched::BufferType> buffers;
+  bool multicast = false;
+  for (Operation *source : stream.sources) {
+    buffers.push_back(cast<sched::BufferType>(source->getResult(0).getType()));
+    auto fetch = dyn_cast<sched::FetchOp>(source);
+    multicast |= fetch && fetch.getShares() > 1;
+  }
+  const int64_t stages = loopDepth(stream.sources.front()) ? streamStages : programStages;
+  writer.setLoc(stream.sources.front()->getLoc());
+  return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
+                                       stream.stages() ? stream.stages().getInt() : stages,
+                                       /*flexible=*/!stream.stages(),
+                                       stream.onlyWgmma && stream.surelyRead, multicast, nullptr,
+                                       nullptr);
+}
+
+/// The largest boxes, reaching over at most 256 rows, that divide each block's share of a fetch.
+Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
+  const sched::BufferType type = fetch.getType();
+  const int64_t share = std::gcd(type.getRows() / fetch.getSharesAttr().getInt(),
+                                 fetch.getFolds().empty() ? 0 : fetch.getFolds().front());
+  Writer writer(fetch);
+  writer.setInsertionPoint(launch);
+  auto map = writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), fetch.getMemory(),
+                                             share, fetch.getRowAxis(), type.getSwizzle(),
+                                             fetch.getFolds(), fetch.getSteps());
+  if (share > 8)
+    map.setRows(8 *
+                layout::divisorUpTo(share / 8, 32 / map.getStep(map.getRowAxisAttr().getInt())));
+  return map;
+}
+
+void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
+  Writer writer(stream.last);
+  writer.setInsertionPointAfter(stream.last);
+  writer.make<sched::ReleaseOp>(channel, 0);
+
+  writer.setInsertionPoint(stream.first);
+  writer.setLoc(channel.getLoc());
+  auto empty = writer.make<sched::AcquireOp>(channel);
+  for (auto [source, buffer] : llvm::zip(stream.sources, empty.getBuffers())) {
+    writer.setLoc(source->getLoc());
+    if (auto fetch = dyn_cast<sched::FetchOp>(source))
+      writer.make<sched::CopyOp>(makeMap(fetch, launch), fetch.getCorner(), buffer,
+                                 fetch.getTogether(), fetch.getShares() > 1);
+    else
+      writer.make<sched::CopyTileOp>(source->getOperand(0), buffer);
+  }
+  auto full = writer.make<sched::ReceiveOp>(channel);
+  for (auto [source, buffer] : llvm::zip(stream.sources, full.getBuffers())) {
+    if (auto fetch = dyn_cast<sched::FetchOp>(source); fetch && fetch.getRows())
+      writer.make<sched::ClearOp>(buffer, fetch.getRows());
+    // Views come before the dots that use them, and must follow the receive too.
+    for (Operation *user : source->getUsers())
+      if (isa<sched::ViewOp>(user) && user->getBlock() == full->getBlock())
+        user->moveAfter(full);
+    replace(source, buffer);
+  }
+}
+
+} // namespace
+
+LogicalResult makeChannels(KernelOp kernel, Target) {
+  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+    Writer top(&launch.getBody()->front());
+    for (const Stream &stream : streamsOf(launch))
+      send(stream, makeChannel(top, stream), launch);
+  }
+  return success();
+}
+
+} // namespace kiln::passes

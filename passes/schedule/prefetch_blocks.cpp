@@ -1,0 +1,86 @@
+// Lets a launch that overlaps the one before it start on its largest stream at once, by bringing
+// the first blocks of its first program to L2. That is right even if they are still being written.
+//
+//   sched.role single {                  scf.for %k = 0 to min(%K, ...) {
+//     scf.for %k {                ->       sched.prefetch %weights[%n, %k]
+//       sched.copy %weights[%n, %k]      }
+//                                        sched.role single { ...as before...
+//
+// The stream's corners must depend on nothing in memory, and its only loop but that over programs
+// must be a counted one.
+#include "passes/analysis/accesses.h"
+#include "passes/analysis/reuse.h"
+#include "passes/analysis/slice.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// For all blocks together. L2 must keep it beside what the launch ahead is still reading.
+constexpr int64_t prefetchBytes = int64_t{12} << 20;
+
+bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
+  Slice slice(producer);
+  slice.add(copy.getOperation());
+  return loopDepth(copy) <= 1 &&
+         llvm::none_of(slice.operations(), llvm::IsaPred<tile::Access, scf::WhileOp>);
+}
+
+/// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
+void limitTrips(scf::ForOp loop, int64_t tripBytes) {
+  Writer writer(loop);
+  const Value trips = isProgramLoop(loop)
+                          ? writer.index(1)
+                          : writer.make<tile::CeilDivOp>(writer.index(prefetchBytes / tripBytes),
+                                                         writer.make<sched::BlockCountOp>());
+  const Value length = writer.make<arith::MulIOp>(loop.getStep(), trips);
+  loop.setUpperBound(writer.make<arith::MinSIOp>(
+      loop.getUpperBound(), writer.make<arith::AddIOp>(loop.getLowerBound(), length)));
+}
+
+void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
+  Writer writer(*launch.getOps<sched::RoleOp>().begin());
+  auto early = cast<sched::RoleOp>(writer.clone(*producer));
+  SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(early);
+  auto weight = [](sched::CopyOp copy) {
+    return std::pair(loopDepth(copy), copy.getBuffer().getType().getBytes());
+  };
+  const auto largest = std::ranges::max(llvm::map_to_vector(copies, weight));
+  llvm::erase_if(copies, [&](sched::CopyOp copy) {
+    return weight(copy) != largest || !isKnownEarly(copy, early);
+  });
+
+  Slice slice(early);
+  for (sched::CopyOp copy : copies)
+    slice.add(
+        Writer(copy)
+            .make<sched::PrefetchOp>(copy.getMap(), copy.getCorner(), copy.getBuffer().getType())
+            .getOperation());
+  prune(*early.getBody(), slice);
+  for (const scf::ForOp loop : collect<scf::ForOp>(early))
+    if (!collect<sched::PrefetchOp>(loop).empty())
+      limitTrips(loop, largest.second * std::ssize(copies));
+  launch.getBody()->getOperations().splice(early->getIterator(), early.getBody()->getOperations());
+  early.erase();
+}
+
+} // namespace
+
+LogicalResult prefetchBlocks(KernelOp kernel, Target) {
+  bool changed = false;
+  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+    const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
+    if (!launch.getOverlap() || copies.empty())
+      continue;
+    prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
+    changed = true;
+  }
+  if (changed)
+    cleanUp(kernel);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,101 @@
+// Moves the copies of a launch to a producer, which runs ahead of the warps that use them.
+//
+//   scf.for %k {                     sched.role warps 8 {         sched.role single warps 4 {
+//     %x = sched.acquire %c            scf.for %k {                 scf.for %k {
+//     sched.copy ... to %x     ->        %a = sched.receive %c        %x = sched.acquire %c
+//     %a = sched.receive %c              sched.dot %a, ...            sched.copy ... to %x
+//     sched.dot %a, ...                  sched.release %c           }
+//
+// The producer is a copy of the program with all but its copies, and what they depend on, taken
+// out. Both roles therefore follow the same control flow, and every wait is for something earlier
+// in program order, so no trip count can deadlock them. One thread runs it, unless it has tiles to
+// copy.
+#include "passes/analysis/slice.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/hardware.h"
+#include "passes/support/passes.h"
+#include "passes/support/rewriting.h"
+
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Spreads a producer's tiles over its own warps.
+void narrowLayouts(sched::RoleOp producer) {
+  auto narrow = [&](Value value) {
+    if (isa<RankedTensorType>(value.getType()))
+      value.setType(layout::withLayout(
+          value.getType(), layout::layoutOf(value).onWarps(producer.getWarpsAttr().getInt())));
+  };
+  producer.walk([&](Operation *op) { llvm::for_each(op->getResults(), narrow); });
+  producer.walk([&](Block *block) { llvm::for_each(block->getArguments(), narrow); });
+}
+
+/// The producer keeps enough to work in comfort, unless the consumers' dots leave them short.
+void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resident) {
+  const int64_t groups = consumer.getWarpsAttr().getInt() / sched::warpgroupWarps;
+  const auto wanted = static_cast<int64_t>(llvm::alignTo(registersForDots(consumer), 8));
+  const int64_t each =
+      std::clamp(wanted, consumerRegisters(groups, producer.getSingle() ? 40 : 88, resident),
+                 consumerRegisters(groups, leastRegisters, resident));
+  consumer.setRegisters(each);
+  producer.setRegisters(registerPool(groups + 1, resident) - groups * each);
+}
+
+void split(sched::LaunchOp launch) {
+  // Beyond eight warps a multiprocessor's registers run short, and the producer gives most of its
+  // own up.
+  const int64_t warps = sched::warpsAt(launch),
+                resident = static_cast<int64_t>(launch.getResident());
+  const bool trades = warps * resident >= 8 && warps % sched::warpgroupWarps == 0;
+  const bool single = collect<sched::CopyTileOp>(launch).empty();
+  const int64_t producerWarps = trades || !single ? std::gcd(warps, sched::warpgroupWarps) : 1;
+  launch.setWarps(warps + producerWarps);
+
+  Region program;
+  program.takeBody(launch.getBodyRegion());
+  Writer writer(launch);
+  Block *top = writer.createBlock(&launch.getBodyRegion());
+  for (const sched::ChannelOp channel :
+       llvm::make_early_inc_range(program.getOps<sched::ChannelOp>()))
+    channel->moveBefore(top, top->end());
+  auto consumer = writer.make<sched::RoleOp>(warps, /*single=*/false, nullptr);
+  auto producer = writer.make<sched::RoleOp>(producerWarps, single, nullptr);
+
+  IRMapping copies;
+  program.cloneInto(&producer.getBodyRegion(), copies);
+  consumer.getBodyRegion().takeBody(program);
+
+  if (trades)
+    tradeRegisters(consumer, producer, resident);
+
+  Slice slice(producer);
+  auto isCopy = llvm::IsaPred<sched::CopyOp, sched::CopyTileOp>;
+  for (Operation *op : collect<Operation *>(producer))
+    if (isCopy(op))
+      slice.add(op);
+  prune(*producer.getBody(), slice);
+  narrowLayouts(producer);
+  for (Operation *op : collect<Operation *>(consumer))
+    if (isCopy(op))
+      op->erase();
+  for (sched::AcquireOp acquire : collect<sched::AcquireOp>(consumer))
+    acquire.erase();
+}
+
+} // namespace
+
+LogicalResult splitRoles(KernelOp kernel, Target) {
+  if (collect<sched::ChannelOp>(kernel).empty())
+    return success();
+  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+    if (!launch.getOps<sched::ChannelOp>().empty())
+      split(launch);
+  cleanUp(kernel);
+  return success();
+}
+
+} // namespace kiln::passes

@@ -1,0 +1,77 @@
+// One compiled form of a kernel, and the conditions under which it may run.
+#pragma once
+
+#include "runtime/base/plan.h"
+#include "runtime/base/signature.h"
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace kiln {
+
+enum class Target : uint8_t { Sm80, Sm90a };
+
+/// What generated code may assume of one tensor. The default assumes nothing. The stride of an
+/// axis of extent 1 never matters, so the runtime replaces it by whatever serves these facts best.
+struct TensorFacts {
+  /// The axis whose stride is 1, or -1.
+  int unitAxis = -1;
+  /// There is a unit axis, the tensor is not empty, and its address and other strides are
+  /// non-negative multiples of 16 bytes below 2^40.
+  bool aligned = false;
+  /// It is aligned, and the extent of the unit axis is a multiple of 16 bytes too.
+  bool wholeVectors = false;
+  /// Every extent is at most `smallExtent`, and every stride fits an `i32`.
+  bool small = false;
+
+  bool operator==(const TensorFacts &) const = default;
+};
+
+/// Leaves room to add two indices in an `i32`.
+inline constexpr int64_t smallExtent = (int64_t{1} << 30) - (1 << 20);
+
+/// Facts by parameter name. No variant lets a written tensor overlap another argument, except as
+/// `Variant::inPlace` says.
+using Facts = std::map<std::string, TensorFacts>;
+
+struct Guard {
+  Instance instance;
+  Facts facts;
+
+  bool operator==(const Guard &) const = default;
+};
+
+/// Programs speak to the host through a report buffer of `reportWords` 64-bit words. A message's
+/// code is the plan's `FirstMessage`, which is never zero, plus its index in the variant.
+///   word 0   zero, or the code of a failed `assert`
+///   word 1   how many words `print` has claimed from word 2 on; it may pass the end
+///   word 2.. records: a code, then the bits of each element of each value, in row-major order
+inline constexpr int64_t reportWords = 1 << 20;
+
+/// The text of an `assert` or of a `print`.
+struct Message {
+  struct Value {
+    DType type{};
+    std::vector<int64_t> shape;
+  };
+  /// `file:line:column`
+  std::string where;
+  /// One piece before each value and one after the last.
+  std::vector<std::string> text;
+  std::vector<Value> values;
+};
+
+struct Variant {
+  Guard guard;
+  plan::Plan plan;
+  std::string ptx;
+  std::vector<Message> messages;
+  /// Some message is a `print`, so a call waits for its launches and shows the output.
+  bool prints = false;
+  /// Pairs of an input and a written tensor that may be the very same view without a copy.
+  std::vector<std::pair<std::string, std::string>> inPlace;
+};
+
+} // namespace kiln

@@ -1,0 +1,397 @@
+#include "runtime/call/binder.h"
+
+#include "runtime/base/error.h"
+#include "runtime/call/facts.h"
+
+#include <cmath>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+using Kind = Parameter::Kind;
+
+bool isMissing(const Argument &argument) { return argument.index() == 0; }
+
+std::optional<int64_t> integerOf(const Argument &argument) {
+  if (const auto *value = std::get_if<int64_t>(&argument))
+    return *value;
+  if (const auto *value = std::get_if<bool>(&argument))
+    return *value;
+  return std::nullopt;
+}
+
+/// The bits of a number in `type`; nothing if it is out of range, or a float for an integer.
+std::optional<Bits> convert(const Argument &argument, DType type) {
+  if (const auto *real = std::get_if<double>(&argument)) {
+    if (!isFloat(type))
+      return std::nullopt;
+    const Bits bits = fromDouble(*real, type);
+    const bool overflows = isFp8(type)
+                               ? std::abs(*real) > toDouble(fromDouble(INFINITY, type), type)
+                               : std::isinf(toDouble(bits, type));
+    return overflows && std::isfinite(*real) ? std::nullopt : std::optional(bits);
+  }
+  if (const auto *large = std::get_if<uint64_t>(&argument))
+    return type == DType::U64 ? *large : convert(static_cast<double>(*large), type);
+  const auto integer = integerOf(argument);
+  if (!integer)
+    return std::nullopt;
+  if (isFloat(type))
+    return convert(static_cast<double>(*integer), type);
+  const Bits bits = evaluate({Opcode::Cast, DType::I64, type}, *integer);
+  const bool fits = toInteger(bits, type) == *integer && (*integer >= 0 || isSigned(type));
+  return fits ? std::optional(bits) : std::nullopt;
+}
+
+} // namespace
+
+/// The work on one call.
+class Binder::Binding {
+public:
+  /// Takes the given arguments, and finds every value that follows from them.
+  Binding(const Binder &binder, std::span<const Argument> given, Arguments &bound)
+      : signature(binder.signature), symbols(binder.symbols), bound(bound) {
+    if (given.size() > symbols.size())
+      refuse("takes at most {} arguments, but got {}", symbols.size(), given.size());
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      if (i < given.size() && !isMissing(given[i]))
+        bound.push_back(given[i]);
+      else
+        bound.push_back(std::monostate());
+      if (!symbols[i].isTensor())
+        takeValue(i);
+    }
+    for (size_t i = 0; i < given.size(); ++i)
+      if (symbols[i].isTensor() && !isMissing(bound[i]))
+        takeTensor(i);
+    solveExtents();
+    applyDefaults();
+  }
+
+  /// Fails unless each symbol that `isNeeded`, tensors aside, has a value.
+  template <class Predicate>
+  void requireValues(Predicate isNeeded) {
+    std::set<size_t> missing;
+    for (size_t i = 0; i < symbols.size(); ++i)
+      if (isMissing(bound[i]) && !symbols[i].isTensor() && isNeeded(symbols[i]))
+        addWithCauses(i, missing);
+    if (missing.empty())
+      return;
+    std::vector<std::string_view> names;
+    for (const size_t position : missing)
+      if (!symbols[position].computedDefault)
+        names.push_back(name(position));
+    if (names.empty())
+      refuse("the default of '{}' depends on itself", name(*missing.begin()));
+    refuse("nothing determines {}; give {} as in {}=VALUE", fmt::join(names, ", "),
+           names.size() == 1 ? "it" : "each", names.front());
+  }
+
+  bool needsTensor(size_t position) const {
+    return symbols[position].isTensor() && isMissing(bound[position]) && !isAbsent(position);
+  }
+
+  DType elementOf(size_t position) const {
+    const Symbol &symbol = symbols[position];
+    return symbol.typeParameter ? std::get<DType>(bound[*symbol.typeParameter])
+                                : std::get<DType>(symbol.parameter->element);
+  }
+
+  /// Extents that are not known become `unknown`, or `unknownLast` on the last axis.
+  Dims shapeOf(size_t position, int64_t unknown = 0, int64_t unknownLast = 0) const {
+    const auto &formulas = symbols[position].shape;
+    Dims shape;
+    for (const Formula &formula : formulas) {
+      const int64_t extent =
+          formula.evaluate(integers).value_or(&formula == &formulas.back() ? unknownLast : unknown);
+      if (extent < 0)
+        refuse("axis {} of '{}' would be negative: {}", shape.size(), name(position),
+               explain(formula));
+      shape.push_back(extent);
+    }
+    return shape;
+  }
+
+  /// Turns sizes and run-time scalars into their bits.
+  void convertScalars() {
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      if (!symbols[i].parameter) {
+        bound[i] = static_cast<Bits>(*integers[i]);
+      } else if (symbols[i].is(Kind::Scalar)) {
+        const auto bits = convert(bound[i], elementOf(i));
+        if (!bits)
+          refuse("'{}' has type {}, which cannot hold {}", name(i), nameOf(elementOf(i)),
+                 describe(bound[i]));
+        bound[i] = *bits;
+      }
+    }
+  }
+
+private:
+  /// One axis of a given tensor.
+  struct Extent {
+    uint8_t tensor;
+    uint8_t axis;
+  };
+  /// Where a value came from, for messages.
+  struct Origin {
+    enum : uint8_t { Caller, Default, Shape, Element } kind;
+    Extent extent;
+  };
+
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) const {
+    fail("{}: {}", signature.name, fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  const std::string &name(size_t position) const { return nameAt(signature, position); }
+  const Formula &formulaOf(Extent extent) const {
+    return symbols[extent.tensor].shape[extent.axis];
+  }
+  int64_t valueOf(Extent extent) const {
+    return std::get<Tensor>(bound[extent.tensor]).shape[extent.axis];
+  }
+  bool isAbsent(size_t position) const {
+    return symbols[position].parameter->optional && isMissing(bound[position]);
+  }
+
+  void takeValue(size_t position) {
+    const Symbol &symbol = symbols[position];
+    Argument &value = bound[position];
+    if (const auto *large = std::get_if<uint64_t>(&value); large && std::in_range<int64_t>(*large))
+      value = static_cast<int64_t>(*large);
+    if (!isMissing(value))
+      accept(position, {Origin::Caller});
+    else if (symbol.is(Kind::Scalar) && !isMissing(symbol.defaultValue))
+      assign(position, symbol.defaultValue, {Origin::Default});
+  }
+
+  template <class T>
+  void assign(size_t position, const T &value, Origin origin) {
+    bound[position] = value;
+    accept(position, origin);
+  }
+
+  /// Checks that a new value is of the right kind, and records it.
+  void accept(size_t position, Origin origin) {
+    const Symbol &symbol = symbols[position];
+    const Argument &value = bound[position];
+    const auto integer = integerOf(value);
+    std::string_view wanted;
+    if (!symbol.parameter && integer.value_or(-1) < 0)
+      wanted = "an integer from 0 up";
+    else if (symbol.isCounted && !integer)
+      wanted = "an integer that fits an i64";
+    else if (symbol.is(Kind::Type) && !std::holds_alternative<DType>(value))
+      wanted = "an element type";
+    else if (symbol.is(Kind::Constant) &&
+             (std::holds_alternative<Tensor>(value) || std::holds_alternative<uint64_t>(value)))
+      wanted = "a bool, an i64, a float, a type or a string";
+    if (!wanted.empty())
+      refuse("'{}' must be {}, but got {}", name(position), wanted, describe(value));
+    if (integer)
+      integers.set(position, *integer);
+    origins[position] = origin;
+  }
+
+  void takeTensor(size_t position) {
+    const Symbol &symbol = symbols[position];
+    const auto *tensor = std::get_if<Tensor>(&bound[position]);
+    if (!tensor || tensor->rank() != symbol.shape.size())
+      refuse("'{}' must be a tensor of rank {}, but got {}", name(position), symbol.shape.size(),
+             describe(bound[position]));
+    const auto index = static_cast<uint8_t>(position);
+    if (symbol.typeParameter && isMissing(bound[*symbol.typeParameter]))
+      assign(*symbol.typeParameter, tensor->type, {Origin::Element, {index}});
+    if (tensor->type != elementOf(position))
+      refuse("'{}' must hold {}, but got {}{}", name(position), nameOf(elementOf(position)),
+             describe(*tensor), symbol.typeParameter ? "; " + explain(*symbol.typeParameter) : "");
+    const auto address = reinterpret_cast<uintptr_t>(tensor->data);
+    if ((address == 0 || (address & (bytesOf(tensor->type) - 1))) && tensor->elements() != 0)
+      refuse("'{}' is at address {:#x}, where no {} can be", name(position), address,
+             nameOf(tensor->type));
+    for (size_t axis = 0; axis < tensor->rank(); ++axis)
+      if (const Extent extent{index, static_cast<uint8_t>(axis)}; !settle(extent))
+        unsettled.push_back(extent);
+  }
+
+  /// Checks an extent against its formula, binding a name if that takes one. False if the formula
+  /// has too much that is unknown.
+  bool settle(Extent extent) {
+    const Formula &formula = formulaOf(extent);
+    const int64_t actual = valueOf(extent);
+    if (const auto expected = formula.evaluate(integers)) {
+      if (*expected != actual)
+        refuse("axis {} of '{}' is {}, but {}", extent.axis, name(extent.tensor), actual,
+               explain(formula));
+      return true;
+    }
+    const auto solution = formula.solve(actual, integers);
+    if (!solution)
+      return false;
+    integers.set(solution->position, solution->value);
+    if (formula.evaluate(integers) != actual ||
+        (solution->value < 0 && !symbols[solution->position].parameter))
+      refuse("axis {} of '{}' is {}, which {} cannot be", extent.axis, name(extent.tensor), actual,
+             formula.text(signature));
+    assign(solution->position, solution->value, {Origin::Shape, extent});
+    return true;
+  }
+
+  void solveExtents() {
+    for (size_t before = 0; before != unsettled.size();) {
+      before = unsettled.size();
+      unsettled.truncate(std::remove_if(unsettled.begin(), unsettled.end(),
+                                        [&](Extent extent) { return settle(extent); }));
+    }
+  }
+
+  /// One at a time, since each may let a shape determine another name.
+  void applyDefaults() {
+    for (bool progress = true; progress;) {
+      progress = false;
+      for (size_t i = 0; i < symbols.size(); ++i) {
+        if (isMissing(bound[i]) && !symbols[i].isTensor() && applyDefault(i)) {
+          solveExtents();
+          progress = true;
+        }
+      }
+    }
+  }
+
+  bool applyDefault(size_t position) {
+    const Symbol &symbol = symbols[position];
+    if (!isMissing(symbol.defaultValue)) {
+      assign(position, symbol.defaultValue, {Origin::Default});
+    } else if (symbol.computedDefault) {
+      if (const auto value = symbol.computedDefault->evaluate(integers))
+        assign(position, *value, {Origin::Default});
+    } else if (!symbol.users.empty() && !symbol.is(Kind::Scalar) &&
+               std::ranges::all_of(symbol.users, [&](size_t user) { return isAbsent(user); })) {
+      // It describes only tensors that are `None`.
+      assign(position, symbol.is(Kind::Type) ? Argument(DType::F32) : Argument(int64_t{0}),
+             {Origin::Default});
+    }
+    return !isMissing(bound[position]);
+  }
+
+  /// Adds a position that has no value, and those for which its default waits.
+  void addWithCauses(size_t position, std::set<size_t> &missing) const {
+    const auto &formula = symbols[position].computedDefault;
+    if (isMissing(bound[position]) && missing.insert(position).second && formula)
+      for (const size_t operand : formula->positions())
+        addWithCauses(operand, missing);
+  }
+
+  /// As in "K is 64 from axis 1 of 'a'".
+  std::string explain(size_t position) const {
+    const auto [kind, extent] = origins[position];
+    const std::string value = fmt::format("{} is {}", name(position), describe(bound[position]));
+    if (kind == Origin::Shape)
+      return fmt::format("{} from axis {} of '{}'", value, extent.axis, name(extent.tensor));
+    if (kind == Origin::Element)
+      return fmt::format("{} from '{}'", value, name(extent.tensor));
+    return value + (kind == Origin::Caller ? " as given" : " by default");
+  }
+
+  std::string explain(const Formula &formula) const {
+    std::vector<std::string> parts;
+    for (const size_t position : formula.positions())
+      parts.push_back(explain(position));
+    if (formula.isName())
+      return parts.front();
+    const int64_t value = *formula.evaluate(integers);
+    if (parts.empty())
+      return fmt::format("it is declared as {}", value);
+    return fmt::format("{} is {}, where {}", formula.text(signature), value,
+                       fmt::join(parts, " and "));
+  }
+
+  const Signature &signature;
+  const std::vector<Symbol> &symbols;
+  Arguments &bound;
+  Integers integers;
+  std::array<Origin, maxArguments> origins;
+  InlineVector<Extent, maxArguments * maxRank> unsettled;
+};
+
+Binder::Binder(const Signature &signature)
+    : signature(signature), symbols(signature.parameters.size() + signature.sizes.size()) {
+  if (symbols.size() > maxArguments)
+    fail("{}: has {} parameters and sizes, but the limit is {}", signature.name, symbols.size(),
+         maxArguments);
+  for (size_t i = 0; i < signature.parameters.size(); ++i)
+    resolve(i);
+}
+
+void Binder::resolve(size_t position) {
+  const Parameter &parameter = signature.parameters[position];
+  if (parameter.shape.size() > maxRank)
+    fail("{}: '{}' has {} axes, but the limit is {}", signature.name, parameter.name,
+         parameter.shape.size(), maxRank);
+  Symbol &symbol = symbols[position];
+  symbol.parameter = &parameter;
+  if (const auto *type = std::get_if<std::string>(&parameter.element)) {
+    symbol.typeParameter = positionOf(signature, *type);
+    symbols[symbol.typeParameter.value()].users.push_back(position);
+  }
+  for (const SizeExpr &extent : parameter.shape) {
+    for (const size_t named : symbol.shape.emplace_back(extent, signature).positions()) {
+      symbols[named].isCounted = true;
+      symbols[named].users.push_back(position);
+    }
+  }
+  if (parameter.defaultValue)
+    symbol.defaultValue = argumentOf(*parameter.defaultValue);
+  if (parameter.computedDefault)
+    for (const size_t named :
+         symbol.computedDefault.emplace(*parameter.computedDefault, signature).positions())
+      symbols[named].isCounted = true;
+}
+
+void Binder::requireInputs(std::span<const Argument> given) const {
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    const Parameter &parameter = signature.parameters[i];
+    const bool isRead = parameter.kind == Kind::In || parameter.kind == Kind::InOut;
+    if (isRead && !parameter.optional && (i >= given.size() || isMissing(given[i])))
+      fail("{}: the tensor '{}' is missing", signature.name, parameter.name);
+  }
+}
+
+void Binder::bind(std::span<const Argument> given, const AllocateOutput &allocate,
+                  Arguments &bound) const {
+  Binding binding(*this, given, bound);
+  binding.requireValues([](const Symbol &) { return true; });
+  binding.convertScalars();
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    if (!binding.needsTensor(i))
+      continue;
+    if (!allocate)
+      fail("{}: the tensor '{}' is missing", signature.name, nameAt(signature, i));
+    const DType type = binding.elementOf(i);
+    const Dims shape = binding.shapeOf(i);
+    bytesOf(type, shape); // Refuses a size that overflows.
+    Tensor tensor = allocate(i, type, shape);
+    tensor.fresh = true;
+    bound[i] = tensor;
+  }
+}
+
+Guard Binder::assume(std::span<const Argument> given) const {
+  Arguments bound;
+  Binding binding(*this, given, bound);
+  binding.requireValues(
+      [](const Symbol &symbol) { return symbol.is(Kind::Constant) || symbol.is(Kind::Type); });
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    if (!binding.needsTensor(i))
+      continue;
+    // Any rank of 2s is small, and a row of 16 elements is aligned.
+    const Dims shape = binding.shapeOf(i, 2, 16);
+    bytesOf(binding.elementOf(i), shape); // Refuses a size that overflows.
+    bound[i] = Tensor::rowMajor(nullptr, binding.elementOf(i), shape);
+  }
+  return guardOf(signature, bound);
+}
+
+} // namespace kiln

@@ -1,0 +1,55 @@
+// Checks a call's arguments against a signature, and works out those that were left out.
+//
+// A name takes its value from the caller, else from a shape that it appears in, else from its
+// default; but a run-time scalar prefers a plain default to a shape. With `x: f32[B + 1, D]`,
+// `D: const = 64` and an argument of shape [5, 32], B is 4 and D is 32.
+#pragma once
+
+#include "runtime/base/formula.h"
+
+namespace kiln {
+
+class Binder {
+public:
+  /// The signature must outlive the binder.
+  explicit Binder(const Signature &signature);
+
+  /// Fails unless every tensor that is read and not optional is given.
+  void requireInputs(std::span<const Argument> given) const;
+
+  /// Fills the empty `bound` as `Call::arguments` describes. `allocate` is asked for each tensor
+  /// that is neither given nor optional.
+  void bind(std::span<const Argument> given, const AllocateOutput &allocate,
+            Arguments &bound) const;
+
+  /// The guard of a call on row-major tensors that are aligned and small, unless the given sizes
+  /// rule that out. Only constants and types need values.
+  Guard assume(std::span<const Argument> given) const;
+
+private:
+  /// A parameter or a size, with its names resolved.
+  struct Symbol {
+    /// Null for a size.
+    const Parameter *parameter = nullptr;
+    /// The position of the parameter that is its element type.
+    std::optional<size_t> typeParameter;
+    std::vector<Formula> shape;
+    Argument defaultValue;
+    std::optional<Formula> computedDefault;
+    /// A formula names it, so it must be an integer.
+    bool isCounted = false;
+    /// The positions of the tensors and scalars whose type or shape names it.
+    std::vector<size_t> users;
+
+    bool is(Parameter::Kind kind) const { return parameter && parameter->kind == kind; }
+    bool isTensor() const { return parameter && parameter->isTensor(); }
+  };
+  class Binding;
+
+  void resolve(size_t position);
+
+  const Signature &signature;
+  std::vector<Symbol> symbols;
+};
+
+} // namespace kiln

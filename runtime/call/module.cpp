@@ -1,0 +1,255 @@
+#include "runtime/call/module.h"
+
+#include "runtime/base/error.h"
+#include "runtime/call/aliasing.h"
+#include "runtime/call/binder.h"
+#include "runtime/call/executor.h"
+#include "runtime/call/facts.h"
+#include "runtime/call/shortcuts.h"
+#include "runtime/observation/observer.h"
+
+#include <atomic>
+#include <bit>
+#include <mutex>
+
+namespace kiln {
+namespace {
+
+/// For each tensor parameter in turn; nothing for one that is absent.
+using CallFacts = InlineVector<std::optional<TensorFacts>, maxArguments>;
+
+CallFacts establishFacts(Call &call) {
+  CallFacts facts;
+  for (size_t i = 0; i < call.signature.parameters.size(); ++i) {
+    if (auto *tensor = std::get_if<Tensor>(&call.arguments[i]))
+      facts.push_back(establishFacts(*tensor));
+    else if (call.signature.parameters[i].isTensor())
+      facts.push_back(std::nullopt);
+  }
+  return facts;
+}
+
+/// Floats compare by their bits, so that NaN finds its variant and -0.0 is not 0.0.
+bool isSameConstant(const Argument &a, const Argument &b) {
+  const auto *x = std::get_if<double>(&a), *y = std::get_if<double>(&b);
+  return x && y ? std::bit_cast<Bits>(*x) == std::bit_cast<Bits>(*y) : a == b;
+}
+
+/// The code for one exact guard on one device.
+class Specialisation {
+public:
+  Specialisation(const Call &call, const CallFacts &facts)
+      : device(call.device), guard(guardOf(call.signature, call.arguments)),
+        facts(facts.begin(), facts.end()) {
+    for (const auto &[name, literal] : guard.instance.constants)
+      constants.emplace_back(positionOf(call.signature, name).value(), argumentOf(literal));
+  }
+
+  bool matches(const Call &call, const CallFacts &actual) const {
+    return &call.device == &device && std::ranges::equal(facts, actual) &&
+           std::ranges::all_of(constants, [&](const auto &constant) {
+             return isSameConstant(call.arguments[constant.first], constant.second);
+           });
+  }
+
+  /// Compiles once, while other threads compile other guards. A failure is tried again next time.
+  Executable &executable(const Compile &compile) {
+    if (!ready.load(std::memory_order_acquire)) {
+      const std::scoped_lock lock(compiling);
+      if (!code)
+        code = compile(guard, device);
+      ready.store(true, std::memory_order_release);
+    }
+    return *code;
+  }
+
+  std::atomic<Specialisation *> next = nullptr;
+
+private:
+  Device &device;
+  Guard guard;
+  std::vector<std::optional<TensorFacts>> facts;
+  /// By position. Strings view those of `guard`.
+  std::vector<std::pair<size_t, Argument>> constants;
+  std::mutex compiling;
+  std::atomic<bool> ready = false;
+  std::unique_ptr<Executable> code;
+};
+
+bool isNewValue(const std::vector<Variant> &variants,
+                const std::pair<const std::string, Literal> &constant) {
+  return std::ranges::none_of(variants, [&](const Variant &variant) {
+    return std::ranges::count(variant.guard.instance.constants, constant) != 0;
+  });
+}
+
+std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
+                                               const std::vector<Variant> &variants,
+                                               const Guard &guard, Device &device) {
+  auto *ptxDevice = dynamic_cast<PtxDevice *>(&device);
+  if (!ptxDevice)
+    fail("{}: it was compiled to PTX, which {} does not run", signature.name, device.name());
+  for (const Variant &variant : variants)
+    if (satisfies(guard, variant.guard))
+      return loadVariant(signature, variant, *ptxDevice);
+  if (!variants.empty())
+    for (const auto &[name, value] : variants.front().guard.instance.constants)
+      if (const auto found = guard.instance.constants.find(name);
+          found != guard.instance.constants.end() && isNewValue(variants, *found))
+        fail("{}: this call needs {} = {}, but it was compiled with {}", signature.name, name,
+             describe(argumentOf(found->second)), describe(argumentOf(value)));
+  fail("{}: none of its {} compiled variants takes these constants, strides and alignments",
+       signature.name, variants.size());
+}
+
+void raiseEarlierFailure(Device &device, Stream stream) {
+  if (!device.reports().hasFailure())
+    return;
+  // Programs that are still running would report the same failure again.
+  if (!device.isCapturing(stream))
+    device.waitFor(stream);
+  device.reports().raiseFailure();
+}
+
+/// Takes the place of an `Observation`, at no cost.
+struct Unobserved {
+  void bound() {}
+  void choseVariant() {}
+};
+
+} // namespace
+
+struct Module::State {
+  explicit State(Signature declared, std::vector<SourceFile> sources = {})
+      : signature(std::move(declared)), binder(signature),
+        observer(observation::Observer::create(signature, std::move(sources))) {}
+
+  void run(Call &call, std::span<const Argument> given, const AllocateOutput &allocate,
+           auto &&observation, ShortcutSearch *search = nullptr) {
+    raiseEarlierFailure(call.device, call.stream);
+    if (search && search->take(call.stream))
+      return;
+    bind(given, allocate, call);
+    observation.bound();
+
+    Aliasing aliasing(call);
+    Executable *executable = &choose(call);
+    // A copy may have other facts than its original.
+    while (aliasing.separateFor(*executable))
+      executable = &choose(call);
+    observation.choseVariant();
+    search ? search->runAndKeep(*executable, call) : executable->run(call);
+  }
+
+  void runObserved(Call &call, std::span<const Argument> given, const AllocateOutput &allocate) {
+    observation::Observation observation(*observer, call, given);
+    try {
+      run(call, given, allocate, observation);
+    } catch (const std::exception &error) {
+      observation.failed(error.what());
+      throw;
+    }
+    observation.finished();
+  }
+
+  void bind(std::span<const Argument> given, const AllocateOutput &allocate, Call &call) const {
+    binder.requireInputs(given);
+    binder.bind(given, allocate, call.arguments);
+    const WinnerTable *table = latestTable.load(std::memory_order_acquire);
+    if (table && table->apply(given, call))
+      recomputeDefaults(given, call);
+  }
+
+  /// A computed default may depend on a tuned constant.
+  void recomputeDefaults(std::span<const Argument> given, Call &call) const {
+    const auto &parameters = signature.parameters;
+    if (std::ranges::none_of(parameters,
+                             [](const Parameter &p) { return p.computedDefault.has_value(); }))
+      return;
+    Arguments again(call.arguments.size());
+    std::ranges::copy(given, again.begin());
+    for (size_t i = 0; i < parameters.size(); ++i)
+      if (parameters[i].isTensor() || !parameters[i].candidates.empty())
+        again[i] = call.arguments[i];
+    call.arguments.truncate(call.arguments.begin());
+    binder.bind(again, {}, call.arguments);
+  }
+
+  /// Takes no lock once the call's guard has been seen.
+  Executable &choose(Call &call) {
+    const CallFacts facts = establishFacts(call);
+    for (std::atomic<Specialisation *> *link = &first;;) {
+      Specialisation *candidate = link->load(std::memory_order_acquire);
+      if (!candidate)
+        append(*link, call, facts);
+      else if (candidate->matches(call, facts))
+        return candidate->executable(compile);
+      else
+        link = &candidate->next;
+    }
+  }
+
+  void append(std::atomic<Specialisation *> &end, const Call &call, const CallFacts &facts) {
+    const std::scoped_lock lock(appending);
+    if (!end.load())
+      end.store(&specialisations.emplace_back(call, facts));
+  }
+
+  Signature signature;
+  Binder binder;
+  std::unique_ptr<observation::Observer> observer;
+  Compile compile;
+  /// A list through `specialisations`, which only ever grows.
+  std::atomic<Specialisation *> first = nullptr;
+  std::mutex appending;
+  std::deque<Specialisation> specialisations;
+  std::vector<Winner> winners;
+  /// The last of `tables`. Calls may still be reading the earlier ones.
+  std::atomic<const WinnerTable *> latestTable = nullptr;
+  std::deque<WinnerTable> tables;
+  /// It changes with the winners, which leaves the earlier shortcuts unused.
+  std::atomic<uint64_t> shortcutOwner = ShortcutSearch::newOwner();
+};
+
+Module::Module(Signature signature, Compile compile, std::vector<SourceFile> sources)
+    : state(std::make_unique<State>(std::move(signature), std::move(sources))) {
+  state->compile = std::move(compile);
+}
+
+Module::Module(Signature signature, std::vector<Variant> variants)
+    : state(std::make_unique<State>(std::move(signature))) {
+  state->compile = [this, variants = std::move(variants)](const Guard &guard, Device &device) {
+    return loadFirstThatHolds(state->signature, variants, guard, device);
+  };
+}
+
+Module::~Module() = default;
+
+const Signature &Module::signature() const { return state->signature; }
+
+void Module::call(std::span<const Argument> arguments, Device &device, Stream stream,
+                  const AllocateOutput &allocate) {
+  Call call{state->signature, device, stream};
+  if (state->observer) [[unlikely]]
+    return state->runObserved(call, arguments, allocate);
+  ShortcutSearch search(state->shortcutOwner, arguments, device);
+  state->run(call, arguments, allocate, Unobserved(), &search);
+}
+
+void Module::prepare(std::span<const Argument> arguments, Device &device) {
+  Call call{state->signature, device};
+  state->bind(arguments, {}, call);
+  state->choose(call);
+}
+
+void Module::addWinners(std::span<const Winner> winners) {
+  if (winners.empty())
+    return;
+  const std::scoped_lock lock(state->appending);
+  for (const Winner &winner : winners)
+    replaceWinner(state->winners, winner);
+  state->latestTable = &state->tables.emplace_back(state->signature, state->winners);
+  state->shortcutOwner = ShortcutSearch::newOwner();
+}
+
+} // namespace kiln

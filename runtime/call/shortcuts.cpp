@@ -1,0 +1,163 @@
+#include "runtime/call/shortcuts.h"
+
+#include <bit>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+using Reaches = decltype(Shortcut::reaches);
+
+/// A full table replaces its oldest shortcut.
+struct Table {
+  static constexpr size_t size = 64;
+
+  /// Zero marks a free place.
+  std::array<uint64_t, size> hashes{};
+  std::array<ShortcutSearch::Key, size> keys;
+  std::array<Shortcut, size> shortcuts;
+  size_t next = 0;
+};
+
+/// A plain pointer, since a kernel may still be called after its thread's destructors have run.
+thread_local Table *threadTable = nullptr;
+
+Table &table() {
+  if (!threadTable) {
+    static thread_local struct Owner {
+      ~Owner() { delete std::exchange(threadTable, nullptr); }
+    } owner;
+    threadTable = new Table;
+  }
+  return *threadTable;
+}
+
+std::byte *addressAt(std::span<const Argument> given, size_t position) {
+  return std::get<Tensor>(given[position]).data;
+}
+
+bool areApart(const Reaches &reaches, std::span<const Argument> given) {
+  InlineVector<ByteRange, Shortcut::maxTensors> ranges;
+  for (const Shortcut::Reach &reach : reaches) {
+    std::byte *address = addressAt(given, reach.position);
+    const ByteRange range{address + reach.begin, address + reach.end};
+    for (size_t other = 0; other < ranges.size(); ++other)
+      if ((reach.written || reaches[other].written) && range.intersects(ranges[other]))
+        return false;
+    ranges.push_back(range);
+  }
+  return true;
+}
+
+/// Nothing unless the call runs on the very tensors that were given.
+std::optional<Reaches> reachesOf(const Call &call, std::span<const Argument> given) {
+  Reaches reaches;
+  for (size_t i = 0; i < call.signature.parameters.size(); ++i) {
+    if (!std::holds_alternative<Tensor>(call.arguments[i]))
+      continue;
+    const auto *tensor = i < given.size() ? std::get_if<Tensor>(&given[i]) : nullptr;
+    if (!tensor || tensor->data != call.tensorAt(i).data || reaches.size() == Shortcut::maxTensors)
+      return std::nullopt;
+    const auto [begin, end] = tensor->range();
+    reaches.push_back({i, begin - tensor->data, end - tensor->data,
+                       call.signature.parameters[i].kind != Parameter::Kind::In});
+  }
+  return reaches;
+}
+
+} // namespace
+
+ShortcutSearch::ShortcutSearch(uint64_t owner, std::span<const Argument> given, Device &device)
+    : given(given), device(device), key{owner, std::bit_cast<uint64_t>(&device)} {
+  constexpr size_t mostForOne = 1 + 2 * maxRank;
+  for (const Argument &argument : given) {
+    const auto *text = std::get_if<std::string_view>(&argument);
+    if (key.size() + mostForOne + (text ? text->size() : 0) > maxKeyWords)
+      return;
+    add(argument);
+  }
+  for (const uint64_t word : key)
+    hash = std::rotl(hash, 7) + word;
+  hash += hash == 0;
+}
+
+/// The first word of an argument says what it is, and so how many more it has.
+void ShortcutSearch::add(const Argument &argument) {
+  const uint64_t kind = argument.index();
+  if (const auto *tensor = std::get_if<Tensor>(&argument)) {
+    // No fact asks for more alignment than an allocation has.
+    const auto address = std::bit_cast<uintptr_t>(tensor->data);
+    const uint64_t alignment = address ? std::countr_zero(address | 256) : 64;
+    key.push_back(kind | static_cast<uint64_t>(tensor->type) << 8 | tensor->rank() << 16 |
+                  alignment << 24);
+    for (size_t axis = 0; axis < tensor->rank(); ++axis) {
+      key.push_back(tensor->shape[axis]);
+      key.push_back(tensor->strides[axis]);
+    }
+    return;
+  }
+  key.push_back(kind);
+  std::visit(
+      [&]<class T>(const T &value) {
+        if constexpr (std::is_same_v<T, std::string_view>) {
+          key.push_back(value.size());
+          for (const char letter : value)
+            key.push_back(letter);
+        } else if constexpr (std::is_same_v<T, double>) {
+          key.push_back(std::bit_cast<uint64_t>(value));
+        } else if constexpr (std::is_scalar_v<T>) {
+          key.push_back(static_cast<uint64_t>(value));
+        }
+      },
+      argument);
+}
+
+bool ShortcutSearch::take(Stream stream) {
+  if (hash == 0)
+    return false;
+  Table &known = table();
+  size_t place = 0;
+  while (known.hashes[place] != hash || known.keys[place] != key)
+    if (++place == Table::size)
+      return false;
+  Shortcut &shortcut = known.shortcuts[place];
+  if (!areApart(shortcut.reaches, given)) {
+    // The long way may find that they share no element, and would then keep a second copy.
+    hash = 0;
+    return false;
+  }
+
+  for (const auto [position, word] : shortcut.addresses)
+    shortcut.words[word] = std::bit_cast<Bits>(addressAt(given, position));
+  for (auto &[encoded, layout, position] : shortcut.maps) {
+    layout.address = addressAt(given, position);
+    static_cast<PtxDevice &>(device).encode(layout, encoded);
+  }
+  shortcut.request.stream = stream;
+  shortcut.entry->launch(shortcut.request);
+  return true;
+}
+
+void ShortcutSearch::runAndKeep(Executable &executable, const Call &call) {
+  auto *planned = dynamic_cast<Planned *>(&executable);
+  const auto reaches = hash && planned ? reachesOf(call, given) : std::nullopt;
+  if (!reaches || !areApart(*reaches, given))
+    return executable.run(call);
+
+  Table &known = table();
+  const size_t place = known.next;
+  known.hashes[place] = 0;
+  if (!planned->runLeaving(call, known.shortcuts[place]))
+    return;
+  known.shortcuts[place].reaches = *reaches;
+  known.keys[place] = key;
+  known.hashes[place] = hash;
+  known.next = (place + 1) % Table::size;
+}
+
+uint64_t ShortcutSearch::newOwner() {
+  static std::atomic<uint64_t> count = 0;
+  return ++count;
+}
+
+} // namespace kiln

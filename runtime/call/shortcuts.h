@@ -1,0 +1,81 @@
+// Lets a call go straight to its launch when it differs from an earlier one only in where its
+// tensors are, as most calls of a model do.
+//
+// Binding, the choice of variant and the launch plan all follow from the arguments less their
+// addresses. So each thread keeps the launches of its latest calls, by those arguments, and a call
+// that finds one has only to check that its tensors do not overlap and to put in their addresses.
+#pragma once
+
+#include "runtime/base/call.h"
+
+namespace kiln {
+
+/// All that a call asked of its device, if that was one launch and its tensor maps.
+struct Shortcut {
+  static constexpr size_t maxTensors = 16, maxWords = 96, maxMaps = 8;
+
+  /// The memory of a tensor argument, in bytes from its first element.
+  struct Reach {
+    size_t position;
+    ptrdiff_t begin, end;
+    bool written;
+  };
+  /// A kernel parameter that holds the address of the tensor at `position`.
+  struct Address {
+    size_t position;
+    size_t word;
+  };
+  struct Map {
+    TensorMap encoded;
+    MapLayout layout;
+    size_t position;
+  };
+
+  Entry *entry = nullptr;
+  /// It has no stream, and its arguments are `parameters`.
+  LaunchRequest request;
+  /// Each points into `words` or `maps`.
+  InlineVector<void *, maxWords> parameters;
+  std::array<Bits, maxWords> words;
+  InlineVector<Address, maxWords> addresses;
+  InlineVector<Map, maxMaps> maps;
+  InlineVector<Reach, maxTensors> reaches;
+};
+
+/// An executable that runs a launch plan.
+class Planned : public Executable {
+public:
+  /// As `run`, and fills in all of the shortcut but its reaches. False if the call did more than a
+  /// shortcut can repeat.
+  virtual bool runLeaving(const Call &call, Shortcut &shortcut) = 0;
+};
+
+/// One call's use of its thread's shortcuts.
+class ShortcutSearch {
+public:
+  /// Calls share a shortcut only if they have the same `owner`.
+  ShortcutSearch(uint64_t owner, std::span<const Argument> given, Device &device);
+
+  /// Makes the launch, if there is a shortcut for it.
+  bool take(Stream stream);
+
+  /// Runs the bound call, and keeps a shortcut if its plan leaves one.
+  void runAndKeep(Executable &executable, const Call &call);
+
+  /// A number that it has never given before.
+  static uint64_t newOwner();
+
+  static constexpr size_t maxKeyWords = 160;
+  using Key = InlineVector<uint64_t, maxKeyWords>;
+
+private:
+  void add(const Argument &argument);
+
+  std::span<const Argument> given;
+  Device &device;
+  Key key;
+  /// Zero if the arguments are too many for a key.
+  uint64_t hash = 0;
+};
+
+} // namespace kiln
