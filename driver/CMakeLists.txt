@@ -20,7 +20,6 @@ target_link_options(kiln PRIVATE
   LINKER:-Bsymbolic-functions,--no-undefined,--as-needed,--build-id)
 set_target_properties(kiln PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-find_package(CLI11 REQUIRED)
 add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
   command/random.cpp command/replay.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
