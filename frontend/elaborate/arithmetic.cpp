@@ -80,7 +80,26 @@ Number fold(Emitter &e, Opcode op, DType type, ArrayRef<Object> operands) {
   return Number::of(evaluate({op, type, result}, bits[0], bits[1], bits[2]), result);
 }
 
+/// Whether an operand would change on becoming the 16-bit float `type`, and so change the result.
+bool needsMoreBits(Emitter &e, Opcode op, const Object &operand, DType type) {
+  const auto *number = operand.as<Number>();
+  if (!number)
+    return isInteger(commonType(e, operand)) && bytesOf(commonType(e, operand)) > 1;
+  // As in NumPy and PyTorch, `x == 0.1` compares with the nearest value of the type.
+  if (isFloat(number->type) && op > Opcode::Pow && op != Opcode::Fma)
+    return false;
+  const double value = toDouble(number->bits, number->type);
+  return toDouble(fromDouble(value, type), type) != value;
+}
+
 } // namespace
+
+Tile widened(Emitter &e, const Object &operand, DType type) {
+  // A float literal still has to fit.
+  if (operand.is<Number>() && isFloat(operand.as<Number>()->type))
+    convert(e, operand, type);
+  return castTo(e, operand, std::max(type, DType::F32));
+}
 
 Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
   const Shape shape = broadcastShape(e, operands);
@@ -140,6 +159,14 @@ Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
   // `tile.next_pow2` reads its operand as signed.
   if (op == Opcode::NextPow2 && isUnsigned(type))
     return castTo(e, apply(e, op, name, Object(castTo(e, operands[0], DType::I64))), type);
+
+  const auto loses = [&](const Object &operand) { return needsMoreBits(e, op, operand, type); };
+  if (isFloat(type) && bytesOf(type) == 2 && llvm::any_of(operands, loses)) {
+    const Object exact = apply(e, op, name, llvm::map_to_vector(operands, [&](const Object &x) {
+                                 return Object(widened(e, x, type));
+                               }));
+    return compares(op) ? exact : castTo(e, exact, type);
+  }
 
   SmallVector<Tile> tiles;
   for (const Object &operand : operands)

@@ -12,6 +12,9 @@ Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands);
 /// The type in which `op` works on these operands. `name` is how the source spells it.
 DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands);
 
+/// An operand of arithmetic whose result is the float `type`, in at least `f32`.
+Tile widened(Emitter &e, const Object &operand, DType type);
+
 /// An operation on any numbers, tiles or spans. On numbers alone it gives a number.
 Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands);
 

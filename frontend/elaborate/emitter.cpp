@@ -274,6 +274,7 @@ Value Emitter::compute(Arithmetic arithmetic, ArrayRef<Value> operands) {
   if (!value || !canSee(value)) {
     value = createArithmetic(arithmetic, operands);
     bounds.noteArithmetic(value, arithmetic, operands);
+    intervals.noteArithmetic(value, arithmetic, operands);
   }
   return value;
 }

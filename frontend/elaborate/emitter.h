@@ -3,6 +3,7 @@
 
 #include "dialect/tile/tile.h"
 #include "frontend/elaborate/bounds.h"
+#include "frontend/elaborate/intervals.h"
 #include "frontend/elaborate/object.h"
 #include "frontend/parse/diagnostics.h"
 
@@ -85,6 +86,7 @@ public:
   /// The hint of the enclosing loop.
   std::optional<int64_t> stages;
   Bounds bounds;
+  Intervals intervals;
 
 private:
   mlir::Operation *insert(const mlir::OperationState &state);

@@ -142,7 +142,7 @@ void Flow::unrolledLoop(size_t count, llvm::function_ref<void(size_t)> body) {
 tile::GridOp Flow::grid(ArrayRef<Value> counts, llvm::function_ref<void(mlir::ValueRange)> body) {
   mlir::Block *block = e.newBlock();
   for (const Value count : counts)
-    block->addArgument(count.getType(), e.location());
+    e.intervals.note(block->addArgument(count.getType(), e.location()), {0, INT32_MAX});
   Path program;
   {
     const llvm::SaveAndRestore stage(e.stage, Stage::Program);
@@ -150,9 +150,10 @@ tile::GridOp Flow::grid(ArrayRef<Value> counts, llvm::function_ref<void(mlir::Va
     program = explore(block, [&] { body(block->getArguments()); });
   }
   for (const auto &[variable, binding] : program.changes)
-    variables.set(*variable, {.assigned = binding.assigned,
-                              .problem = "belongs to the programs of an earlier grid; pass results "
-                                         "on through scratch(...)"});
+    if (!binding.value || binding.value != variable->binding.value)
+      variables.set(*variable, {.assigned = binding.assigned,
+                                .problem = "belongs to the programs of an earlier grid; pass "
+                                           "results on through scratch(...)"});
   return mlir::cast<tile::GridOp>(e.createAround("tile.grid", counts, {}, block));
 }
 

@@ -3,6 +3,7 @@
 #include "frontend/elaborate/arithmetic.h"
 #include "frontend/elaborate/shapes.h"
 #include "frontend/parse/limits.h"
+#include "runtime/base/sizes.h"
 
 namespace kiln::frontend {
 namespace {
@@ -16,7 +17,47 @@ int64_t toSpanSize(Emitter &e, const Object &object) {
   return size;
 }
 
+Value select(Emitter &e, Value condition, Value a, Value b) {
+  return e.compute({Opcode::Select, DType::I64, DType::I64}, {condition, a, b});
+}
+
+/// Whether `stop - start`, and its quotient by any step, fit an `i64`.
+bool distanceFits(Emitter &e, const Range &range) {
+  const Interval distance = e.intervals[range.stop] - e.intervals[range.start];
+  return distance.fits() && (distance.low > INT64_MIN || e.intervals[range.step].low >= 0);
+}
+
+/// `cdiv(stop - start, step)`, modulo 2^64.
+Value countSteps(Emitter &e, const Range &range) {
+  const auto difference = [&](Opcode op) {
+    return e.compute(Opcode::Sub, e.compute(op, range.stop, range.step),
+                     e.compute(op, range.start, range.step));
+  };
+  if (integerOf(range.step) == 1)
+    return e.compute(Opcode::Sub, range.stop, range.start);
+  if (distanceFits(e, range))
+    return e.compute(Opcode::CeilDiv, e.compute(Opcode::Sub, range.stop, range.start), range.step);
+  const Value whole = difference(Opcode::FloorDiv);
+  return e.compute(Opcode::Add, whole,
+                   e.compute(Opcode::CeilDiv, difference(Opcode::Mod), range.step));
+}
+
 } // namespace
+
+Value saturating(Emitter &e, Opcode op, Value a, Value b) {
+  const bool adds = op == Opcode::Add;
+  const Interval exact = adds ? e.intervals[a] + e.intervals[b] : e.intervals[a] - e.intervals[b];
+  // Takes `a` back from an end by as much as `b` moves it that way.
+  const auto keepFrom = [&](int64_t end, Opcode clamp) {
+    const Value push = e.compute(adds == (end > 0) ? Opcode::Max : Opcode::Min, b, e.integer(0));
+    a = e.compute(clamp, a, e.compute(adds ? Opcode::Sub : Opcode::Add, e.integer(end), push));
+  };
+  if (exact.high > INT64_MAX)
+    keepFrom(INT64_MAX, Opcode::Min);
+  if (exact.low < INT64_MIN)
+    keepFrom(INT64_MIN, Opcode::Max);
+  return e.compute(op, a, b);
+}
 
 Span makeSpan(Emitter &e, const Object &start, const Object &size, const Object &stop) {
   return {toIndex(e, start, "a span's start"),
@@ -24,20 +65,34 @@ Span makeSpan(Emitter &e, const Object &start, const Object &size, const Object 
 }
 
 Span shift(Emitter &e, const Span &span, Opcode op, Value offset) {
-  return {e.compute(op, span.start, offset), span.stop ? e.compute(op, span.stop, offset) : Value(),
+  const Value start = e.compute(op, span.start, offset);
+  if (!span.stop)
+    return {start, {}, span.size};
+  // A stop beyond every tensor, such as `i64.max`, has to stay beyond them.
+  const bool far = e.intervals[span.stop].high > largestSize;
+  return {start, far ? saturating(e, op, span.stop, offset) : e.compute(op, span.stop, offset),
           span.size};
 }
 
 Value stopOf(Emitter &e, const Span &span) {
-  const Value end = e.compute(Opcode::Add, span.start, e.integer(span.size));
-  return span.stop ? e.compute(Opcode::Min, end, span.stop) : end;
+  const Value size = e.integer(span.size);
+  if (!span.stop)
+    return e.compute(Opcode::Add, span.start, size);
+  return e.compute(Opcode::Min, saturating(e, Opcode::Add, span.start, size), span.stop);
 }
 
 Tile validOf(Emitter &e, const Span &span) {
   if (!span.stop)
     return broadcast(e, toTile(e, Number::boolean(true)), {}, span.size);
+  Span compared = span;
+  if (e.intervals[span.start].high + span.size - 1 > INT64_MAX) {
+    // The last indices could wrap, so count from the start of the span.
+    const Value stop = stopOf(e, span);
+    const Value count = e.compute(Opcode::Sub, stop, e.compute(Opcode::Min, span.start, stop));
+    compared = {e.integer(0), count, span.size};
+  }
   return elementwise(e, {Opcode::Lt, DType::I64, DType::Bool},
-                     {toTile(e, span), Tile{span.stop, DType::I64}});
+                     {toTile(e, compared), Tile{compared.stop, DType::I64}});
 }
 
 Range makeRange(Emitter &e, ArrayRef<Object> bounds, const Object &stages) {
@@ -87,14 +142,22 @@ Object reverse(Emitter &e, const Object &sequence) {
 }
 
 Value lengthOf(Emitter &e, const Range &range) {
-  const Value distance = e.compute(Opcode::Sub, range.stop, range.start);
-  return integerOf(range.step) == 1 ? distance : e.compute(Opcode::CeilDiv, distance, range.step);
+  const Value count = countSteps(e, range), zero = e.integer(0);
+  if (distanceFits(e, range))
+    return count;
+  const Value falls = e.compute(Opcode::Lt, range.step, zero);
+  const Value low = select(e, falls, range.stop, range.start);
+  const Value high = select(e, falls, range.start, range.stop);
+  const auto half = [&](Value value) { return e.compute(Opcode::FloorDiv, value, e.integer(2)); };
+  const Value halfHigh = half(high), halfDistance = e.compute(Opcode::Sub, halfHigh, half(low));
+  const Value length = select(e, e.compute(Opcode::Lt, count, zero), halfDistance, count);
+  return select(e, e.compute(Opcode::Lt, low, high), length, zero);
 }
 
 Value valueAt(Emitter &e, const Range &range, Value position) {
   if (range.reversed)
-    position =
-        e.compute(Opcode::Sub, e.compute(Opcode::Sub, lengthOf(e, range), e.integer(1)), position);
+    position = e.compute(Opcode::Sub, e.compute(Opcode::Sub, countSteps(e, range), e.integer(1)),
+                         position);
   return e.compute(Opcode::Add, range.start, e.compute(Opcode::Mul, position, range.step));
 }
 
@@ -102,6 +165,8 @@ Object itemOf(Emitter &e, const Range &range, Value value) {
   const int64_t step = integerOf(range.step).value_or(0);
   if (step > 0 && !integerOf(value))
     e.bounds.noteRange(value, range.start, range.stop, step);
+  const Interval start = e.intervals[range.start], stop = e.intervals[range.stop];
+  e.intervals.note(value, {std::min(start.low, stop.low), std::max(start.high, stop.high)});
   return range.yieldsSpans ? Span{value, range.stop, step} : sizeObject(value);
 }
 

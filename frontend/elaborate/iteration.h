@@ -5,6 +5,9 @@
 
 namespace kiln::frontend {
 
+/// The sum or the difference of two `i64`, or the end of `i64` that it would pass.
+Value saturating(Emitter &e, Opcode op, Value a, Value b);
+
 Span makeSpan(Emitter &e, const Object &start, const Object &size, const Object &stop);
 /// `span + offset` or `span - offset`.
 Span shift(Emitter &e, const Span &span, Opcode op, Value offset);
@@ -19,7 +22,8 @@ Range makeTiles(Emitter &e, ArrayRef<Object> bounds, const Object &stages);
 Tuple makeAxes(Emitter &e, ArrayRef<Object> axes);
 Object reverse(Emitter &e, const Object &sequence);
 
-/// How many items a range has. Below 1 it has none.
+/// How many items a range has. Below 1 it has none. Where no `i64` can count them, it is at least
+/// 2^62, which no loop gets to the end of.
 Value lengthOf(Emitter &e, const Range &range);
 /// The value, or the start of the span, at a position in a range.
 Value valueAt(Emitter &e, const Range &range, Value position);

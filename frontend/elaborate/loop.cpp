@@ -5,6 +5,7 @@
 // elaborated once on trial. Loops inside a trial need no trial of their own, so the work grows with
 // the depth of nesting, not with a power of it.
 #include "frontend/elaborate/flow.h"
+#include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/join.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -54,6 +55,11 @@ private:
     return path.changes.find(item.variable)->second.value != item.entry;
   }
 
+  /// What the counter may be inside the body.
+  Interval values() const {
+    return {e.intervals[counter->start].low, e.intervals[counter->stop].high - 1};
+  }
+
   Path iterate() {
     mlir::Block *block = e.newBlock();
     const auto addArgument = [&](Value initial) -> Value {
@@ -62,6 +68,8 @@ private:
     };
     initials.clear();
     const Value index = counter ? addArgument(counter->start) : Value();
+    if (counter)
+      e.intervals.note(index, values());
     for (Carried &item : carried) {
       const Object typed = materialize(e, item.initial, flow.trial);
       const SmallVector<Value> arguments = llvm::map_to_vector(valuesOf(typed), addArgument);
@@ -99,13 +107,12 @@ private:
       last.problem =
           e.save(fmt::format("changes type around the loop, from {} to {}; {}", *before.value,
                              *last.value, remedyForConflict(*before.value, *last.value)));
-    const SmallVector<Value> arguments = valuesOf(item.entry);
-    if (*item.read || !llvm::all_of(arguments, [](Value value) { return value.use_empty(); })) {
+    if (*item.read) {
       e.position = last.assigned;
       e.raise(fmt::format("'{}' {}", item.variable->name, last.problem), before.assigned,
               "its type before the loop comes from here");
     }
-    yields.append(arguments);
+    yields.append(valuesOf(item.entry));
     return {.assigned = last.assigned, .problem = last.problem, .conflicting = true};
   }
 
@@ -135,14 +142,17 @@ private:
 
   void finish(Path path) {
     Status status = path.status;
-    const bool counts = counter && status.possible == Status().possible;
+    // A program's `scf.for` ends even if its last step would wrap, but the host's does not.
+    const bool counts =
+        counter && status.possible == Status().possible &&
+        (e.stage == Stage::Program || (values() + e.intervals[counter->step]).fits());
     if (!counter && status.possible == Status().possible)
       e.error("this loop never ends; give it a condition that can fail, or a 'break'");
 
     e.enter(path.block);
     if (counter)
-      yields.push_back(counts ? Value()
-                              : e.compute(Opcode::Add, path.block->getArgument(0), counter->step));
+      yields.push_back(
+          counts ? Value() : saturating(e, Opcode::Add, path.block->getArgument(0), counter->step));
     Changes after;
     for (const Carried &item : carried)
       after[item.variable] = carry(item, path.changes[item.variable]);

@@ -165,9 +165,7 @@ Object Elaborator::floorDivide(const Object &a, const Object &b) {
   if (!isFloat(type) || (a.is<Number>() && b.is<Number>()))
     return apply(e, Opcode::FloorDiv, "//", {a, b});
   // The steps round, so like NumPy this takes them in at least `f32`.
-  const DType wide = std::max(type, DType::F32);
-  const auto widened = [&](const Object &x) { return castTo(e, convert(e, x, type), wide); };
-  return castTo(e, callPrelude("_floor_divide", {widened(a), widened(b)}), type);
+  return castTo(e, callPrelude("_floor_divide", {widened(e, a, type), widened(e, b, type)}), type);
 }
 
 } // namespace kiln::frontend

@@ -19,6 +19,22 @@ const Tensor &toTarget(Emitter &e, const Object &base) {
   return *base.as<Tensor>();
 }
 
+void addNames(const Expression &target, SmallVector<StringRef> &names) {
+  if (target.kind == Expression::Kind::Name)
+    names.push_back(target.name);
+  if (target.kind == Expression::Kind::Tuple)
+    for (const Expression &part : target.operands)
+      addNames(part, names);
+}
+
+/// Adds the variables of each `for` in a statement.
+void addLoopVariables(const Statement &statement, SmallVector<StringRef> &names) {
+  if (statement.kind == Kind::For)
+    addNames(statement.operands[0], names);
+  for (const Statement &inner : llvm::concat<const Statement>(statement.body, statement.otherwise))
+    addLoopVariables(inner, names);
+}
+
 } // namespace
 
 void Elaborator::execute(ArrayRef<Statement> block) {
@@ -195,8 +211,19 @@ void Elaborator::gridLoop(const Statement &statement, const Grid &grid) {
   for (const Object &axis : axes)
     counts.push_back(lengthOf(e, *axis.as<Range>()));
 
+  // Each program has its own copy of these, even if the host code uses the names too.
+  SmallVector<StringRef> own = {"_"};
+  addLoopVariables(statement, own);
+  e.spend(own.size());
+
   const llvm::SaveAndRestore inGrid(frame->inGrid, true);
   tile::GridOp op = flow.grid(counts, [&](mlir::ValueRange indices) {
+    for (const StringRef name : own) {
+      if (Binding binding = (*frame)[name].binding; binding.value && binding.onHost) {
+        binding.onHost = false;
+        variables.set((*frame)[name], binding);
+      }
+    }
     std::vector<Object> items;
     for (auto [axis, index] : llvm::zip(axes, indices))
       items.push_back(itemOf(e, *axis.as<Range>(), valueAt(e, *axis.as<Range>(), index)));

@@ -1,6 +1,7 @@
 #include "runtime/call/binder.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/sizes.h"
 #include "runtime/call/facts.h"
 
 #include <cmath>
@@ -181,6 +182,8 @@ private:
     std::string_view wanted;
     if (!symbol.parameter && integer.value_or(-1) < 0)
       wanted = "an integer from 0 up";
+    else if (!symbol.parameter && integer > largestSize)
+      wanted = "at most 2^62";
     else if (symbol.isCounted && !integer)
       wanted = "an integer that fits an i64";
     else if (symbol.is(Kind::Type) && !std::holds_alternative<DType>(value))
