@@ -1,10 +1,13 @@
 """Measures the two products whose time `kiln explain` predicts."""
 
+import sys
 from pathlib import Path
 
 import kiln
 from kiln import bench
-from kiln.bench.products import case, product
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import case, product
 
 ops = kiln.load(Path(__file__).with_name("products.tile"))
 

@@ -1,5 +1,6 @@
 """Checks attention with sinks against float64, and times it beside FlexAttention."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import attention
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention
 
 ops = kiln.load(Path(__file__).with_name("sink.tile"))
 

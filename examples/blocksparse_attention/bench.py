@@ -1,5 +1,6 @@
 """Checks block-sparse attention against float64, and times it beside FlexAttention and a copy."""
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from torch import Tensor, bfloat16, int32
 
 import kiln
 from kiln import bench
-from kiln.bench import attention, sparse_attention
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention, sparse_attention
 
 ops, decoders = (kiln.load(Path(__file__).with_name(f"{x}.tile")) for x in ("prefill", "decode"))
 attend_densely = kiln.load(Path(__file__).parents[1] / "flash_attention/attention.tile").attention

@@ -1,5 +1,6 @@
 """Checks the product with half of its blocks left out, and times it beside dense cuBLAS."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor
 
 import kiln
 from kiln import bench
-from kiln.bench import products
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import products
 
 ops = kiln.load(Path(__file__).with_name("blocksparse.tile"))
 

@@ -1,5 +1,6 @@
 """Checks the convolution, and times it beside the fastest of cuDNN's algorithms."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from torch.nn.functional import conv2d
 
 import kiln
 from kiln import bench
-from kiln.bench.products import TOLERANCE, normal
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import TOLERANCE, normal
 
 ops = kiln.load(Path(__file__).with_name("convolution.tile"))
 

@@ -1,5 +1,6 @@
 """Checks MLA decoding against float64, and times it beside PyTorch's matmuls and a device copy."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import attention
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention
 
 ops = kiln.load(Path(__file__).with_name("mla.tile"))
 

@@ -1,5 +1,6 @@
 """Checks native sparse attention against float64, and times it."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import attention, sparse_attention
-from kiln.bench.sparse_attention import heads_first
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention, sparse_attention
+from common.sparse_attention import heads_first
 
 ops = kiln.load(Path(__file__).with_name("nsa.tile"))
 decoders = kiln.load(Path(__file__).parents[1] / "blocksparse_attention/decode.tile")

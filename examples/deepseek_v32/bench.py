@@ -1,5 +1,6 @@
 """Checks the three steps of DeepSeek-V3.2's attention, and times the selection beside PyTorch's."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor, bfloat16, int32
 
 import kiln
 from kiln import bench
-from kiln.bench import attention, sparse_attention
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention, sparse_attention
 
 indexer, select, mla = (
     kiln.load(Path(__file__).with_name(f"{name}.tile"))

@@ -1,6 +1,7 @@
 """Checks one compiled product on even and on awkward sizes, and times it beside cuBLAS."""
 
 import functools
+import sys
 from pathlib import Path
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 
 import kiln
 from kiln import bench
-from kiln.bench import products
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import products
 
 ops = kiln.load(Path(__file__).with_name("dynamic.tile"))
 

@@ -1,6 +1,7 @@
 """Checks attention against float64, and times it beside PyTorch's SDPA and FlexAttention."""
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,10 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import attention
-from kiln.bench.attention import CAUSAL, GRADIENT_TOLERANCE, PLAIN, TOLERANCE, Formula
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention
+from common.attention import CAUSAL, GRADIENT_TOLERANCE, PLAIN, TOLERANCE, Formula
 
 simple, grouped, varlen, variants = (
     kiln.load(Path(__file__).with_name(f"{name}.tile"))

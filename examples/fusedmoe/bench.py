@@ -1,6 +1,7 @@
 """Checks the mixture-of-experts layer, and times it beside one built on `torch._grouped_mm`."""
 
 import functools
+import sys
 from pathlib import Path
 
 import torch
@@ -9,7 +10,9 @@ from torch.nn.functional import silu
 
 import kiln
 from kiln import bench
-from kiln.bench.products import normal
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import normal
 
 ops = kiln.load(Path(__file__).with_name("moe.tile"))
 

@@ -1,5 +1,6 @@
 """Checks the matmul and its variants against PyTorch, and times them beside cuBLAS and Triton."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ from torch import Tensor, float16, float32, int8, int32
 
 import kiln
 from kiln import bench
-from kiln.bench.products import TOLERANCE, case, cublas, normal, product
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import TOLERANCE, case, cublas, normal, product
 
 plain, variants, types = (
     kiln.load(Path(__file__).with_name(f"{name}.tile")) for name in ("matmul", "variants", "types")

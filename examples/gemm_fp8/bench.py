@@ -1,5 +1,6 @@
 """Checks the fp8 products, and times them beside cuBLAS with the same accumulation."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import products
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import products
 
 ops = kiln.load(Path(__file__).with_name("fp8.tile"))
 

@@ -1,5 +1,6 @@
 """Checks the linear layers of a decoding step, and times chains of them beside cuBLAS."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ from torch import Tensor, bfloat16, float8_e4m3fn
 
 import kiln
 from kiln import bench
-from kiln.bench import products
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import products
 
 ops = kiln.load(Path(__file__).with_name("linear.tile"))
 

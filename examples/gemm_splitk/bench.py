@@ -1,5 +1,6 @@
 """Checks both ways of splitting K, and times them beside cuBLAS and the unsplit matmul."""
 
+import sys
 from pathlib import Path
 
 import torch
@@ -7,7 +8,9 @@ from torch import float32
 
 import kiln
 from kiln import bench
-from kiln.bench.products import SPLIT_TOLERANCE, case, cublas
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import SPLIT_TOLERANCE, case, cublas
 
 ops = kiln.load(Path(__file__).with_name("splitk.tile"))
 plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")

@@ -1,10 +1,13 @@
 """Checks the stream-K product, and times it beside cuBLAS and the matmul of whole tiles."""
 
+import sys
 from pathlib import Path
 
 import kiln
 from kiln import bench
-from kiln.bench.products import case, cublas
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import case, cublas
 
 ops = kiln.load(Path(__file__).with_name("streamk.tile"))
 plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")

@@ -1,5 +1,6 @@
 """Checks linear attention, retention and Mamba-2, and times each beside a copy of as many bytes."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ from torch import bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import linear
-from kiln.bench.products import normal
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import linear
+from common.products import normal
 
 ops, mamba = (kiln.load(Path(__file__).with_name(f"{name}.tile")) for name in ("linear", "mamba"))
 

@@ -1,5 +1,6 @@
 """Checks vertical-slash attention against float64, and times it, the building of lists included."""
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from torch import Tensor, bfloat16
 
 import kiln
 from kiln import bench
-from kiln.bench import attention
-from kiln.bench.sparse_attention import VerticalSlash, dense
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common import attention
+from common.sparse_attention import VerticalSlash, dense
 
 ops = kiln.load(Path(__file__).with_name("vertical_slash.tile"))
 attend_densely = kiln.load(Path(__file__).parents[1] / "flash_attention/attention.tile").attention

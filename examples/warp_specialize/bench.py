@@ -2,11 +2,14 @@
 schedule that the compiler chooses."""
 
 import functools
+import sys
 from pathlib import Path
 
 import kiln
 from kiln import bench
-from kiln.bench.products import case, cublas
+
+sys.path.append(str(Path(__file__).parents[1]))
+from common.products import case, cublas
 
 hinted = kiln.load(Path(__file__).with_name("hinted.tile")).matmul_hinted
 by_hand = kiln.load(Path(__file__).with_name("by_hand.mlir")).matmul_by_hand

@@ -7,8 +7,8 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import kiln
-from kiln.bench import attention
-from kiln.bench.attention import CAUSAL, GRADIENT_TOLERANCE, PLAIN, TOLERANCE, Formula
+from common import attention
+from common.attention import CAUSAL, GRADIENT_TOLERANCE, PLAIN, TOLERANCE, Formula
 
 FORMULAS = {False: PLAIN, True: CAUSAL}
 EITHER = pytest.mark.parametrize("causal", FORMULAS, ids=["plain", "causal"])
@@ -132,6 +132,26 @@ def test_varlen_beside_a_sequence_of_nan(example, normal, device, assert_near, c
         assert_near([*batch(m, o), lse[None, :, m]], FORMULAS[causal].forward(*inputs), TOLERANCE)
         exact = FORMULAS[causal].backward(*batch(m, do), *inputs)
         assert_near(batch(m, dq) + batch(n, dk, dv), exact, GRADIENT_TOLERANCE)
+
+
+@pytest.mark.parametrize("starts", [[0, 20, 50], [200, 200, 210], [7, 7], [5]], ids=str)
+def test_varlen_clears_tokens_outside_the_sequences(example, normal, device, starts):
+    ops, inside = example("flash_attention/varlen"), slice(starts[0], starts[-1])
+    starts = torch.tensor(starts, dtype=torch.int32, device=device.torch)
+
+    def run(q, k, v, do, starts):
+        o, dq, dk, dv = (torch.full_like(q, torch.nan) for _ in range(4))
+        lse = torch.full((1, len(q)), torch.nan, device=device.torch)
+        ops.varlen_forward(q, k, v, starts, starts, o, lse)
+        ops.varlen_backward(q, k, v, starts, starts, o, lse, do, dq, dk, dv)
+        return o, lse.T, dq, dk, dv
+
+    trimmed = normal(4, inside.stop - inside.start, 1, 64)
+    padded = torch.full((4, 450, 1, 64), torch.nan, dtype=torch.bfloat16, device=device.torch)
+    padded[:, inside] = trimmed
+    for found, wanted in zip(run(*padded, starts), run(*trimmed, starts - starts[0]), strict=True):
+        torch.testing.assert_close(found[inside], wanted)
+        assert not found[: inside.start].any() and not found[inside.stop :].any()
 
 
 @pytest.mark.parametrize("bad", [[0, 4, 16, 9], [-1, 4, 9, 16], [0, 4, 9, 17]], ids=str)

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import kiln
-from kiln.bench import attention
-from kiln.bench.attention import TOLERANCE
+from common import attention
+from common.attention import TOLERANCE
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kiln.bench import linear
+from common import linear
 
 # The last chunk is ragged, and keys and values differ in width.
 B, S, H, D, DV = 1, 150, 2, 64, 32

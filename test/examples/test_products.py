@@ -12,7 +12,7 @@ from torch import bfloat16, float8_e4m3fn, float8_e5m2, float32
 from torch.nn.functional import conv2d
 
 import kiln
-from kiln.bench.products import product
+from common.products import product
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import kiln
-from kiln.bench import attention, sparse_attention
-from kiln.bench.attention import GRADIENT_TOLERANCE, TOLERANCE
-from kiln.bench.sparse_attention import Blocks, VerticalSlash, as_mask, heads_first
+from common import attention, sparse_attention
+from common.attention import GRADIENT_TOLERANCE, TOLERANCE
+from common.sparse_attention import Blocks, VerticalSlash, as_mask, heads_first
 
 LSE_TOLERANCE = 1e-5
 
@@ -182,6 +182,7 @@ def test_lists_of_columns_and_diagonals(example, integers):
     assert counts.tolist() == [[1, 0], [2, 0], [3, 0], [3, 1]]
     assert starts[3, :3].tolist() == [192 - 10, 192 - 74, 192 - 138]
     assert singles[3, 0] == 3
+    assert not starts[0, 1:].any() and not singles[:3].any() and not singles[3, 1:].any()
 
 
 @pytest.mark.parametrize(

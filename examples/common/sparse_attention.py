@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import pad
 
+from kiln.bench.case import Candidate, compiled
+
 from .attention import Formula
-from .case import Candidate, compiled
 
 
 def as_mask(lists: Tensor, count: int) -> Tensor:

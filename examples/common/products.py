@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, bfloat16
 
-from .case import Candidate, Case
+from kiln.bench.case import Candidate, Case
 
 # Rounding the result to bf16 costs 1.7e-3.
 TOLERANCE = 3e-3

@@ -1,0 +1,1 @@
+"""References and peers that the drivers and the tests of several families share."""
