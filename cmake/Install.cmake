@@ -7,6 +7,7 @@ install(TARGETS kiln DESTINATION lib)
 install(TARGETS kiln-command kiln_runtime kiln_simulator EXPORT KilnTargets
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(FILES runtime/c/kiln.h DESTINATION include)
+install(FILES LICENSE NOTICE DESTINATION share/doc/kiln)
 
 write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(EXPORT KilnTargets NAMESPACE Kiln:: DESTINATION lib/cmake/Kiln)

@@ -24,7 +24,7 @@ add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
   command/random.cpp command/replay.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
   command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp
-  command/explain.cpp)
+  command/explain.cpp command/outputs.cpp)
 target_link_libraries(kiln-command PRIVATE kiln-c-source kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES

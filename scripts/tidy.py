@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
-PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln-ci/tidy"
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiln-ci/tidy"
 TIDY = "clang-tidy-22"
 
 

@@ -10,7 +10,8 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  # This job runs the pull request's code, so it can write nothing, and it is not run for forks.
+  # This job runs the pull request's code, so it can write nothing. The `if` skips honest forks
+  # only, since a fork can edit it away: docs/benchmarks.md says what protects the runner.
   compare:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: [self-hosted, linux, gpu]

@@ -216,7 +216,11 @@ void emit(Emitter &e, tile::LoadOp op) {
   if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
     return;
   const Val fill = op.getFill() ? e.scalar(op.getFill()) : e.b.constant(e.elementOf(op), 0);
-  std::string instruction = e.changing.contains(op.getMemory()) ? "ld.global" : "ld.global.nc";
+  // A non-coherent load needs memory that is constant for the whole life of its launch. One that
+  // overlaps starts beside another, perhaps of another call, which may be writing any tensor.
+  const bool mayChange =
+      e.changing.contains(op.getMemory()) || op->getParentOfType<sched::LaunchOp>().getOverlap();
+  std::string instruction = mayChange ? "ld.global" : "ld.global.nc";
   // What is read just once, in whole sectors, should not push reused data out of L1.
   const Layout layout = e.layoutOf(op);
   const passes::Run run = passes::runOf(op, e.integers);

@@ -185,7 +185,7 @@ CSource emitC(Exported kernel, std::string_view name) {
   const std::vector<CParameter> parameters = parametersOf(kernel);
   for (const CParameter &parameter : parameters)
     kernel.inputs.push_back(parameter.input);
-  const std::string heading = "// Written by `kiln build --emit c`. Link with -lkiln_runtime.\n";
+  const std::string heading = fmt::format("{} Link with -lkiln_runtime.\n", cSignature);
   const std::string declaration = declarationOf(kernel, name, parameters);
   return {heading + "#pragma once\n\n" + declaration,
           heading + declaration + definitionOf(kernel, name, parameters)};

@@ -5,6 +5,9 @@
 
 namespace kiln::codegen {
 
+/// Both files start with this, which tells them from files that a person wrote.
+inline constexpr std::string_view cSignature = "// Written by `kiln build --emit c`.";
+
 struct CSource {
   std::string header;
   /// It repeats the header's declaration, so it compiles by itself, as C99 or as C++.

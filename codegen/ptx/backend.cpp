@@ -1,5 +1,6 @@
 #include "codegen/ptx/backend.h"
 
+#include <fmt/format.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
@@ -112,6 +113,21 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
+/// LLVM writes a quote in a `.file` path as `\"`, where ptxas ends the string. So each escape by a
+/// letter or a mark is rewritten in octal, as those of all other bytes are.
+std::string withOctalEscapes(llvm::StringRef ptx) {
+  constexpr llvm::StringLiteral marks = "\"\\bfnrt", meanings = "\"\\\b\f\n\r\t";
+  std::string text;
+  for (size_t at = 0; (at = ptx.find('\\')) != llvm::StringRef::npos;) {
+    const size_t mark = marks.find(ptx[at + 1]);
+    text += ptx.take_front(at + 1);
+    text += mark == llvm::StringRef::npos ? std::string(1, ptx[at + 1])
+                                          : fmt::format("{:03o}", int{meanings[mark]});
+    ptx = ptx.drop_front(at + 2);
+  }
+  return text += ptx;
+}
+
 } // namespace
 
 void registerBackend(mlir::DialectRegistry &registry) {
@@ -147,7 +163,7 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target
   llvm::legacy::PassManager emission;
   machine->addPassesToEmitFile(emission, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
   emission.run(*code);
-  return std::string(ptx);
+  return withOctalEscapes(ptx);
 }
 
 } // namespace kiln::codegen

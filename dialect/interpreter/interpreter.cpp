@@ -6,6 +6,7 @@
 #include "dialect/interpreter/memory.h"
 #include "dialect/tile/scalar.h"
 #include "runtime/base/error.h"
+#include "runtime/base/hooks.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -58,21 +59,49 @@ double valueOfNibble(Nibble format, int nibble) {
   return format == Nibble::I4 && nibble >= 8 ? nibble - 16 : nibble;
 }
 
+/// The last op in the scratch tensor's block that uses it, or holds a use of it.
+Operation *lastUseOf(ScratchOp scratch) {
+  Operation *last = scratch;
+  for (Operation *user : scratch->getUsers())
+    if (Operation *op = scratch->getBlock()->findAncestorOpInBlock(*user);
+        last->isBeforeInBlock(op))
+      last = op;
+  return last;
+}
+
 class Interpreter {
 public:
   explicit Interpreter(const Call &call) : call(call) {}
 
-  /// The ops of a block, without its terminator.
-  Step prepare(Block &block) {
-    std::vector<Step> steps;
-    for (Operation &op : block)
-      if (!op.hasTrait<OpTrait::IsTerminator>())
-        if (Step step = dispatch(&op))
-          steps.push_back(std::move(step));
-    return inOrder(std::move(steps));
+  /// A failed `assert` takes the place of any later error, of which it is the likely cause.
+  void run(KernelOp kernel) {
+    try {
+      prepare (*kernel.getBody())();
+    } catch (const Error &) {
+      if (!failure)
+        throw;
+    }
+    if (failure)
+      raiseAssert(*failure);
   }
 
 private:
+  /// The ops of a block, without its terminator.
+  Step prepare(Block &block) {
+    std::vector<Step> steps;
+    std::multimap<Operation *, Buffer *> lastUses;
+    for (ScratchOp scratch : block.getOps<ScratchOp>())
+      lastUses.emplace(lastUseOf(scratch), bufferOf(scratch));
+    for (Operation &op : block) {
+      if (!op.hasTrait<OpTrait::IsTerminator>())
+        if (Step step = dispatch(&op))
+          steps.push_back(std::move(step));
+      for (auto [user, buffer] : llvm::make_range(lastUses.equal_range(&op)))
+        steps.emplace_back([buffer] { *buffer = {}; });
+    }
+    return inOrder(std::move(steps));
+  }
+
   /// Gives no step for an op whose result never changes: that is filled in at once.
   Step dispatch(Operation *op) {
     if (const std::optional<Arithmetic> arithmetic = arithmeticOf(op))
@@ -179,6 +208,7 @@ private:
       do {
         for (auto [tile, i] : llvm::zip(indices, index))
           tile->scalar() = i;
+        hooks.checkInterrupt();
         memory.beginProgram(index);
         body();
       } while (advance(index, counts));
@@ -187,7 +217,8 @@ private:
 
   Step prepare(FailOp op) {
     return [this, message = Message{whereIs(op), {op.getMessage().str()}}] {
-      call.device.reports().recordFailure(message);
+      if (!failure)
+        failure = message;
     };
   }
 
@@ -225,6 +256,7 @@ private:
       if (step->integer() < 1)
         fail("{}: error: a loop needs a positive step, but got {}", whereIs(op), step->integer());
       for (__int128 i = lower->integer(); i < upper->integer(); i += step->integer()) {
+        hooks.checkInterrupt();
         counter->scalar() = static_cast<Bits>(i);
         body();
       }
@@ -239,6 +271,7 @@ private:
                        enter = assign(op.getAfterArguments(), test.getArgs()),
                        after = prepare(op.getAfter(), op.getBeforeArguments())] {
       for (before(); holds->scalar(); before()) {
+        hooks.checkInterrupt();
         enter();
         after();
       }
@@ -421,13 +454,12 @@ private:
   Memory memory;
   DenseMap<Value, std::unique_ptr<Tile>> tiles;
   std::map<Operation *, Buffer> buffers;
+  /// The first `assert` that a program has failed.
+  std::optional<Message> failure;
 };
 
 } // namespace
 
-void run(KernelOp kernel, const Call &call) {
-  Interpreter interpreter(call);
-  interpreter.prepare (*kernel.getBody())();
-}
+void run(KernelOp kernel, const Call &call) { Interpreter(call).run(kernel); }
 
 } // namespace kiln::interpreter

@@ -9,7 +9,7 @@ namespace kiln::interpreter {
 
 /// Runs the host code, and the programs of each grid one after the other in row-major order.
 /// Throws `Error` on a failed host `assert`, a read of an element that nothing wrote, or a race
-/// between two programs. A failed `assert` of a program goes to the device's reports.
+/// between two programs. A program's failed `assert` is thrown once the others have run.
 void run(tile::KernelOp kernel, const Call &call);
 
 } // namespace kiln::interpreter

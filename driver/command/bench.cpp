@@ -1,9 +1,9 @@
 #include "driver/command/bench.h"
 
 #include "driver/bench/present.h"
+#include "driver/command/outputs.h"
 #include "driver/command/selection.h"
 #include "runtime/base/error.h"
-#include "runtime/base/files.h"
 
 #include <chrono>
 #include <utility>
@@ -20,6 +20,8 @@ struct Inputs {
 
   explicit Inputs(const BenchOptions &options) {
     for (const fs::path path : options.paths) {
+      for (const fs::path &output : resultFiles(options))
+        refuseToOverwrite(output, path);
       if (observation::isCapture(path))
         addCalls(path, options);
       else if (is_directory(path) || path.extension() == ".py")
@@ -55,6 +57,11 @@ void checkOutputs(const BenchOptions &options) {
                   (fs::absolute(options.output) / trace.filename()).lexically_normal() == trace;
   if (is_directory(trace) || !(inOutput || is_directory(trace.parent_path())))
     fail("cannot write a trace to {}", options.trace);
+  for (const fs::path &output : resultFiles(options))
+    if (fs::weakly_canonical(fs::absolute(output)) == fs::weakly_canonical(trace))
+      fail("cannot write a trace to {}: --out writes that file", options.trace);
+  // A driver may read any file, so there is no list of inputs to compare it with.
+  refuseToOverwriteForeign(options.trace, R"({"traceEvents")");
 }
 
 /// Collects reports, and prints their rows as they come.
@@ -114,13 +121,11 @@ void runJobs(std::span<const bench::Job> jobs, const BenchOptions &options, Tabl
 
 } // namespace
 
-void writeFiles(const fs::path &folder,
-                std::initializer_list<std::pair<std::string_view, std::string>> files) {
-  std::error_code error;
-  if (!folder.empty() && (create_directories(folder, error), error))
-    fail("cannot make the folder {}: {}", folder.string(), error.message());
-  for (const auto &[name, text] : files)
-    replaceFile(folder / name, std::array{std::string_view(text)});
+std::vector<fs::path> resultFiles(const BenchOptions &options) {
+  if (options.output.empty())
+    return {};
+  const fs::path folder = options.output;
+  return {folder / "results.json", folder / "results.md", folder / "results.svg"};
 }
 
 void runBench(BenchOptions options) {

@@ -33,6 +33,9 @@ struct CompareOptions {
   std::string output;
 };
 
+/// The files of `--out`, if it is given.
+std::vector<std::filesystem::path> resultFiles(const BenchOptions &options);
+
 void runBench(BenchOptions options);
 void runCompare(const CompareOptions &options);
 
@@ -43,9 +46,5 @@ std::optional<bench::Job> kernelJob(const KernelOptions &which, const BenchOptio
 
 /// The jobs of a driver, or of every `bench.py` under a folder. The options must outlive them.
 std::vector<bench::Job> driverJobs(const std::filesystem::path &path, const BenchOptions &options);
-
-/// Writes each text to the file of its name in a folder, which is made if need be.
-void writeFiles(const std::filesystem::path &folder,
-                std::initializer_list<std::pair<std::string_view, std::string>> files);
 
 } // namespace kiln::command

@@ -4,6 +4,8 @@
 #include "runtime/base/error.h"
 #include "runtime/call/binder.h"
 
+#include <fmt/ranges.h>
+
 #include <fnmatch.h>
 #include <unistd.h>
 
@@ -36,6 +38,8 @@ public:
                .name = caseName(selection),
                .bytes = bytesNeeded(selection),
                .candidates = {{.name = "kiln"}}} {
+    for (const std::filesystem::path &output : resultFiles(options))
+      selection.refuseToOverwrite(output);
     // The arguments, the results, and the results of the reference.
     requireRoom(3 * result.bytes, 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
                 "on the host");

@@ -1,4 +1,5 @@
 #include "codegen/host/c_source.h"
+#include "driver/command/outputs.h"
 #include "driver/command/selection.h"
 #include "runtime/base/error.h"
 #include "runtime/base/files.h"
@@ -7,8 +8,6 @@
 
 namespace kiln::command {
 namespace {
-
-bool isStandardOutput(const std::string &path) { return path.empty() || path == "-"; }
 
 /// The variant for `guard`, and then one that takes any strides, alignment and extents.
 Exported compileForExport(const Selection &selection, Guard guard, Target target) {
@@ -28,8 +27,10 @@ Exported compileForExport(const Selection &selection, Guard guard, Target target
   return kernel;
 }
 
-/// `path` names the source, the header, or their common stem.
-void writeC(std::filesystem::path path, const codegen::CSource &text) {
+/// `named` is the source, the header, or their common stem.
+void writeC(const std::filesystem::path &named, const codegen::CSource &text,
+            const Selection &selection) {
+  std::filesystem::path path = named;
   if (isStandardOutput(path))
     return writeOutput(path, text.source);
   if (is_directory(path) || !path.has_filename())
@@ -39,28 +40,29 @@ void writeC(std::filesystem::path path, const codegen::CSource &text) {
     path.replace_extension(".c");
   else if (!std::ranges::count(sourceEndings, path.extension()))
     path += ".c";
+  const auto headerPath = std::filesystem::path(path).replace_extension(".h");
+  // Only a source file that `-o` names in full is replaced whatever it holds.
+  for (const std::filesystem::path &file : {path, headerPath}) {
+    selection.refuseToOverwrite(file);
+    if (file != named || file == headerPath)
+      refuseToOverwriteForeign(file, codegen::cSignature);
+  }
   const std::string_view header = text.header, source = text.source;
-  replaceFiles(
-      {{path, {&source, 1}}, {std::filesystem::path(path).replace_extension(".h"), {&header, 1}}});
+  replaceFiles({{path, {&source, 1}}, {headerPath, {&header, 1}}});
 }
 
 } // namespace
 
-void writeOutput(const std::string &path, std::string_view text) {
-  if (isStandardOutput(path))
-    fmt::print("{}", text);
-  else
-    replaceFile(path, {{text}});
-}
-
 void build(const BuildOptions &options) {
   const Selection selection(options);
+  selection.refuseToOverwrite(options.output);
   const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
   const Target target = options.target.value_or(Target::Sm90a);
   if (options.stage == driver::Stage::C)
     writeC(options.output,
-           codegen::emitC(compileForExport(selection, guard, target), options.name.value_or(name)));
+           codegen::emitC(compileForExport(selection, guard, target), options.name.value_or(name)),
+           selection);
   else
     writeOutput(options.output, selection.library.emit(name, guard, target, options.stage));
 }

@@ -48,9 +48,6 @@ struct ReplayOptions {
   bool exact = false;
 };
 
-/// To standard output if the path is empty or `-`.
-void writeOutput(const std::string &path, std::string_view text);
-
 /// The folder that holds this command's `bin`, `include` and `lib`.
 std::filesystem::path installationPrefix();
 

@@ -3,7 +3,10 @@
 
 #include "driver/bench/present.h"
 #include "driver/command/bench.h"
+#include "driver/command/outputs.h"
 #include "runtime/base/error.h"
+
+#include <fmt/ranges.h>
 
 namespace kiln::command {
 namespace {
@@ -116,6 +119,11 @@ bench::Report readCases(const std::string &path) {
 } // namespace
 
 void runCompare(const CompareOptions &options) {
+  for (const std::filesystem::path input : {options.before, options.after})
+    for (const char *name : {"comparison.md", "comparison.svg"})
+      if (!options.output.empty())
+        refuseToOverwrite(std::filesystem::path(options.output) / name,
+                          is_directory(input) ? input / "results.json" : input);
   bench::Report before = readCases(options.before);
   Comparison comparison = compare(before, readCases(options.after), options.threshold / 100);
   print(comparison);

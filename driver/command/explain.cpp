@@ -1,3 +1,4 @@
+#include "driver/command/outputs.h"
 #include "driver/command/selection.h"
 #include "runtime/call/binder.h"
 
@@ -5,6 +6,7 @@ namespace kiln::command {
 
 void explainKernel(const ExplainOptions &options) {
   const Selection selection(options);
+  selection.refuseToOverwrite(options.output);
   const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
   const Target target = options.target.value_or(Target::Sm90a);

@@ -3,6 +3,8 @@
 #include "driver/library/check.h"
 #include "runtime/base/error.h"
 
+#include <fmt/ranges.h>
+
 namespace kiln::command {
 namespace {
 

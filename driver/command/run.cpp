@@ -1,9 +1,12 @@
+#include "driver/command/outputs.h"
 #include "driver/command/workload.h"
 #include "runtime/base/error.h"
 
 namespace kiln::command {
 void run(const RunOptions &options) {
   Selection selection(options);
+  selection.refuseToOverwrite(options.output);
+  refuseToOverwrite(options.output, options.input);
   Device &device = driver::openDevice(
       options.device ? *options.device : driver::defaultDeviceKind(), 0, options.target);
   NamedTensors tensors =

@@ -1,7 +1,11 @@
 #include "driver/command/selection.h"
 
+#include "driver/command/outputs.h"
 #include "runtime/base/error.h"
+#include "runtime/base/words.h"
 #include "runtime/call/binder.h"
+
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <utility>
@@ -32,8 +36,8 @@ std::optional<T> parseNumber(std::string_view text, Base... base) {
 Argument parseValue(std::string_view text) {
   if (text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\''))
     return text.substr(1, text.size() - 2);
-  if (text == "True" || text == "true" || text == "False" || text == "false")
-    return text == "True" || text == "true";
+  if (isWord(text, "true") || isWord(text, "false"))
+    return isWord(text, "true");
   if (const auto type = parseDType(text))
     return *type;
   if (const auto integer = parseNumber<int64_t>(text))
@@ -93,6 +97,11 @@ Selection::Selection(const KernelOptions &options)
     const size_t equals = definition.find('=');
     define(definition.substr(0, equals), definition.substr(equals + 1));
   }
+}
+
+void Selection::refuseToOverwrite(const std::filesystem::path &output) const {
+  for (const std::filesystem::path &input : library.files())
+    command::refuseToOverwrite(output, input);
 }
 
 /// A computed default may depend on one of them.

@@ -16,6 +16,8 @@ struct Selection {
 
   /// The integers that were defined, or else have a default.
   explain::Values integers() const;
+  /// Fails if `output` is one of the files that the kernel comes from.
+  void refuseToOverwrite(const std::filesystem::path &output) const;
 
   std::optional<observation::CapturedCall> captured;
   driver::Library library;

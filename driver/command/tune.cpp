@@ -4,6 +4,8 @@
 #include "driver/library/tuner.h"
 #include "runtime/base/error.h"
 
+#include <fmt/ranges.h>
+
 namespace kiln::command {
 namespace {
 

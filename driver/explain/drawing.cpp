@@ -4,6 +4,8 @@
 #include "driver/explain/explain.h"
 #include "runtime/base/error.h"
 
+#include <fmt/ranges.h>
+
 #include <llvm/ADT/StringExtras.h>
 
 using namespace mlir;

@@ -39,10 +39,15 @@ std::string compilerBuild() {
 }
 
 std::filesystem::path cacheFolder() {
-  if (const char *chosen = std::getenv("KILN_CACHE_DIR"); chosen && *chosen)
-    return std::filesystem::path(chosen) / "kernels";
-  if (llvm::SmallString<128> user; llvm::sys::path::cache_directory(user))
-    return std::filesystem::path(user.c_str()) / "kiln" / "kernels";
+  using Path = std::filesystem::path;
+  if (const Path chosen = pathInVariable("KILN_CACHE_DIR"); !chosen.empty())
+    return chosen / "kernels";
+  // The XDG specification has an empty or a relative path ignored.
+  if (const char *caches = std::getenv("XDG_CACHE_HOME"); caches && Path(caches).is_absolute())
+    return Path(caches) / "kiln/kernels";
+  if (llvm::SmallString<128> home;
+      llvm::sys::path::home_directory(home) && llvm::sys::path::is_absolute(home))
+    return Path(home.c_str()) / ".cache/kiln/kernels";
   return {};
 }
 
@@ -76,6 +81,7 @@ void CacheEntry::store(const Variant &variant) const {
   std::filesystem::create_directories(path.parent_path(), error);
   if (error)
     return;
+  removeStaleTemporaries(path.parent_path());
   try {
     const std::string contents = archive::save(variant);
     replaceFile(path, {{checksumOf(contents), contents}});

@@ -3,6 +3,8 @@
 #include "runtime/base/error.h"
 #include "runtime/base/report.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 namespace kiln::driver {

@@ -1,8 +1,9 @@
 // The devices of the process.
 #include "driver/library/library.h"
-#include "runtime/cuda/api.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/simulator/simulator.h"
+
+#include <fmt/format.h>
 
 namespace kiln::driver {
 namespace {
@@ -39,7 +40,15 @@ std::unique_ptr<Device> makeDevice(DeviceKind kind, int ordinal, std::optional<T
 
 } // namespace
 
-DeviceKind defaultDeviceKind() { return cuda::isAvailable() ? DeviceKind::Gpu : DeviceKind::Sim; }
+DeviceKind defaultDeviceKind() {
+  static const std::optional<std::string> obstacle = [] {
+    std::optional<std::string> reason = cuda::whyNoGpu();
+    if (reason)
+      fmt::print(stderr, "kiln: running on the simulator, because {}\n", *reason);
+    return reason;
+  }();
+  return obstacle ? DeviceKind::Sim : DeviceKind::Gpu;
+}
 
 Device &openDevice(DeviceKind kind, int ordinal, std::optional<Target> target) {
   const std::scoped_lock lock(registry().mutex);

@@ -97,6 +97,13 @@ Library Library::compile(std::string text, const std::filesystem::path &path) {
   return Library(std::make_shared<State>(parseSource(std::move(text), path), path));
 }
 
+std::vector<std::filesystem::path> Library::files() const {
+  std::vector<std::filesystem::path> paths = {state->record};
+  for (const auto &[path, text] : state->source->files())
+    paths.emplace_back(path);
+  return paths;
+}
+
 std::vector<std::string> Library::kernelNames() const { return state->source->kernels(); }
 
 Module &Library::kernel(std::string_view name) const {

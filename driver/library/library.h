@@ -24,7 +24,7 @@ Target parseTarget(std::string_view name);
 Stage parseStage(std::string_view name);
 std::string_view nameOf(Target target);
 
-/// `Gpu` where there is one, else `Sim`.
+/// `Gpu` where there is one that Kiln can use. Otherwise `Sim`, and standard error says why.
 DeviceKind defaultDeviceKind();
 
 /// The same arguments always give the same device, which lasts as long as the process. The target
@@ -41,6 +41,9 @@ public:
   static Library load(const std::filesystem::path &path);
   /// The same, from text. `path` names it in messages; it imports from the standard library alone.
   static Library compile(std::string text, const std::filesystem::path &path = "<source>");
+
+  /// What it was read from: its file, the files that this imports, and the tuner's record.
+  std::vector<std::filesystem::path> files() const;
 
   /// In source order.
   std::vector<std::string> kernelNames() const;

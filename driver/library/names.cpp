@@ -2,6 +2,8 @@
 #include "driver/library/library.h"
 #include "runtime/base/error.h"
 
+#include <fmt/ranges.h>
+
 namespace kiln::driver {
 namespace {
 

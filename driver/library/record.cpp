@@ -3,6 +3,8 @@
 #include "runtime/base/error.h"
 #include "runtime/base/files.h"
 
+#include <fmt/ranges.h>
+
 #include <dirent.h>
 #include <nlohmann/json.hpp>
 #include <sys/file.h>

@@ -1,6 +1,7 @@
 #include "frontend/elaborate/conversions.h"
 
 #include "frontend/elaborate/arithmetic.h"
+#include "runtime/base/words.h"
 
 #include <cmath>
 
@@ -139,6 +140,8 @@ Value toCondition(Emitter &e, const Object &object) {
     e.error("a tensor is not a condition; write '{} is not None'", tensor->name);
   if (object.is<Range>() || object.is<Grid>())
     e.error("{} is not a condition; compare its bounds", object);
+  if (const auto *text = object.as<StringRef>(); text && parseBool(*text) == false)
+    e.error("the string {:?} would count as true here; write False, with no quotes", text->str());
   const bool empty = object.is<None>() ||
                      (object.is<StringRef>() && object.as<StringRef>()->empty()) ||
                      (object.is<Tuple>() && object.as<Tuple>()->items().empty());

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch._library.autograd import make_autograd_impl
 from torch._library.custom_ops import CustomOpDef
+from torch.autograd import forward_ad
 
 from . import _native, _shapes
 from ._native import Error
@@ -81,7 +83,35 @@ class Operator:
             schema=f"({', '.join(inputs)}) -> ({', '.join(outputs)})",
         )
         op.register_fake(self.fake)
+        self.guard_gradients(op)
         return op
+
+    def guard_gradients(self, op: CustomOpDef) -> None:
+        """Refuses the gradients that PyTorch's autograd step for a custom op would silently drop.
+
+        The check has to be that step itself, as `torch.func` unwraps its tensors before `run`.
+        """
+        autograd = make_autograd_impl(op._opoverload, op)
+        written = [p.name for p in self.written]
+
+        def checked(keys: Any, *arguments: Any) -> Any:
+            if written and torch.is_grad_enabled():
+                for name, value in self.given(arguments).items():
+                    if torch.is_tensor(value) and value.requires_grad:
+                        raise self.error(
+                            f"{name!r} needs a gradient, but autograd cannot follow the write to "
+                            f"{written[0]!r}; use .detach() or torch.no_grad()"
+                        )
+            if forward_ad._current_level >= 0:
+                for name, value in self.given(arguments).items():
+                    if torch.is_tensor(value) and forward_ad.unpack_dual(value).tangent is not None:
+                        raise self.error(
+                            f"{name!r} carries a forward-mode gradient, which an operator does not pass on"
+                        )
+            return autograd(keys, *arguments)
+
+        for key in "AutogradCPU", "AutogradCUDA":
+            op._lib.impl(op._name, checked, key, with_keyset=True)
 
     def given(self, arguments: tuple[Any, ...]) -> dict[str, Any]:
         pairs = zip(self.inputs, arguments, strict=False)

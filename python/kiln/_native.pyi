@@ -7,6 +7,9 @@ def kernels(
     path: bytes, source: str | None, device: str | None, target: str | None, /
 ) -> dict[str, Callable[..., Any]]: ...
 def synchronize() -> None: ...
+def defaults_to_gpu() -> bool:
+    """Whether there is a GPU that Kiln can use. If not, standard error says why."""
+
 def tune(
     kernel: Callable[..., Any], /, *arguments: Any, **keywords: Any
 ) -> list[tuple[dict[str, Any], float, str]]: ...

@@ -80,11 +80,27 @@ def default_model(on_gpu: bool) -> object:
     return torch.empty(0, device="cuda" if on_gpu else "cpu")
 
 
-def vet_torch_tensor(tensor: Any) -> None:
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError(
-            "it needs a gradient, which a kernel does not give; "
-            "use .detach() or torch.no_grad(), or call from a custom op"
+def is_torch_tensor(value: Any) -> bool:
+    torch, kind = sys.modules.get("torch"), type(value)
+    if torch is None or not issubclass(kind, torch.Tensor):
+        return False
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"a {kind.__name__} defines its own operations, so its memory need not hold its "
+            "values; pass the plain tensor inside it, or make the kernel a kiln.custom_op"
         )
-    if tensor.is_neg():
-        raise ValueError("its memory holds its negative; use .resolve_neg()")
+    return True
+
+
+def dispatch_key(name: str) -> int:
+    return int(sys.modules["torch"]._C._parse_dispatch_key(name))
+
+
+def release_cached_memory() -> None:
+    """Has the array libraries hand their idle GPU memory back to the driver."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    # PyTorch cannot free memory while it captures a graph; `torch.cuda.graph` does so beforehand.
+    if torch and torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
+        torch.cuda.empty_cache()
+    if cupy:
+        cupy.get_default_memory_pool().free_all_blocks()

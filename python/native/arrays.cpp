@@ -2,7 +2,7 @@
 
 #include "runtime/base/error.h"
 
-#include <vector>
+#include <map>
 
 namespace kiln::python {
 namespace {
@@ -76,20 +76,6 @@ Array viewOfCapsule(Object capsule) {
   return array;
 }
 
-/// The exchange functions pass over two things that a PyTorch tensor may carry: the need for a
-/// gradient, and a sign still to be applied. Only the imaginary part of a complex tensor has the
-/// second, and it has no unit stride, so ordinary tensors are spared that slower question.
-bool needsVetting(PyObject *object, const Tensor &tensor) {
-  static PyObject *name = PyUnicode_InternFromString("requires_grad");
-  Object needsGradient(PyObject_GetAttr(object, name));
-  if (!needsGradient) {
-    PyErr_Clear();
-    return false;
-  }
-  return needsGradient.get() == Py_True ||
-         std::ranges::find(tensor.strides, 1) == tensor.strides.end();
-}
-
 Object tupleOf(const Dims &shape) {
   Object extents = own(PyTuple_New(shape.size()));
   for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -97,16 +83,12 @@ Object tupleOf(const Dims &shape) {
   return extents;
 }
 
-/// Null if the model is no PyTorch tensor. What PyTorch allocates through DLPack it takes for
+/// What PyTorch allocates through DLPack it takes for
 /// foreign memory, which it cannot resize, keep for another stream, or pass between the CUDA graphs
 /// of torch.compile.
 Object allocateTorchTensor(PyObject *model, DType type, const Dims &shape) {
   static PyObject *name = PyUnicode_InternFromString("new_empty");
-  const Object make(PyObject_GetAttr(model, name));
-  if (!make) {
-    PyErr_Clear();
-    return nullptr;
-  }
+  const Object make = own(PyObject_GetAttr(model, name));
   static std::array<PyObject *, dtypeNames.size()> keywordsByType{};
   PyObject *&keywords = keywordsByType[static_cast<size_t>(type)];
   if (!keywords)
@@ -120,32 +102,34 @@ std::string describePlace(Place place) {
   return place == onHost ? "cpu" : fmt::format("cuda:{}", place);
 }
 
-const DLPackExchangeAPI *exchangeOf(PyObject *object) {
-  static std::vector<std::pair<PyObject *, const DLPackExchangeAPI *>> known;
+const Exchange *exchangeOf(PyObject *object) {
+  static std::map<PyObject *, Exchange> known;
   auto *type = reinterpret_cast<PyObject *>(Py_TYPE(object));
-  for (auto [knownType, exchange] : known)
-    if (knownType == type)
-      return exchange;
+  if (const auto found = known.find(type); found != known.end())
+    return &found->second;
 
   Object capsule(PyObject_GetAttrString(type, "__dlpack_c_exchange_api__"));
-  auto *exchange = static_cast<const DLPackExchangeAPI *>(
+  auto *functions = static_cast<const DLPackExchangeAPI *>(
       capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api") : nullptr);
   PyErr_Clear();
-  if (!exchange || exchange->header.version.major != DLPACK_MAJOR_VERSION ||
-      !exchange->dltensor_from_py_object_no_sync)
+  const bool isTorch = isTorchTensor(object);
+  if (!functions || functions->header.version.major != DLPACK_MAJOR_VERSION ||
+      !functions->dltensor_from_py_object_no_sync) {
+    if (isTorch)
+      fail("Kiln needs PyTorch 2.11 or later, with version 1 of DLPack's exchange functions");
     return nullptr;
+  }
   // The reference keeps another type from taking this one's address.
-  known.emplace_back(Py_NewRef(type), exchange);
-  return exchange;
+  return &known.emplace(Py_NewRef(type), Exchange{*functions, isTorch}).first->second;
 }
 
-Array importExchanged(PyObject *object, const DLPackExchangeAPI &exchange) {
+Array importExchanged(PyObject *object, const Exchange &exchange) {
   DLTensor given;
-  if (exchange.dltensor_from_py_object_no_sync(object, &given) != 0)
+  if (exchange.functions.dltensor_from_py_object_no_sync(object, &given) != 0)
     throwPending();
   Array array = viewOf(given);
-  if (needsVetting(object, array.tensor))
-    callHelper("vet_torch_tensor", "(O)", object);
+  if (exchange.isTorch)
+    array.torch.emplace(object).vet(array.tensor);
   return array;
 }
 
@@ -160,20 +144,20 @@ Habits habitsOf(PyObject *object) {
           PyTuple_GetItem(pair.get(), 1) == Py_True};
 }
 
-Stream currentStream(const DLPackExchangeAPI &exchange, Place place) {
+Stream currentStream(const Exchange &exchange, Place place) {
   Stream stream = nullptr;
-  if (place != onHost && exchange.current_work_stream(kDLCUDA, place, &stream) != 0)
+  if (place != onHost && exchange.functions.current_work_stream(kDLCUDA, place, &stream) != 0)
     throwPending();
   return stream;
 }
 
 Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape) {
-  const DLPackExchangeAPI *exchange = exchangeOf(model);
+  const Exchange *exchange = exchangeOf(model);
   if (!exchange)
     return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(),
                       tupleOf(shape).get());
-  if (Object tensor = allocateTorchTensor(model, type, shape))
-    return tensor;
+  if (exchange->isTorch)
+    return allocateTorchTensor(model, type, shape);
 
   DLTensor prototype{.device = dlpackDevice(place),
                      .ndim = static_cast<int32_t>(shape.size()),
@@ -184,8 +168,8 @@ Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape)
   };
   DLManagedTensorVersioned *managed = nullptr;
   void *object = nullptr;
-  if (exchange->managed_tensor_allocator(&prototype, &managed, nullptr, setError) != 0 ||
-      exchange->managed_tensor_to_py_object_no_sync(managed, &object) != 0)
+  if (exchange->functions.managed_tensor_allocator(&prototype, &managed, nullptr, setError) != 0 ||
+      exchange->functions.managed_tensor_to_py_object_no_sync(managed, &object) != 0)
     throwPending();
   return Object(static_cast<PyObject *>(object));
 }

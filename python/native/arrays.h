@@ -5,7 +5,7 @@
 // help from kiln/_values.py.
 #pragma once
 
-#include "python/native/object.h"
+#include "python/native/torch.h"
 #include "runtime/base/device.h"
 
 #include <dlpack/dlpack.h>
@@ -27,6 +27,7 @@ struct Array {
   bool isCopy = false;
   /// What `__dlpack__` returned, which keeps the memory alive.
   Object capsule;
+  std::optional<TorchTensor> torch;
 };
 
 /// Calls a function of kiln/_values.py. `format` is as for `Py_BuildValue`.
@@ -38,10 +39,16 @@ Object callHelper(const char *name, const char *format, Args... args) {
   return own(PyObject_CallMethod(helpers, name, format, args...));
 }
 
-/// The exchange functions of the object's type, or null.
-const DLPackExchangeAPI *exchangeOf(PyObject *object);
+/// A type that has DLPack's exchange functions.
+struct Exchange {
+  const DLPackExchangeAPI &functions;
+  bool isTorch;
+};
 
-Array importExchanged(PyObject *object, const DLPackExchangeAPI &exchange);
+/// That of the object's type, or null.
+const Exchange *exchangeOf(PyObject *object);
+
+Array importExchanged(PyObject *object, const Exchange &exchange);
 /// Through `__dlpack__`, made ready for work in `stream`.
 Array importExported(PyObject *object, Stream stream);
 
@@ -53,7 +60,7 @@ struct Habits {
 };
 Habits habitsOf(PyObject *object);
 
-Stream currentStream(const DLPackExchangeAPI &exchange, Place place);
+Stream currentStream(const Exchange &exchange, Place place);
 
 /// An uninitialised array of the same kind as `model`, which is at `place`.
 Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape);

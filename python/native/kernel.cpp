@@ -87,6 +87,10 @@ public:
 
   Object run() {
     Device &device = prepare();
+    TorchTensor::refuseTracing(signature.name);
+    // Before the call, since one that fails may already have written.
+    for (const TorchTensor &tensor : written)
+      tensor.noteWrite();
     {
       WithoutGil released;
       kernel.module.call(arguments, device, stream,
@@ -146,7 +150,7 @@ private:
           arguments[position] = *type;
       return true;
     }
-    const DLPackExchangeAPI *exchange = exchangeOf(value);
+    const Exchange *exchange = exchangeOf(value);
     if (!exchange)
       return false;
     arguments[position] = accept(position, importExchanged(value, *exchange));
@@ -181,9 +185,12 @@ private:
     if (array.place != place)
       fail("it is on {}, but other tensors are on {}", describePlace(array.place),
            describePlace(place));
-    if ((array.readOnly || array.isCopy) &&
-        (isKind(position, Parameter::Kind::Out) || isKind(position, Parameter::Kind::InOut)))
-      fail("the kernel writes it, but it is read-only");
+    if (isKind(position, Parameter::Kind::Out) || isKind(position, Parameter::Kind::InOut)) {
+      if (array.readOnly || array.isCopy)
+        fail("the kernel writes it, but it is read-only");
+      if (array.torch)
+        written.push_back(*array.torch);
+    }
     if (array.capsule)
       owned.push_back(std::move(array.capsule));
     return array.tensor;
@@ -191,15 +198,16 @@ private:
 
   /// A call with no tensor in it gets PyTorch tensors, on the default device if none was chosen.
   void chooseModel() {
-    bool onGpu = kernel.placement.device.value_or(driver::defaultDeviceKind()) == DeviceKind::Gpu;
+    const std::optional<DeviceKind> chosen = kernel.placement.device;
+    const bool onGpu = (chosen ? *chosen : driver::defaultDeviceKind()) == DeviceKind::Gpu;
     model = owned.emplace_back(callHelper("default_model", "(i)", int{onGpu})).get();
     place = import(model).place;
-    if (const DLPackExchangeAPI *exchange = exchangeOf(model))
+    if (const Exchange *exchange = exchangeOf(model))
       stream = currentStream(*exchange, place);
   }
 
   Array import(PyObject *array) const {
-    const DLPackExchangeAPI *exchange = exchangeOf(array);
+    const Exchange *exchange = exchangeOf(array);
     return exchange ? importExchanged(array, *exchange) : importExported(array, stream);
   }
 
@@ -237,6 +245,7 @@ private:
   InlineVector<PyObject *, maxArguments> values;
   InlineVector<Argument, maxArguments> arguments;
   std::vector<Object> owned;
+  InlineVector<TorchTensor, maxArguments> written;
   /// The array that gives its kind to allocated outputs, and its place and stream to the call.
   PyObject *model = nullptr;
   Place place = onHost;

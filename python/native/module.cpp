@@ -1,5 +1,6 @@
 // The module `kiln._native`. Its functions are declared in kiln/_native.pyi.
 #include "python/native/bench.h"
+#include "python/native/hooks.h"
 #include "python/native/kernel.h"
 #include "python/native/signature.h"
 #include "runtime/cuda/api.h"
@@ -54,6 +55,11 @@ PyObject *synchronize(PyObject *, PyObject *) {
   });
 }
 
+PyObject *defaultsToGpu(PyObject *, PyObject *) {
+  return guarded(
+      [] { return own(PyBool_FromLong(driver::defaultDeviceKind() == driver::DeviceKind::Gpu)); });
+}
+
 PyMethodDef functions[] = {
     {"kernels", kernels, METH_VARARGS},
     {"tune", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tuneKernel)),
@@ -62,6 +68,7 @@ PyMethodDef functions[] = {
     {"shapes_of", shapesOf, METH_VARARGS},
     {"synchronize", synchronize, METH_NOARGS,
      "Waits for every device, shows what kernels have printed, and raises a failed `assert`."},
+    {"defaults_to_gpu", defaultsToGpu, METH_NOARGS},
     {"begin_report", beginReport, METH_VARARGS},
     {"sets_for", setsFor, METH_VARARGS},
     {"add_case", addCase, METH_VARARGS},
@@ -77,6 +84,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kiln._native", nullptr, -1, fu
 
 PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
+  installHooks();
   Object module(PyModule_Create(&definition));
   if (!module || PyModule_AddObjectRef(module.get(), "Error", makeErrorClass()) != 0)
     return nullptr;

@@ -5,9 +5,6 @@
 namespace kiln::python {
 namespace {
 
-/// Python's exception is still pending.
-struct Interrupted {};
-
 PyObject *errorClass = nullptr;
 
 } // namespace

@@ -13,8 +13,11 @@ struct DropReference {
 };
 using Object = std::unique_ptr<PyObject, DropReference>;
 
+/// Unwinds as far as `guarded`, with Python's exception still pending.
+struct Interrupted {};
+
 /// Throws Python's pending exception as an `Error`. One that is no `Exception`, such as
-/// `KeyboardInterrupt`, stays pending and unwinds as far as `guarded`.
+/// `KeyboardInterrupt`, becomes `Interrupted`.
 [[noreturn]] void throwPending();
 
 /// Takes the new reference that an API call returned, or throws the call's exception.

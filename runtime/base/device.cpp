@@ -1,10 +1,13 @@
 #include "runtime/base/device.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/hooks.h"
 
 #include <cstdlib>
 
 namespace kiln {
+
+constinit Hooks hooks;
 
 Device::Device() : reported([this] { return allocateReports(); }) {}
 
@@ -37,8 +40,7 @@ void Device::gather(std::byte *to, const Tensor &from, Stream stream) {
 }
 
 void Device::synchronize() {
-  reported.showPrintsAfter([this] { waitForAll(); });
-  reported.raiseFailure();
+  reported.reportAfter([this] { waitForAll(); });
 }
 
 uint64_t *Device::allocateReports() {

@@ -36,6 +36,8 @@ public:
   /// Whether the stream records its work into a graph instead of running it.
   virtual bool isCapturing(Stream stream) { return false; }
   virtual void waitFor(Stream stream) {}
+  /// Whether a launch has ended when it returns, so that its own call raises a failed `assert`.
+  virtual bool isSynchronous() const { return true; }
 
   /// Waits for all streams, shows what programs have printed, and raises a failed `assert`.
   void synchronize();
@@ -73,6 +75,8 @@ public:
   /// Lets later launches touch the elements of `tensor`, which start undefined if it is `fresh`.
   /// Read-only tensors may overlap each other, and may be the very same view as a writable one.
   virtual void add(const std::string &name, const Tensor &tensor, bool writable) = 0;
+  /// Forgets the tensor whose elements start at `data`, as its memory is about to be released.
+  virtual void remove(const std::byte *data) = 0;
 };
 
 /// The arguments of `cuTensorMapEncodeTiled`. Axes are innermost first; `strides` are in bytes

@@ -1,7 +1,9 @@
 #include "runtime/base/files.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/words.h"
 
+#include <chrono>
 #include <cstdio>
 #include <random>
 #include <unistd.h>
@@ -11,6 +13,8 @@ namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view temporaryPrefix = ".kiln-";
 
 void checkErrno(bool succeeded) {
   if (!succeeded)
@@ -45,7 +49,8 @@ public:
       path = path.parent_path() / fs::read_symlink(path);
     checkErrno(!fs::exists(old) || access(path.c_str(), W_OK) == 0);
     std::random_device random;
-    temporary = path.parent_path() / fmt::format(".kiln-{:08x}{:08x}", random(), random());
+    temporary =
+        path.parent_path() / fmt::format("{}{:08x}{:08x}", temporaryPrefix, random(), random());
     write(temporary, "wbx", {});
     if (fs::exists(old) || file.permissions)
       fs::permissions(temporary, fs::exists(old) ? old.permissions() : *file.permissions);
@@ -63,6 +68,16 @@ private:
 };
 
 } // namespace
+
+fs::path pathInVariable(const char *variable) {
+  const char *text = std::getenv(variable);
+  if (!text || !*text)
+    return {};
+  if (parseBool(text))
+    fail("{0} takes a path, but is {1}; leave it empty, or write ./{1} for a path of that name",
+         variable, text);
+  return fs::absolute(text);
+}
 
 std::ifstream openFile(const fs::path &path) {
   std::error_code ignored;
@@ -102,6 +117,17 @@ void replaceFiles(std::initializer_list<NewContents> files) {
   } catch (const std::system_error &error) {
     fail("cannot write {}: {}", files.begin()[i].path.string(), error.code().message());
   }
+}
+
+void removeStaleTemporaries(const fs::path &folder) {
+  // No writer that is still alive takes this long between two writes.
+  const auto limit = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code failed, ignored;
+  for (fs::directory_iterator file(folder, failed); file != fs::directory_iterator();
+       file.increment(failed))
+    if (file->path().filename().native().starts_with(temporaryPrefix) &&
+        file->last_write_time(ignored) < limit)
+      fs::remove(*file, ignored);
 }
 
 } // namespace kiln

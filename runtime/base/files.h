@@ -9,6 +9,10 @@
 
 namespace kiln {
 
+/// The absolute path that an environment variable names; empty if it is unset or empty. Fails if
+/// it is a word for a bool, such as `off` or `0`, which was hardly meant as a path.
+std::filesystem::path pathInVariable(const char *variable);
+
 /// Opens a regular file for binary reading, or fails saying why not.
 std::ifstream openFile(const std::filesystem::path &path);
 
@@ -28,5 +32,8 @@ struct NewContents {
 
 /// As `replaceFile`, for files that belong together: none is replaced until all are written.
 void replaceFiles(std::initializer_list<NewContents> files);
+
+/// Removes from a folder the temporary files that killed processes left while replacing a file.
+void removeStaleTemporaries(const std::filesystem::path &folder);
 
 } // namespace kiln

@@ -79,6 +79,11 @@ std::string formatMessage(const Message &message, std::span<const Bits> elements
   return line;
 }
 
+void raiseAssert(const Message &message) {
+  const std::string &text = message.text.front();
+  fail("{}: error: assertion failed{}{}", message.where, text.empty() ? "" : ": ", text);
+}
+
 void Reports::show(const std::string &line) {
   if (sink)
     return sink(line);
@@ -109,27 +114,37 @@ uint64_t *Reports::buffer() {
   return words;
 }
 
-void Reports::recordFailure(const Message &message) {
-  const std::atomic_ref failure(buffer()[failureWord]);
-  if (failure.load() == 0)
-    failure.store(enroll({&message, 1}));
-}
-
 void Reports::raiseFailure() {
   if (!hasFailure())
     return;
   const std::scoped_lock lock(mutex);
-  if (const uint64_t code = std::atomic_ref(words[failureWord]).exchange(0)) {
-    const Message &message = messages.at(code - 1);
-    const std::string &text = message.text.front();
-    fail("{}: error: assertion failed{}{}", message.where, text.empty() ? "" : ": ", text);
-  }
+  if (const uint64_t code = std::atomic_ref(words[failureWord]).exchange(0))
+    raiseAssert(messages.at(code - 1));
 }
 
 void Reports::showPrintsAfter(const std::function<void()> &run) {
   const std::scoped_lock turn(printingTurn);
   run();
   drainPrints();
+}
+
+void Reports::reportAfter(const std::function<void()> &run) {
+  const std::scoped_lock turn(printingTurn);
+  try {
+    run();
+  } catch (const Error &) {
+    drainPrints();
+    raiseFailure();
+    throw;
+  } catch (...) {
+    // An interrupted call leaves nothing for the next to report.
+    drainPrints();
+    if (hasFailure())
+      std::atomic_ref(words[failureWord]).store(0);
+    throw;
+  }
+  drainPrints();
+  raiseFailure();
 }
 
 void Reports::drainPrints() {

@@ -17,6 +17,9 @@ std::string formatScalar(Bits bits, DType type);
 /// The line that a `print` shows, given the bits of each element of each of its values.
 std::string formatMessage(const Message &message, std::span<const Bits> elements);
 
+/// Throws the error of a failed `assert`.
+[[noreturn]] void raiseAssert(const Message &message);
+
 /// One device's report buffer, and the messages that its codes stand for.
 class Reports {
 public:
@@ -28,8 +31,7 @@ public:
   uint64_t enroll(std::span<const Message> added);
   uint64_t *buffer();
 
-  // These do what a failed `assert` and a `print` do, for a device that runs no PTX.
-  void recordFailure(const Message &message);
+  /// Does what a `print` does, for a device that runs no PTX.
   void print(const Message &message, std::span<const Bits> elements);
 
   /// Sends each printed line, without its newline, to `sink`. An empty one means standard output.
@@ -44,6 +46,9 @@ public:
   /// Calls `run`, which leaves no program that prints running, then shows what has been printed.
   /// Threads take turns, as the buffer is shared.
   void showPrintsAfter(const std::function<void()> &run);
+  /// The same, and then raises a failed `assert`. That takes the place of any `Error` from `run`,
+  /// of which it is the likely cause.
+  void reportAfter(const std::function<void()> &run);
 
 private:
   static constexpr int failureWord = 0, claimedWord = 1, firstRecord = 2;

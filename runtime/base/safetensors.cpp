@@ -3,6 +3,8 @@
 #include "runtime/base/error.h"
 #include "runtime/base/files.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include <utility>

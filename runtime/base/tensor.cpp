@@ -2,6 +2,8 @@
 
 #include "runtime/base/error.h"
 
+#include <fmt/ranges.h>
+
 #include <cstdlib>
 
 namespace kiln {

@@ -24,7 +24,8 @@ foreach(name runtime simulator)
   target_link_libraries(kiln_${name} PRIVATE kiln-c)
   target_include_directories(kiln_${name} INTERFACE
     $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
-  target_link_options(kiln_${name} PRIVATE LINKER:--strip-all,--icf=all
+  # A GPU's exit handler outlasts a `dlclose`, so the code has to as well.
+  target_link_options(kiln_${name} PRIVATE LINKER:--strip-all,--icf=all,-z,nodelete
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--no-undefined,--as-needed)
   set_target_properties(kiln_${name} PROPERTIES
     EXPORT_NAME ${name} LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

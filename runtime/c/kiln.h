@@ -58,7 +58,8 @@ int kiln_open_gpu(int ordinal, kiln_device **device);
 /// Runs the same kernels on host memory. Only libkiln_simulator has this function.
 int kiln_open_simulator(kiln_device **device);
 
-/// Waits for all streams, shows what kernels have printed, and reports a failed `assert`.
+/// Waits for all streams, shows what kernels have printed, and reports a failed `assert`. One that
+/// nothing has reported by the time the process exits is shown then, and makes its status 1.
 int kiln_synchronize(kiln_device *device);
 
 // For a program that has no other way to the device's memory. These take effect in stream order.

@@ -3,6 +3,8 @@
 #include "runtime/base/error.h"
 #include "runtime/call/overlap.h"
 
+#include <fmt/ranges.h>
+
 namespace kiln {
 
 Aliasing::Aliasing(Call &call) : call(call) {

@@ -2,7 +2,10 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/sizes.h"
+#include "runtime/base/words.h"
 #include "runtime/call/facts.h"
+
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <utility>
@@ -162,10 +165,20 @@ private:
     Argument &value = bound[position];
     if (const auto *large = std::get_if<uint64_t>(&value); large && std::in_range<int64_t>(*large))
       value = static_cast<int64_t>(*large);
+    if (std::holds_alternative<std::string_view>(value) && symbol.isBool())
+      value = readBool(position);
     if (!isMissing(value))
       accept(position, {Origin::Caller});
     else if (symbol.is(Kind::Scalar) && !isMissing(symbol.defaultValue))
       assign(position, symbol.defaultValue, {Origin::Default});
+  }
+
+  /// Any string would count as true, so a word is read for what it says.
+  bool readBool(size_t position) const {
+    const std::optional<bool> value = parseBool(std::get<std::string_view>(bound[position]));
+    if (!value)
+      refuse("'{}' must be True or False, but got {}", name(position), describe(bound[position]));
+    return *value;
   }
 
   template <class T>

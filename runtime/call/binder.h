@@ -43,6 +43,12 @@ private:
 
     bool is(Parameter::Kind kind) const { return parameter && parameter->kind == kind; }
     bool isTensor() const { return parameter && parameter->isTensor(); }
+    /// A scalar of type `bool`, or a constant whose default is one.
+    bool isBool() const {
+      return is(Parameter::Kind::Scalar)
+                 ? parameter->element == decltype(Parameter::element)(DType::Bool)
+                 : std::holds_alternative<bool>(defaultValue);
+    }
   };
   class Binding;
 

@@ -1,6 +1,8 @@
 #include "runtime/call/executor.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/hooks.h"
+#include "runtime/call/lifetimes.h"
 #include "runtime/call/shortcuts.h"
 
 #include <memory_resource>
@@ -45,6 +47,8 @@ private:
   std::unique_ptr<Program> program;
   /// By step; null for all but launches.
   std::vector<std::unique_ptr<Entry>> entries;
+  /// As `lastUsesOfScratch` gives them.
+  std::vector<size_t> lastUses;
   /// The slots as every call finds them.
   std::vector<Bits> initialSlots;
   std::vector<CallInput> callInputs;
@@ -82,6 +86,12 @@ public:
   }
 
 private:
+  /// The memory of an `Allocate` step, which the steps after it need up to `lastUse`.
+  struct Scratch {
+    DeviceMemory memory;
+    size_t step, lastUse;
+  };
+
   Bits valueOf(const CallInput &input) const {
     if (input.kind == plan::Input::Kind::Scalar)
       return call.bitsAt(input.position);
@@ -111,28 +121,42 @@ private:
   }
 
   void perform(const plan::Branch &step) {
-    if (!slots[step.condition])
-      next = step.target;
+    if (slots[step.condition])
+      return;
+    if (step.target < next)
+      hooks.checkInterrupt();
+    next = step.target;
+  }
+
+  /// Releases the scratch that is dead at a step: past its last use, or from an earlier trip.
+  void releaseScratchAt(size_t step) {
+    std::erase_if(scratch, [&](const Scratch &held) {
+      const bool isDead = step <= held.step || step > held.lastUse;
+      if (isDead && watch)
+        watch->remove(held.memory.get());
+      return isDead;
+    });
   }
 
   void perform(const plan::Allocate &step) {
-    std::pmr::vector<int64_t> shape(&arena);
-    shape.reserve(step.extents.size());
-    for (const Slot extent : step.extents)
-      shape.push_back(static_cast<int64_t>(slots[extent]));
+    const size_t here = next - 1;
+    releaseScratchAt(here);
+    Dims shape;
     try {
-      if (shape.size() > maxRank)
-        fail("it has {} axes, but the limit is {}", shape.size(), maxRank);
+      if (step.extents.size() > maxRank)
+        fail("it has {} axes, but the limit is {}", step.extents.size(), maxRank);
+      for (const Slot extent : step.extents)
+        shape.push_back(static_cast<int64_t>(slots[extent]));
       const size_t bytes = bytesOf(step.type, shape);
-      scratch.push_back(allocateOn(device, bytes, call.stream));
+      scratch.push_back({allocateOn(device, bytes, call.stream), here, loaded.lastUses[here]});
       if (step.zeroed)
-        device.zero(scratch.back().get(), bytes, call.stream);
+        device.zero(scratch.back().memory.get(), bytes, call.stream);
     } catch (const Error &error) {
       fail("{}: error: cannot make this scratch tensor: {}", step.where, error.what());
     }
-    slots[step.address] = std::bit_cast<Bits>(scratch.back().get());
+    slots[step.address] = std::bit_cast<Bits>(scratch.back().memory.get());
     if (watch) {
-      Tensor tensor = Tensor::rowMajor(scratch.back().get(), step.type, Dims(shape));
+      Tensor tensor = Tensor::rowMajor(scratch.back().memory.get(), step.type, shape);
       tensor.fresh = !step.zeroed;
       watch->add("scratch at " + step.where, tensor, true);
     }
@@ -218,7 +242,7 @@ private:
   std::pmr::vector<Bits> slots{&arena};
   std::pmr::vector<TensorMap> maps{&arena};
   std::pmr::vector<void *> addresses{std::pmr::polymorphic_allocator<void *>(&arena)};
-  std::pmr::vector<DeviceMemory> scratch{&arena};
+  std::pmr::vector<Scratch> scratch{&arena};
   std::unique_ptr<MemoryWatch> watch;
 };
 
@@ -232,7 +256,7 @@ size_t requirePosition(const Signature &signature, const std::string &name) {
 PlanExecutable::PlanExecutable(const Signature &signature, const Variant &variant,
                                PtxDevice &device)
     : device(device), plan(variant.plan), prints(variant.prints), entries(plan.steps.size()),
-      initialSlots(plan.slots), tensorIn(plan.slots) {
+      lastUses(lastUsesOfScratch(plan)), initialSlots(plan.slots), tensorIn(plan.slots) {
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (const auto *launch = std::get_if<plan::Launch>(&plan.steps[i])) {
       if (!program)
@@ -243,7 +267,8 @@ PlanExecutable::PlanExecutable(const Signature &signature, const Variant &varian
   for (const auto &[input, written] : variant.inPlace)
     inPlace.emplace_back(requirePosition(signature, input), requirePosition(signature, written));
   prepareInputs(signature, variant);
-  allowsShortcut = !prints && plan.maps <= Shortcut::maxMaps && onlyPassesAddressesOn();
+  allowsShortcut = !prints && !device.isSynchronous() && plan.maps <= Shortcut::maxMaps &&
+                   onlyPassesAddressesOn();
 }
 
 /// Whether no step computes with an address, or does what a shortcut knows nothing of.
@@ -281,6 +306,8 @@ void PlanExecutable::prepareInputs(const Signature &signature, const Variant &va
 }
 
 void PlanExecutable::run(const Call &call) {
+  if (reportBuffer && device.isSynchronous())
+    return device.reports().reportAfter([&] { Execution(*this, call).run(); });
   if (!prints || device.isCapturing(call.stream)) {
     Execution(*this, call).run();
     return;

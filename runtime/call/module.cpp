@@ -103,7 +103,7 @@ std::unique_ptr<Executable> loadFirstThatHolds(const Signature &signature,
 }
 
 void raiseEarlierFailure(Device &device, Stream stream) {
-  if (!device.reports().hasFailure())
+  if (!device.reports().hasFailure() || device.isSynchronous())
     return;
   // Programs that are still running would report the same failure again.
   if (!device.isCapturing(stream))

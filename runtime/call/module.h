@@ -32,7 +32,7 @@ public:
 
   /// The one launch point. `arguments` are placed as `positionOf` says, and those at the end may
   /// be dropped. `allocate` makes the `Out` tensors that are left out. Returns once the work is in
-  /// the stream. First raises any `assert` that an earlier call on this device has failed.
+  /// the stream. On a GPU, first raises any `assert` that an earlier call has failed.
   void call(std::span<const Argument> arguments, Device &device, Stream stream = nullptr,
             const AllocateOutput &allocate = {});
 

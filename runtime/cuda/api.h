@@ -1,6 +1,9 @@
 // The CUDA driver API, loaded at run time so that Kiln starts where there is no driver.
 #pragma once
 
+#include "runtime/base/error.h"
+#include "runtime/base/hooks.h"
+
 #include <cuda.h>
 
 namespace kiln::cuda {
@@ -39,6 +42,7 @@ namespace kiln::cuda {
   X(cuMemFreeAsync)                                                                                \
   X(cuMemGetInfo)                                                                                  \
   X(cuMemHostAlloc)                                                                                \
+  X(cuMemHostGetFlags)                                                                             \
   X(cuMemPoolCreate)                                                                               \
   X(cuMemPoolSetAttribute)                                                                         \
   X(cuMemcpyAsync)                                                                                 \
@@ -64,11 +68,24 @@ struct Api {
 #undef KILN_DECLARE
 };
 
-/// The initialised driver. Fails, saying why, if there is none or it sees no GPU.
+/// The driver or the card is missing, or too old.
+struct NoGpu : Error {
+  explicit NoGpu(std::string reason);
+
+  std::string reason;
+};
+
+/// The initialised driver. Throws `NoGpu` if there is none, it is too old, or it sees no GPU.
 const Api &api();
 
-/// Whether `api()` succeeds.
-bool isAvailable();
+/// Makes a driver call that needs GPU memory. If there is too little, it has other libraries give
+/// up their caches, and tries once more.
+CUresult makingRoom(auto call) {
+  if (const CUresult result = call(); result != CUDA_ERROR_OUT_OF_MEMORY)
+    return result;
+  hooks.releaseCachedMemory();
+  return call();
+}
 
 /// Fails with the driver's description of `result` unless it is success. `action` completes
 /// "could not ...".

@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "runtime/base/error.h"
+#include "runtime/cuda/exit_check.h"
 #include "runtime/cuda/gather.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/program.h"
@@ -48,25 +49,57 @@ CUtensorMapSwizzle swizzleOf(uint32_t bytes) {
                        : CU_TENSOR_MAP_SWIZZLE_NONE;
 }
 
-class Gpu final : public PtxDevice {
-public:
-  Gpu(int ordinal, std::optional<Target> wanted) {
+/// What can be known of a GPU without a context. Throws `NoGpu` if it is too old.
+struct Model {
+  explicit Model(int ordinal) {
     int count = 0;
     check(api().cuDeviceGetCount(&count), "count the GPUs");
     if (ordinal < 0 || ordinal >= count)
       fail("there is no GPU {}: the driver sees {}", ordinal, count);
     check(api().cuDeviceGet(&device, ordinal), "open the GPU");
-    check(api().cuDeviceGetName(model.data(), model.size() - 1, device), "name the GPU");
-    chosen = chooseTarget(wanted);
-    card = {primaryContext(ordinal), attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-            attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    check(api().cuDeviceGetName(name.data(), name.size() - 1, device), "name the GPU");
+    major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    if (major < 8)
+      throw NoGpu(describe() + ", but Kiln needs 8.0 or later");
+  }
+
+  int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    check(api().cuDeviceGetAttribute(&value, which, device), "inspect the GPU");
+    return value;
+  }
+
+  std::string describe() const {
+    return fmt::format("{} has compute capability {}.{}", name.data(), major, minor);
+  }
+
+  Target chooseTarget(std::optional<Target> wanted) const {
+    const bool isHopper = major == 9 && minor == 0;
+    if (wanted == Target::Sm90a && !isHopper)
+      fail("{}, but sm_90a code runs on 9.0 alone", describe());
+    return wanted.value_or(isHopper ? Target::Sm90a : Target::Sm80);
+  }
+
+  CUdevice device = 0;
+  std::array<char, 256> name{};
+  int major = 0, minor = 0;
+};
+
+class Gpu final : public PtxDevice {
+public:
+  Gpu(int ordinal, std::optional<Target> wanted)
+      : model(ordinal), chosen(model.chooseTarget(wanted)) {
+    card = {primaryContext(ordinal), model.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            model.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
     allocator.emplace(card.context);
     const ContextScope scope(card.context);
   }
 
-  std::string name() const override { return fmt::format("gpu ({})", model.data()); }
+  std::string name() const override { return fmt::format("gpu ({})", model.name.data()); }
   int smCount() const override { return card.smCount; }
   Target target() const override { return chosen; }
+  bool isSynchronous() const override { return false; }
 
   std::byte *allocate(size_t bytes, Stream stream) override {
     return std::bit_cast<std::byte *>(allocator->allocate(bytes, handleOf(stream)));
@@ -149,30 +182,15 @@ private:
     constexpr size_t bytes = reportWords * sizeof(uint64_t);
     check(api().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
           "allocate the report buffer");
+    exitCheck.emplace(card.context, reports(), memory);
     return static_cast<uint64_t *>(std::memset(memory, 0, bytes));
   }
 
-  int attribute(CUdevice_attribute which) const {
-    int value = 0;
-    check(api().cuDeviceGetAttribute(&value, which, device), "inspect the GPU");
-    return value;
-  }
-
-  Target chooseTarget(std::optional<Target> wanted) const {
-    const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-    const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    const bool isHopper = major == 9 && minor == 0;
-    if (major < 8 || (wanted == Target::Sm90a && !isHopper))
-      fail("{} has compute capability {}.{}, but {}", model.data(), major, minor,
-           major < 8 ? "Kiln needs 8.0 or later" : "sm_90a code runs on 9.0 alone");
-    return wanted.value_or(isHopper ? Target::Sm90a : Target::Sm80);
-  }
-
-  CUdevice device = 0;
-  std::array<char, 256> model{};
+  Model model;
   Target chosen{};
   Card card;
   std::optional<Memory> allocator;
+  std::optional<ExitCheck> exitCheck;
   std::mutex mutex;
   /// By their PTX. None is ever unloaded, since a graph may replay its kernels at any time.
   std::unordered_map<std::string, Loaded> modules;
@@ -186,6 +204,15 @@ Context primaryContext(int ordinal) {
   check(api().cuDeviceGet(&device, ordinal), "open the GPU");
   check(api().cuDevicePrimaryCtxRetain(&context.handle, device), "open the GPU");
   return context;
+}
+
+std::optional<std::string> whyNoGpu() {
+  try {
+    const Model model(0);
+    return std::nullopt;
+  } catch (const NoGpu &obstacle) {
+    return obstacle.reason;
+  }
 }
 
 std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target) {

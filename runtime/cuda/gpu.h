@@ -11,4 +11,7 @@ namespace kiln::cuda {
 /// that has none. The target defaults to the best that the card runs.
 std::unique_ptr<PtxDevice> openGpu(int ordinal, std::optional<Target> target = {});
 
+/// What keeps Kiln from using GPU 0, if anything does. It makes no context.
+std::optional<std::string> whyNoGpu();
+
 } // namespace kiln::cuda

@@ -10,7 +10,8 @@ namespace {
 
 CUdeviceptr allocateFrom(CUmemoryPool pool, size_t bytes, CUstream stream) {
   CUdeviceptr address = 0;
-  const CUresult result = api().cuMemAllocFromPoolAsync(&address, bytes, pool, stream);
+  const CUresult result =
+      makingRoom([&] { return api().cuMemAllocFromPoolAsync(&address, bytes, pool, stream); });
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     fail("out of GPU memory for {} bytes", bytes);
   check(result, "allocate GPU memory");

@@ -95,7 +95,9 @@ public:
            name, sharedBytes, card.sharedBytes);
     const SetupScope scope(card.context);
     CUfunction function = nullptr;
-    check(api().cuModuleGetFunction(&function, module, name.c_str()), "find a kernel's entry");
+    // The driver copies a function to the GPU only when it is asked for.
+    check(makingRoom([&] { return api().cuModuleGetFunction(&function, module, name.c_str()); }),
+          "find a kernel's entry");
     // Entries with the same PTX share a function, so its limit is only ever raised.
     int limit = 0;
     constexpr auto attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -117,12 +119,15 @@ CUmodule assemble(const Card &card, const std::string &ptx) {
   const SetupScope scope(card.context);
   std::array<char, 8192> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  std::array<void *, 2> values = {log.data(), std::bit_cast<void *>(log.size() - 1)};
+  std::array<void *, 2> values = {log.data()};
   CUmodule module = nullptr;
   try {
-    check(api().cuModuleLoadDataEx(&module, ptx.c_str(), options.size(), options.data(),
-                                   values.data()),
-          "load a kernel's PTX");
+    const auto load = [&] {
+      values[1] = std::bit_cast<void *>(log.size() - 1); // The driver overwrites it.
+      return api().cuModuleLoadDataEx(&module, ptx.c_str(), options.size(), options.data(),
+                                      values.data());
+    };
+    check(makingRoom(load), "load a kernel's PTX");
   } catch (const Error &error) {
     fail("{}{}{}", error.what(), log.front() ? "\n" : "", log.data());
   }

@@ -3,6 +3,8 @@
 #include "runtime/call/facts.h"
 #include "runtime/observation/fetch.h"
 
+#include <fmt/ranges.h>
+
 #include <fmt/chrono.h>
 #include <nvtx3/nvToolsExt.h>
 

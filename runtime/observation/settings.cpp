@@ -1,11 +1,11 @@
 #include "runtime/observation/settings.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/files.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <filesystem>
 #include <fnmatch.h>
 #include <sstream>
 
@@ -15,11 +15,6 @@ namespace {
 std::string textOf(const char *variable) {
   const char *text = std::getenv(variable);
   return text ? text : "";
-}
-
-std::string pathOf(const char *variable) {
-  const std::string text = textOf(variable);
-  return text.empty() ? text : std::filesystem::absolute(text).string();
 }
 
 std::vector<std::string> listOf(const char *variable) {
@@ -50,9 +45,9 @@ uint64_t numberOf(const char *variable, uint64_t otherwise, uint64_t most, const
 Settings Settings::fromEnvironment() {
   const Settings defaults;
   return {.level = static_cast<int>(numberOf("KILN_LOG", 0, Values, "a level from 0 to 5")),
-          .logFile = pathOf("KILN_LOG_FILE"),
+          .logFile = pathInVariable("KILN_LOG_FILE"),
           .profiled = !textOf("NVTX_INJECTION64_PATH").empty(),
-          .captureFolder = pathOf("KILN_CAPTURE"),
+          .captureFolder = pathInVariable("KILN_CAPTURE"),
           .include = listOf("KILN_CAPTURE_INCLUDE"),
           .exclude = listOf("KILN_CAPTURE_EXCLUDE"),
           .maxCalls =

@@ -160,8 +160,20 @@ void decodeSetRegisterLimit(Decoder &d) {
   });
 }
 
-/// Launches never overlap here, and time does not pass.
-void decodeNothing(Decoder &d) { d.ignore({"wait", "launch_dependents", "u32"}); }
+/// Launches run one after another here, so these only record what a GPU would have ordered.
+void decodeGridDependency(Decoder &d) {
+  const auto mode = d.takeOne({"wait", "launch_dependents"});
+  d.require(mode.has_value());
+  d.emit([waits = mode == 0](Warp &warp, LaneMask active) {
+    if (waits)
+      warp.order.update(active, [](Knowledge &known) { known.seen.raise(launchAhead, 1, 1); });
+    else
+      warp.block.admittedNextEarly |= warp.aheadOfWait(active) != 0;
+  });
+}
+
+/// Time does not pass here.
+void decodeNothing(Decoder &d) { d.ignore({"u32"}); }
 
 } // namespace
 
@@ -177,7 +189,7 @@ bool decodeControl(Decoder &d) {
                                   {"elect", decodeElect},
                                   {"activemask", decodeActiveMask},
                                   {"setmaxnreg", decodeSetRegisterLimit},
-                                  {"griddepcontrol", decodeNothing},
+                                  {"griddepcontrol", decodeGridDependency},
                                   {"pmevent", decodeNothing},
                                   {"nanosleep", decodeNothing}};
   return dispatch(d, opcodes);

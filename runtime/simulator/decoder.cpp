@@ -220,7 +220,7 @@ void Decoder::ignore(Words ignored) {
 }
 
 void Decoder::ignoreCacheHints() {
-  ignore({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc"});
+  ignore({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   std::erase_if(modifiers, [](std::string_view modifier) {
     return modifier.starts_with("L1::") || modifier.starts_with("L2::");
   });

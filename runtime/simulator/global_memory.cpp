@@ -47,6 +47,21 @@ void GlobalMemory::add(const std::string &name, const Tensor &tensor, bool writa
   regions.emplace(writable ? regions.begin() : regions.end(), name, tensor, writable);
 }
 
+void GlobalMemory::remove(const std::byte *data) {
+  const auto region = std::ranges::find(regions, data, [](Region &r) { return r.tensor.data; });
+  const auto isInside = [&](uint64_t address) { return address - region->begin < region->span; };
+  for (auto entry = pages.begin(); entry != pages.end();) {
+    const uint64_t start = entry->first * pageBytes;
+    for (size_t i = 0; i < entry->second.size(); ++i)
+      if (isInside(start + i * granuleBytes))
+        entry->second[i] = {};
+    const bool isUnused = isInside(start) && isInside(start + pageBytes - 1);
+    entry = isUnused ? pages.erase(entry) : std::next(entry);
+  }
+  lastPage = nullptr;
+  regions.erase(region);
+}
+
 const Region *GlobalMemory::find(uint64_t address, unsigned size) const {
   for (const Region &region : regions)
     if (region.contains(address, size))
@@ -73,10 +88,17 @@ GlobalMemory::Granule &GlobalMemory::granuleAt(uint64_t address) {
   return (*lastPage)[address % pageBytes / granuleBytes];
 }
 
-void GlobalMemory::forgetAccesses() {
-  for (auto &[number, page] : pages)
-    for (Granule &granule : page)
+void GlobalMemory::endLaunch(bool outlastsEarlier) {
+  unknownWork &= !outlastsEarlier;
+  for (auto &[number, page] : pages) {
+    for (Granule &granule : page) {
+      if (outlastsEarlier)
+        granule.writtenAhead = granule.readAhead = 0;
+      for (const Access &access : granule.history)
+        (access.kind.writes ? granule.writtenAhead : granule.readAhead) |= access.bytes;
       granule.history.clear();
+    }
+  }
 }
 
 } // namespace kiln::sim

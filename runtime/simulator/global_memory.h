@@ -44,9 +44,12 @@ public:
   struct Granule {
     History history;
     ByteMask written = 0;
+    /// By the launches that may still be running as this one starts.
+    ByteMask writtenAhead = 0, readAhead = 0;
   };
 
   void add(const std::string &name, const Tensor &tensor, bool writable) override;
+  void remove(const std::byte *data) override;
 
   /// The tensor that holds these bytes, a writable one for choice, or null.
   const Region *find(uint64_t address, unsigned size) const;
@@ -54,8 +57,11 @@ public:
   std::string describeStray(uint64_t address) const;
 
   Granule &granuleAt(uint64_t address);
-  /// Everything in one launch happens before everything in the next.
-  void forgetAccesses();
+  /// Makes the accesses of a launch that has ended those of the launch ahead. They replace those
+  /// of the launches before it if it `outlastsEarlier`, and otherwise join them.
+  void endLaunch(bool outlastsEarlier);
+  /// Whether work from before the call, which may write any tensor, may still be running.
+  bool followsUnknownWork() const { return unknownWork; }
 
 private:
   static constexpr unsigned pageBytes = 1024;
@@ -65,6 +71,7 @@ private:
   std::unordered_map<uint64_t, Page> pages;
   uint64_t lastPageNumber = 0;
   Page *lastPage = nullptr;
+  bool unknownWork = true;
 };
 
 } // namespace kiln::sim

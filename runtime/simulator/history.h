@@ -23,6 +23,8 @@ struct AccessKind {
   bool strong : 1 = false;
   /// Made by TMA or wgmma, which see other writes only through `fence.proxy.async`.
   bool asyncProxy : 1 = false;
+  /// An `ld.global.nc`, which nothing orders after a write of a launch that may still be running.
+  bool nonCoherent : 1 = false;
   /// The swizzle of such an access to shared memory, in units of 32 bytes.
   uint8_t swizzle : 3 = 0;
 

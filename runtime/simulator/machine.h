@@ -49,6 +49,10 @@ struct Launch {
   /// The module's global variables.
   const GlobalMemory &constants;
   std::minstd_rand random;
+  /// It may start before the launch ahead has ended.
+  bool overlaps;
+  /// Some block has waited for the launch ahead before it let the next launch start.
+  bool waitedFirst = false;
   /// By cluster, the accesses that it has handed over through atomics.
   std::unordered_map<uint32_t, Clock> released;
 };
@@ -136,6 +140,8 @@ struct Warp {
   /// The same, for a value that is the same in all lanes.
   uint64_t uniform(Reg reg, LaneMask active, std::string_view use);
   void requireAllLanes(LaneMask active) const;
+  /// Those of the lanes that may run while the launch ahead still does.
+  LaneMask aheadOfWait(LaneMask active) const;
 
   // What an instruction can do to the lanes that run it, other than let them go on.
   void jump(LaneMask active, uint32_t target);
@@ -259,6 +265,8 @@ struct Block {
   int spareRegisters = 0;
   /// The last access to its shared memory by each thread of another block.
   std::map<Agent, Access> visitors;
+  /// A thread that had not waited for the launch ahead has run `griddepcontrol.launch_dependents`.
+  bool admittedNextEarly = false;
   /// What its threads knew as they exited.
   Knowledge atExit;
 };

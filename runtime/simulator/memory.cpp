@@ -33,9 +33,37 @@ Place locateShared(Warp &warp, LaneMask lanes, uint32_t address, unsigned size, 
   return {&block.shared.bytes[offset], &block.shared.taints[offset], size, nullptr, &block, offset};
 }
 
+/// For a launch that overlaps the one ahead. Only what follows `griddepcontrol.wait` is ordered
+/// after that launch, and a non-coherent load never is.
+void checkLaunchAhead(const Place &place, const Actor &actor) {
+  const Launch &launch = actor.warp.cluster.launch;
+  const AccessKind kind = actor.access.kind;
+  const LaneMask unordered = kind.nonCoherent ? actor.lanes : actor.warp.aheadOfWait(actor.lanes);
+  if (!unordered || launch.constants.find(place.address, place.size))
+    return;
+  const auto report = [&](std::string_view other) {
+    actor.warp.fault(Fault::GlobalRace, unordered, "{} {}, which {}, {}",
+                     kind.writes ? "writes" : "reads", place.region->describe(place.address), other,
+                     kind.nonCoherent ? "and `griddepcontrol.wait` orders no non-coherent load"
+                                      : "before any `griddepcontrol.wait`");
+  };
+  if (launch.memory.followsUnknownWork())
+    report("the last launch before this call may write");
+  if (!place.region->writable)
+    return;
+  const GlobalMemory::Granule &granule = launch.memory.granuleAt(place.address);
+  const ByteMask bytes = byteMask(place.address, place.size);
+  if (bytes & granule.writtenAhead)
+    report("a launch ahead writes");
+  if (kind.writes && (bytes & granule.readAhead))
+    report("a launch ahead reads");
+}
+
 void touchGlobal(const Place &place, const Actor &actor) {
   const Region &region = *place.region;
   const AccessKind kind = actor.access.kind;
+  if (actor.warp.cluster.launch.overlaps)
+    checkLaunchAhead(place, actor);
   if (!region.writable) {
     if (kind.writes)
       actor.warp.fault(Fault::ReadOnly, actor.lanes, "writes {}", region.describe(place.address));

@@ -65,10 +65,11 @@ struct Transfer {
 
 void decodeLoad(Decoder &d) {
   const std::vector<Reg> results = d.results(d.operand(0));
+  const bool nonCoherent = d.take("nc") || d.name() == "ldu";
   const Transfer load(d, 1, results.size());
   d.emit([=](Warp &warp, LaneMask active) {
     const auto read = [&](const Place &place, LaneMask lanes) {
-      touch(place, {warp, lanes, {.strong = load.semantics.strong}});
+      touch(place, {warp, lanes, {.strong = load.semantics.strong, .nonCoherent = nonCoherent}});
       for (size_t i = 0; i < results.size(); ++i) {
         const Place element = load.element(place, i);
         uint64_t value = element.value();

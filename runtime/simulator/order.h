@@ -18,7 +18,9 @@ using Time = uint32_t;
 /// Reaches time 1 for a thread that has run an atomic, and then for one that has acquired by it.
 inline constexpr Agent sawAtomic = 0;
 inline constexpr Agent handedOver = 1;
-inline constexpr Agent firstThread = 2;
+/// Reaches time 1 for a thread that is ordered after a `griddepcontrol.wait`.
+inline constexpr Agent launchAhead = 2;
+inline constexpr Agent firstThread = 3;
 
 /// The time of a write that nobody can have waited for yet.
 inline constexpr Time inFlight = ~Time{0};

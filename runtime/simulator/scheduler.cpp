@@ -1,5 +1,6 @@
 // Running a launch. Clusters run one after another, since none may wait for another; within one,
 // the seed decides how warps interleave and when asynchronous events happen.
+#include "runtime/base/hooks.h"
 #include "runtime/simulator/machine.h"
 
 #include <algorithm>
@@ -72,6 +73,7 @@ void Block::start() {
   tensorCores = cluster.newAgents((warps.size() + 3) / 4);
   spareRegisters = 0;
   visitors.clear();
+  admittedNextEarly = false;
   atExit.clear();
   for (Warp *warp : warps)
     warp->start();
@@ -84,6 +86,7 @@ void Block::noteExit() {
   exited = std::ranges::none_of(warps, &Warp::live);
   if (!exited)
     return;
+  cluster.launch.waitedFirst |= atExit.seen[launchAhead] && !admittedNextEarly;
   for (const auto &[agent, access] : visitors)
     if (atExit.seen[agent] < access.time)
       reportEarlyExit(*this, access.pc);
@@ -115,6 +118,7 @@ void Cluster::run(uint32_t clusterId) {
   const unsigned promptness = random() % 3 * 4;
   std::vector<Warp *> turns = warps;
   while (!std::ranges::all_of(blocks, &Block::exited)) {
+    hooks.checkInterrupt();
     bool progressed = false;
     for (size_t i = 0; i < turns.size(); ++i) {
       std::swap(turns[i], turns[i + random() % (turns.size() - i)]);
@@ -152,7 +156,6 @@ void Cluster::reportDeadlock() {
 }
 
 void run(Launch &launch) {
-  launch.memory.forgetAccesses();
   // Steps of a size prime to the count visit each cluster once.
   const uint64_t count = launch.blocks / launch.clusterSize, first = launch.random() % count;
   uint64_t stride = launch.random() % count;
@@ -161,6 +164,7 @@ void run(Launch &launch) {
   Cluster cluster(launch);
   for (uint64_t i = 0; i < count; ++i)
     cluster.run((first + i * stride) % count);
+  launch.memory.endLaunch(!launch.overlaps || launch.waitedFirst);
 }
 
 } // namespace kiln::sim

@@ -69,7 +69,8 @@ public:
                   pack(request.arguments),
                   request.watch ? static_cast<GlobalMemory &>(*request.watch) : nothing,
                   constants,
-                  std::minstd_rand(seed)};
+                  std::minstd_rand(seed),
+                  request.overlap};
     run(launch);
   }
 

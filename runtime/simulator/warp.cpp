@@ -54,6 +54,14 @@ Warp::Warp(Block &block, unsigned index)
     registers[preset.reg].values.fill(preset.value);
 }
 
+LaneMask Warp::aheadOfWait(LaneMask active) const {
+  LaneMask early = 0;
+  for (const auto &[viewLanes, known] : order.views())
+    if (cluster.launch.overlaps && !known.seen[launchAhead])
+      early |= viewLanes;
+  return early & active;
+}
+
 void Warp::start() {
   const Launch &launch = cluster.launch;
   live = lowBits(std::min(launch.threads - index * warpSize, warpSize));
@@ -156,7 +164,7 @@ void Warp::jump(LaneMask active, uint32_t target) {
 void Warp::exit(LaneMask active) {
   suspend(active);
   live &= ~active;
-  if (cluster.blocks.size() > 1)
+  if (cluster.blocks.size() > 1 || cluster.launch.overlaps)
     order.release(active, block.atExit);
   for (unsigned lane : EachLane{bulkStores.lanes.empty() ? 0 : active})
     if (!bulkStores.lanes[lane].isIdle())

@@ -53,8 +53,8 @@ def test_every_dtype_goes_in_and_comes_out():
     given = {f"x_{name}": (torch.rand(3, 5) * 9).floor().to(t) for name, t in DTYPES.items()}
     given["empty"] = torch.zeros(0, 5)
     save_file(given, "in", metadata={"note": "café"})
-    command("run", "keep.tile", "--in", "in", "--out", "in")
-    saved = load_file("in")
+    command("run", "keep.tile", "--in", "in", "--out", "out")
+    saved = load_file("out")
     assert saved.keys() == given.keys()
     for name, tensor in given.items():
         assert (saved[name].dtype, saved[name].shape) == (tensor.dtype, tensor.shape)

@@ -33,7 +33,7 @@ def test_wheel(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     options = ["--no-build-isolation", "--no-index", "--wheel-dir", tmp_path]
     subprocess.run([*pip, "wheel", *options, ROOT], check=True)
-    (wheel,) = tmp_path.glob("kiln-*-abi3-*.whl")
+    (wheel,) = tmp_path.glob("kiln_lang-*-abi3-*.whl")
     assert wheel.stat().st_size < 40e6
 
     home = tmp_path / "environment"
@@ -55,6 +55,7 @@ def test_wheel(tmp_path):
     assert prefix.is_relative_to(home)
     for name in "py.typed", "_native.pyi", "include/kiln.h", "lib/cmake/Kiln/KilnConfig.cmake":
         assert (prefix / name).is_file()
+    assert "libdevice" in (prefix / "share/doc/kiln/NOTICE").read_text()
 
     # Drivers run in the Python that the package is installed in.
     (tmp_path / "bench.py").write_text("import sys; open('python.txt', 'w').write(sys.prefix)")

@@ -243,9 +243,9 @@ def test_file_name_need_not_be_utf8(tmp_path, x):
     assert torch.equal(kiln.load(path, device="interp").scale(x), 2 * x)
 
 
-def test_failed_assert_is_raised_by_synchronize(device):
-    device.compile(SOURCE).check_positive(torch.zeros(3, device=device.torch))
+def test_failed_assert_is_raised_by_synchronize_at_the_latest(device):
     with raises("not positive"):
+        device.compile(SOURCE).check_positive(torch.zeros(3, device=device.torch))
         kiln.synchronize()
     kiln.synchronize()
 

@@ -4,6 +4,8 @@
 #include "runtime/base/error.h"
 #include "runtime/call/module.h"
 
+#include <fmt/ranges.h>
+
 #include <gmock/gmock.h>
 
 namespace kiln::testing {
@@ -53,6 +55,7 @@ class RecordingDevice final : public PtxDevice {
 public:
   std::string name() const override { return "recorder"; }
   int smCount() const override { return 6; }
+  bool isSynchronous() const override { return false; }
   Target target() const override { return Target::Sm90a; }
 
   std::byte *allocate(size_t bytes, Stream stream) override {

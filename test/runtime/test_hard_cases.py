@@ -185,8 +185,8 @@ def test_outputs_may_interleave_but_not_overlap(device, ops):
 
 def test_a_failed_assert_is_raised_once_and_spares_the_device(device, ops, capfd):
     good = torch.tensor([1.5], device=device.torch)
-    ops.positive(-good)
     with pytest.raises(kiln.Error, match="assertion failed: not positive"):
+        ops.positive(-good)
         ops.positive(good)
     ops.positive(good)
     kiln.synchronize()

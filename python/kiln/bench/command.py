@@ -4,6 +4,7 @@ import argparse
 import ast
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -33,6 +34,8 @@ def main(family: str, cases: Iterable[Case]) -> NoReturn:
     options.measure_ms *= time_share
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"cannot write a file at {options.json}")
+    if options.json and _holds_other_contents(options.json):
+        parser.error(f"cannot write {options.json}: it holds something other than results")
     selected = [case for case in cases if _matches(family, case.name, options.filter or ["*"])]
     if options.channel is not None:
         _serve(Runner(family, options, selected), selected, options)
@@ -53,6 +56,15 @@ def main(family: str, cases: Iterable[Case]) -> NoReturn:
     if options.json:
         options.json.write_text(text, encoding="utf-8")
     sys.exit(1 if failures else 0)
+
+
+def _holds_other_contents(path: Path) -> bool:
+    """A driver may read any file, so `--json` replaces only what looks like its own output."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(64)
+    return bool(start) and not re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"format"', start)
 
 
 def _matches(family: str, name: str, globs: list[str]) -> bool:
@@ -103,6 +115,8 @@ def _make_parser(family: str) -> argparse.ArgumentParser:
 
 def constant(text: str) -> tuple[str, Any]:
     name, value = text.split("=", 1)
+    if value.lower() in ("true", "false"):
+        return name, value.lower() == "true"
     try:
         return name, ast.literal_eval(value)
     except (SyntaxError, ValueError):  # A bare word, such as an element type.

@@ -73,9 +73,9 @@ Status callOn(const DeviceChoice &choice, const Trial &trial, Channel &results) 
   for (const auto &[name, value] : trial.arguments.scalars)
     pass(name, value);
 
-  kernel.call(arguments, device);
   Status status = Done;
   try {
+    kernel.call(arguments, device);
     device.synchronize();
   } catch (const Error &error) {
     if (!std::strstr(error.what(), "assertion failed"))

@@ -103,7 +103,61 @@ TEST_F(GpuTest, ChoosesTheTargetByComputeCapability) {
             "Mock has compute capability 12.0, but sm_90a code runs on 9.0 alone");
   mockDriver().capability = 75;
   EXPECT_EQ(errorOf([] { cuda::openGpu(0); }),
-            "Mock has compute capability 7.5, but Kiln needs 8.0 or later");
+            "no GPU to run on: Mock has compute capability 7.5, but Kiln needs 8.0 or later; the "
+            "devices sim and interp need none");
+  EXPECT_EQ(cuda::whyNoGpu(), "Mock has compute capability 7.5, but Kiln needs 8.0 or later");
+}
+
+TEST_F(GpuTest, TakesMemoryFromOtherLibrariesAndRepeatsNoLaunch) {
+  const Hooks before = std::exchange(hooks, {.releaseCachedMemory = [] {
+                                       mockDriver().log.emplace_back("release caches");
+                                       mockDriver().full = false;
+                                     }});
+  Module module(signature, {variantOf(1, {plan::Launch{"k", N, Cluster, false, 32, 0},
+                                          plan::Allocate{Temporary, DType::U8, {N}}})});
+  mockDriver().full = true;
+  run(module, 16);
+  hooks = before;
+  EXPECT_THAT(takeLog(), ElementsAre("0: load", "0: launch 16x32 cluster 0 on 7", "0: pool",
+                                     "release caches", "0: allocate 16 on 7", "0: occupancy",
+                                     "0: launch 16x384 cluster 0 on 7", "0: free on 7"));
+}
+
+TEST_F(GpuTest, AHostLoopHoldsOneTripsScratch) {
+  enum : plan::Slot { Trips = SlotCount, One, Zero, Count };
+  const Arithmetic subtract{Opcode::Sub, DType::I64, DType::I64};
+  Variant variant = variantOf(
+      1, {plan::Branch{Trips, 5}, plan::Allocate{Temporary, DType::U8, {N}},
+          plan::Launch{"k", N, Cluster, false, 32, 0, {{plan::Argument::Kind::Slot, Temporary}}},
+          plan::Compute{Trips, subtract, {Trips, One}}, plan::Branch{Zero, 0}});
+  variant.plan.slots = Count;
+  variant.plan.constants.insert(variant.plan.constants.end(), {{Trips, 50}, {One, 1}});
+  Module module(signature, {variant});
+  run(module, 16);
+  int held = 0, most = 0;
+  for (const std::string &line : takeLog())
+    most = std::max(most, held += line.starts_with("0: allocate") - line.starts_with("0: free"));
+  EXPECT_EQ(std::tuple(mockDriver().allocations, most, held), std::tuple(50U, 1, 0));
+
+  mockDriver().capturing = true;
+  run(module, 16);
+  EXPECT_EQ(mockDriver().allocated.size(), 1U);
+}
+
+TEST_F(GpuTest, AnAssertThatNothingRaisedFailsTheProcess) {
+  const auto leave = [&](int status, bool fails) {
+    const Message message{"k.tile:3:9", {"negative"}};
+    const uint64_t code = gpu->reports().enroll({&message, 1});
+    gpu->reports().buffer();
+    mockDriver().failing = fails ? code : 0;
+    if (status != 0)
+      cuda::api().cuCtxSynchronize();
+    std::exit(status);
+  };
+  constexpr const char *shown = "k.tile:3:9: error: assertion failed: negative";
+  EXPECT_EXIT(leave(0, true), ::testing::ExitedWithCode(1), shown);
+  EXPECT_EXIT(leave(3, true), ::testing::ExitedWithCode(3), shown);
+  EXPECT_EXIT(leave(0, false), ::testing::ExitedWithCode(0), "^$");
 }
 
 TEST_F(GpuTest, ExplainsWhatTheDriverRefuses) {

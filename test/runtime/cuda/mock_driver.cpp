@@ -1,7 +1,7 @@
 #include "test/runtime/cuda/mock_driver.h"
 
 #include <cuda.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <cstring>
@@ -28,6 +28,7 @@ namespace {
 
 CUctx_st contexts[] = {{0}, {1}};
 CUfunc_st function;
+std::vector<char> pinned;
 thread_local std::vector<CUcontext> stack = {nullptr};
 thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
@@ -59,6 +60,7 @@ uintptr_t idOf(CUstream stream) { return std::bit_cast<uintptr_t>(stream); }
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "MOCK_ERROR"); }
 CUresult cuGetErrorString(CUresult, const char **text) { return give(text, "refused"); }
+CUresult cuDriverGetVersion(int *version) { return give(version, mockDriver().version); }
 CUresult cuDeviceGetCount(int *count) { return give(count, 2); }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) { return give(device, ordinal); }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
@@ -108,6 +110,12 @@ CUresult cuStreamCreate(CUstream *stream, unsigned) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) { return work("wait for {}", idOf(stream)); }
+
+CUresult cuCtxSynchronize() {
+  if (const uint64_t code = std::exchange(mockDriver().failing, 0))
+    std::memcpy(pinned.data(), &code, sizeof code);
+  return CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetName(char *name, int length, CUdevice) {
   std::strncpy(name, "Mock", length);
@@ -180,7 +188,6 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType type, cuuint3
 }
 
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
-  static std::vector<char> pinned;
   pinned.assign(bytes, 1);
   *memory = pinned.data();
   return setUp("pin");
@@ -192,7 +199,7 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *) {
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *memory, size_t bytes, CUmemoryPool, CUstream stream) {
-  if (bytes > size_t{1} << 30)
+  if (bytes > size_t{1} << 30 || mockDriver().full)
     return CUDA_ERROR_OUT_OF_MEMORY;
   *memory = ++mockDriver().allocations << 30;
   mockDriver().allocated.insert(*memory);

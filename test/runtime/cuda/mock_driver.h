@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <set>
@@ -11,9 +12,20 @@
 
 namespace kiln::testing {
 
+inline int fromVariable(const char *name, int otherwise) {
+  const char *text = std::getenv(name);
+  return text ? std::stoi(text) : otherwise;
+}
+
 struct MockDriver {
+  /// These two start as `MOCK_CUDA_VERSION` and `MOCK_CAPABILITY` say, for tests of commands.
+  int version = fromVariable("MOCK_CUDA_VERSION", 13000);
   /// The compute capability, as in 90.
-  int capability = 90;
+  int capability = fromVariable("MOCK_CAPABILITY", 90);
+  /// Other libraries hold all the memory.
+  bool full = false;
+  /// The code of an `assert` that a launch will have failed by the next `cuCtxSynchronize`.
+  uint64_t failing = 0;
   /// Of every stream. `capture` numbers the capture, and so its graph.
   bool capturing = false;
   bool invalidated = false;

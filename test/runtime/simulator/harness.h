@@ -59,6 +59,7 @@ public:
     uint32_t threads = 32;
     uint32_t sharedBytes = 1024;
     uint32_t cluster = 1;
+    bool overlap = false;
   };
 
   /// The text of the fault, or nothing.
@@ -66,7 +67,7 @@ public:
     try {
       const auto program = device->load(ptx);
       program->entry(entry, grid.threads, grid.sharedBytes)
-          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get()});
+          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get(), grid.overlap});
     } catch (const Error &error) {
       return error.what();
     }

@@ -1,0 +1,35 @@
+// What DLPack does not say of a PyTorch tensor, and what PyTorch has to hear of a kernel's writes.
+//
+// A launch asks about five things of each tensor, and through Python each would take a tenth of a
+// microsecond. So they are put to functions that PyTorch's libraries export, found by name once
+// PyTorch is loaded. Kiln is not built against it, and refuses a version that lacks one.
+#pragma once
+
+#include "python/native/object.h"
+#include "runtime/base/tensor.h"
+
+namespace kiln::python {
+
+/// Slow, so ask once for each type. Fails for a subclass with a `__torch_dispatch__` of its own,
+/// whose memory need not hold its values.
+bool isTorchTensor(PyObject *object);
+
+/// Borrows from an object of a type for which `isTorchTensor` has held.
+class TorchTensor {
+public:
+  explicit TorchTensor(PyObject *tensor);
+
+  /// Fails unless `view`, from DLPack, holds the tensor's values, and no gradient would be lost.
+  void vet(const Tensor &view) const;
+  /// Raises the version counter, so that autograd refuses a value that it saved before the write.
+  void noteWrite() const;
+
+  /// Fails if PyTorch is recording this thread's operations, since it would miss a kernel.
+  static void refuseTracing(std::string_view kernel);
+
+private:
+  /// A `c10::TensorImpl *`, which is all that an `at::Tensor` holds.
+  void *impl;
+};
+
+} // namespace kiln::python
