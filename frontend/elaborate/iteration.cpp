@@ -27,6 +27,14 @@ bool distanceFits(Emitter &e, const Range &range) {
   return distance.fits() && (distance.low > INT64_MIN || e.intervals[range.step].low >= 0);
 }
 
+/// A range of the same items, whose stop is not far below a start that cannot be negative.
+Range tighten(Emitter &e, Range range) {
+  if (!distanceFits(e, range) && e.intervals[range.start].low >= 0 &&
+      e.intervals[range.step].low >= 0)
+    range.stop = e.compute(Opcode::Max, range.stop, e.integer(0));
+  return range;
+}
+
 /// `cdiv(stop - start, step)`, modulo 2^64.
 Value countSteps(Emitter &e, const Range &range) {
   const auto difference = [&](Opcode op) {
@@ -142,8 +150,9 @@ Object reverse(Emitter &e, const Object &sequence) {
 }
 
 Value lengthOf(Emitter &e, const Range &range) {
-  const Value count = countSteps(e, range), zero = e.integer(0);
-  if (distanceFits(e, range))
+  const Range tight = tighten(e, range);
+  const Value count = countSteps(e, tight), zero = e.integer(0);
+  if (distanceFits(e, tight))
     return count;
   const Value falls = e.compute(Opcode::Lt, range.step, zero);
   const Value low = select(e, falls, range.stop, range.start);
@@ -155,9 +164,10 @@ Value lengthOf(Emitter &e, const Range &range) {
 }
 
 Value valueAt(Emitter &e, const Range &range, Value position) {
-  if (range.reversed)
-    position = e.compute(Opcode::Sub, e.compute(Opcode::Sub, countSteps(e, range), e.integer(1)),
-                         position);
+  if (range.reversed) {
+    const Value last = e.compute(Opcode::Sub, countSteps(e, tighten(e, range)), e.integer(1));
+    position = e.compute(Opcode::Sub, last, position);
+  }
   return e.compute(Opcode::Add, range.start, e.compute(Opcode::Mul, position, range.step));
 }
 

@@ -90,7 +90,7 @@ def test_norms(example, normal, assert_near, n, eps):
     x, weight, bias = (normal(*shape, dtype=torch.float32) for shape in ([6, n], [n], [n]))
     x[0], x[1], x[2], x[3] = x[0] * 1e20, x[1].sign() * 3e38, x[2] * 1e-25, x[3] * 1e-40
     x[4] = 3e38
-    x[4, 0] = -3e38
+    x[4, ::50] = -3e38
     exact = rms_norm(x.double(), [n], weight.double(), eps)
     assert_near(list(ops.rms_norm(x, weight, eps=eps)), list(exact), 1e-5)
     assert_near(list(ops.add_rms_norm(x, 0 * x, weight, eps=eps)[0]), list(exact), 1e-5)
@@ -135,6 +135,16 @@ def test_mamba_in_f16(example, halves, device, assert_near):
     cb, states = halves((1, 1, 1, 64, 64), 1e4, 1)
     inputs = small, small, cb, dt, a, states, dt[0, 0, 0, :1]
     assert_near(ops.chunk_scan(*inputs), linear.chunk_scan(*inputs), linear.TOLERANCE)
+
+
+@pytest.mark.parametrize("drop", [-1.2345e10, -3e38])
+def test_mamba_forgets_at_a_huge_decay(example, normal, device, assert_near, drop):
+    (x, c), (cb, states) = normal(2, 1, 64, 1, 64), normal(2, 1, 1, 1, 64, 64)
+    dt = torch.ones(1, 1, 1, 64, device=device.torch)
+    a = torch.where(dt.cumsum(3) > 20, drop, 0)
+    inputs = x, c, cb, dt, a, states, dt[0, 0, 0, :1]
+    y = example("linear_attention/mamba").chunk_scan(*inputs)
+    assert_near(y, linear.chunk_scan(*inputs), linear.TOLERANCE)
 
 
 def test_attention_gradients_in_f16(example, halves, assert_near):

@@ -52,15 +52,16 @@ def first_items(items):
     return items + [7] * (4 - len(items))
 
 
+@pytest.mark.parametrize("least", [LOW, 0])
 @pytest.mark.parametrize("step", ["1", "4", "-1", "-4", "2**62", "step"])
-def test_ranges(device, step):
+def test_ranges(device, least, step):
     kernel = device.compile(f"""
 @kernel
 def k(bounds: i64[N, 3], y: Out[i64[N, 2, 4]]):
     for case in grid(N):
         y[case] = 7
         step = bounds[case, 2]
-        items = range(bounds[case, 0], bounds[case, 1], {step})
+        items = range(maximum(bounds[case, 0], {least}), bounds[case, 1], {step})
         for way, ordered in enumerate((items, reversed(items))):
             count = 0
             for i in ordered:
@@ -70,7 +71,7 @@ def k(bounds: i64[N, 3], y: Out[i64[N, 2, 4]]):
                     break
 """).k
     steps = [LOW, -1, 2, HIGH] if step == "step" else [eval(step)]
-    bounds = list(itertools.product(ENDS, ENDS, steps))
+    bounds = list(itertools.product([max(start, least) for start in ENDS], ENDS, steps))
     exact = [[first_items(range(*b)), first_items(reversed(range(*b)))] for b in bounds]
     assert kernel(torch.tensor(bounds, device=device.torch)).tolist() == exact
 
