@@ -106,7 +106,8 @@ class Operator:
                 for name, value in self.given(arguments).items():
                     if torch.is_tensor(value) and forward_ad.unpack_dual(value).tangent is not None:
                         raise self.error(
-                            f"{name!r} carries a forward-mode gradient, which an operator does not pass on"
+                            f"{name!r} carries a forward-mode gradient, which an operator does "
+                            "not pass on"
                         )
             return autograd(keys, *arguments)
 

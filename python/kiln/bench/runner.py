@@ -59,7 +59,7 @@ class Runner:
         rehearsal = Rehearsal(
             [functools.partial(self._rehearse, case) for case in rehearsed], options.time_limit / 8
         )
-        self.on_gpu = not options.list and _native.defaults_to_gpu()
+        self.on_gpu = not options.list and _native.defaults_to_gpu() and torch.cuda.is_available()
         self.device = "cuda" if self.on_gpu else "cpu"
         # The default stream cannot be captured. Checks run in this one too, which lets cuBLAS make
         # its workspace before any capture.
