@@ -36,8 +36,7 @@ bool staysUntyped(ArrayRef<Object> objects) {
 /// An operand before any broadcast, and the axis of the result that each of its axes becomes.
 struct Spread {
   Spread(const Tile &operand, int64_t rank)
-      : source(operand.value), axes(axesFrom(rank - operand.rank(), rank)),
-        padding(operand.padding.moved(axes)) {
+      : source(operand.value), axes(axesFrom(rank - operand.rank(), rank)) {
     if (auto broadcast = source.getDefiningOp<tile::BroadcastOp>()) {
       source = broadcast.getSource();
       axes = llvm::map_to_vector(broadcast.getAxes(), [&](int64_t axis) { return axes[axis]; });
@@ -45,26 +44,7 @@ struct Spread {
   }
   Value source;
   Shape axes;
-  Padding padding;
 };
-
-Padding paddingAfter(Opcode op, ArrayRef<Spread> operands) {
-  Padding padding;
-  unsigned chosen = 0;
-  for (const Spread &operand : operands) {
-    padding = padding | operand.padding;
-    chosen |= operand.padding.chosen;
-  }
-  if (op == Opcode::Add || op == Opcode::Sub) {
-    padding.axes &= ~chosen;
-    padding.chosen = chosen;
-  }
-  if (op == Opcode::Abs && padding.fill != Padding::Fill::Other)
-    padding.fill = Padding::Fill::Least;
-  else if (op != Opcode::Cast)
-    padding.fill = Padding::Fill::Other;
-  return padding;
-}
 
 Number fold(Emitter &e, Opcode op, DType type, ArrayRef<Object> operands) {
   type = isFloat(type) ? DType::F64 : type;
@@ -101,7 +81,7 @@ Tile widened(Emitter &e, const Object &operand, DType type) {
   return castTo(e, operand, std::max(type, DType::F32));
 }
 
-Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
+Value computeOnElements(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
   const Shape shape = broadcastShape(e, operands);
   SmallVector<Spread> spreads;
   Shape extents(shape.size(), 0);
@@ -124,8 +104,7 @@ Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands) {
       axis = llvm::find(used, axis) - used.begin();
     values.push_back(e.broadcast(spread.source, spread.axes, compact));
   }
-  return {e.broadcast(e.compute(arithmetic, values), used, shape), arithmetic.result,
-          paddingAfter(arithmetic.op, spreads)};
+  return e.broadcast(e.compute(arithmetic, values), used, shape);
 }
 
 DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
@@ -183,11 +162,12 @@ Object where(Emitter &e, const Object &condition, const Object &a, const Object 
     const Number chosen = *(*holds ? a : b).as<Number>();
     return isFloat(type) ? Number::real(toDouble(chosen.bits, chosen.type)) : chosen;
   }
-  Tile result = elementwise(e, {Opcode::Select, type, type},
-                            {mask, convert(e, a, type), convert(e, b, type)});
+  const SmallVector<Tile> operands = {mask, convert(e, a, type), convert(e, b, type)};
+  // So a span with no stop pays nothing for a test of its validity.
+  if (mask.rank() > 0 && splatOf(mask.value) == 1)
+    return broadcastTo(e, operands[1], broadcastShape(e, operands), "the tile");
+  Tile result = elementwise(e, {Opcode::Select, type, type}, operands);
   result.untyped = result.rank() == 0 && staysUntyped({a, b});
-  if (!e.inPrelude)
-    result.padding = Padding::chosenAlong(result.shape());
   return result;
 }
 
@@ -225,12 +205,12 @@ Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type) {
       e.create<tile::DecodeOp>(e.typeOf(decoded, shape), nibble, twice.value, shift);
   shape.pop_back();
   shape.back() *= 2;
-  Tile result = reshape(e, {values, decoded}, shape);
-  // A byte of zeros is two zeros in every format, but those need not be the least values.
-  result.padding = source.padding;
-  if (result.padding.fill != Padding::Fill::Zero)
-    result.padding.fill = Padding::Fill::Other;
-  return castTo(e, result, type);
+  // A byte of zeros is two zeros in every format.
+  Padding padding = source.padding;
+  for (Edge &edge : padding)
+    if (!edge.contents.isAll(0, source.dtype))
+      edge.contents = {};
+  return castTo(e, reshape(e, {values, decoded, padding}, shape), type);
 }
 
 } // namespace kiln::frontend

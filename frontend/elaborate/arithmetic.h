@@ -2,12 +2,13 @@
 #pragma once
 
 #include "frontend/elaborate/conversions.h"
+#include "frontend/padding/elementwise.h"
 
 namespace kiln::frontend {
 
 /// One op on operands that already have its types. It is computed on only the axes along which
-/// some operand varies, and broadcast along the others afterwards.
-Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands);
+/// some operand varies, and broadcast along the others afterwards. `elementwise` adds the padding.
+Value computeOnElements(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands);
 
 /// The type in which `op` works on these operands. `name` is how the source spells it.
 DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands);

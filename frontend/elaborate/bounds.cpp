@@ -114,9 +114,8 @@ bool Bounds::isNonNegative(Sum sum) const {
          });
 }
 
-bool Bounds::within(Value start, int64_t size, Value stop) const {
-  const Sum first = sumOf(start);
-  return isNonNegative(first) && isNonNegative(sumOf(stop).plus(first, -1).plus({-size}));
+bool Bounds::reaches(Value start, int64_t size, Value stop) const {
+  return isNonNegative(sumOf(stop).plus(sumOf(start), -1).plus({-size}));
 }
 
 } // namespace kiln::frontend

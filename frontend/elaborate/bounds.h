@@ -10,18 +10,6 @@ namespace kiln::frontend {
 
 class Bounds {
 public:
-  void noteArithmetic(Value result, Arithmetic arithmetic, ArrayRef<Value> operands);
-  /// `value` is one of `start`, `start + step`, ... below `stop`. The step is positive.
-  void noteRange(Value value, Value start, Value stop, int64_t step);
-  /// `condition` holds from here to the end of the kernel.
-  void noteAssertion(Value condition);
-
-  /// `a - b`, if that is the same whatever their values.
-  std::optional<int64_t> difference(Value a, Value b) const;
-  /// Whether the `size` indices from `start` provably lie between 0 and `stop`.
-  bool within(Value start, int64_t size, Value stop) const;
-
-private:
   /// A constant plus multiples of values.
   struct Sum {
     int64_t constant = 0;
@@ -31,9 +19,21 @@ private:
     Sum plus(const Sum &other, int64_t factor = 1) const;
   };
 
+  void noteArithmetic(Value result, Arithmetic arithmetic, ArrayRef<Value> operands);
+  /// `value` is one of `start`, `start + step`, ... below `stop`. The step is positive.
+  void noteRange(Value value, Value start, Value stop, int64_t step);
+  /// `condition` holds from here to the end of the kernel.
+  void noteAssertion(Value condition);
+
+  /// `a - b`, if that is the same whatever their values.
+  std::optional<int64_t> difference(Value a, Value b) const;
+  /// Whether the `size` indices from `start` provably lie below `stop`.
+  bool reaches(Value start, int64_t size, Value stop) const;
   Sum sumOf(Value value) const;
-  std::optional<Sum> lowerBound(Value value, int64_t factor) const;
   bool isNonNegative(Sum sum) const;
+
+private:
+  std::optional<Sum> lowerBound(Value value, int64_t factor) const;
   bool isMultiple(const Sum &sum, int64_t divisor) const;
 
   llvm::DenseMap<Value, Sum> sums;

@@ -80,6 +80,8 @@ Tile toTile(Emitter &e, const Object &object) {
     return *tile;
   if (const auto *span = object.as<Span>()) {
     Tile offsets{e.create<tile::IotaOp>(e.typeOf(DType::I64, span->size)), DType::I64};
+    if (span->stop)
+      offsets.padding = {edgeOf(e, *span, 0)};
     if (integerOf(span->start) == 0)
       return offsets;
     return elementwise(e, {Opcode::Add, DType::I64, DType::I64},

@@ -4,6 +4,7 @@
 #include "frontend/elaborate/builtins.h"
 #include "frontend/elaborate/conversions.h"
 #include "frontend/elaborate/memory.h"
+#include "frontend/padding/paths.h"
 #include "frontend/parse/limits.h"
 
 #include <llvm/ADT/StringMap.h>
@@ -115,9 +116,12 @@ void Elaborator::assign(StringRef name, Object value) {
             variable.binding.assigned, "the host code sets it here");
   if (auto *tensor = std::get_if<Tensor>(&value); tensor && tensor->name == "scratch")
     tensor->name = name;
-  variables.set(
-      variable,
-      {.value = std::move(value), .assigned = e.position, .onHost = e.stage != Stage::Program});
+  const bool accumulates = variable.binding.value && variable.binding.accumulates;
+  variables.set(variable,
+                {.value = accumulates ? accumulate(e, *variable.binding.value, value) : value,
+                 .assigned = e.position,
+                 .onHost = e.stage != Stage::Program,
+                 .accumulates = accumulates});
 }
 
 void Elaborator::import(const Statement &statement) {

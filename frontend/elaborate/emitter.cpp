@@ -154,6 +154,14 @@ bool Emitter::canSee(Value value) const {
   return !value || llvm::is_contained(open, value.getParentBlock());
 }
 
+Value Emitter::innermost(ArrayRef<Value> values) const {
+  for (Block *block : llvm::reverse(open))
+    for (Value value : values)
+      if (value && value.getParentBlock() == block)
+        return value;
+  return {};
+}
+
 bool Emitter::canSee(const Object &object) {
   return !anyWithin(object, [&](const Object &part) {
     spend();

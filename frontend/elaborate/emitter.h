@@ -46,6 +46,8 @@ public:
   /// Whether everything of an object that is in the IR may be used here.
   bool canSee(const Object &object);
   bool canSee(Value value) const;
+  /// Of values that may be used here, or are null, the one whose block closes first.
+  Value innermost(ArrayRef<Value> values) const;
 
   // Ops
 
@@ -87,6 +89,8 @@ public:
   std::optional<int64_t> stages;
   Bounds bounds;
   Intervals intervals;
+  /// Counts against the limit on operations.
+  int64_t operations = 0;
 
 private:
   mlir::Operation *insert(const mlir::OperationState &state);
@@ -103,7 +107,7 @@ private:
   Value multiprocessors;
   llvm::DenseMap<std::tuple<unsigned, Value, Value, Value>, Value> scalars;
   llvm::BumpPtrAllocator allocator;
-  int64_t operations = 0, steps = 0;
+  int64_t steps = 0;
 };
 
 } // namespace kiln::frontend

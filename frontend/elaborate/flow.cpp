@@ -1,6 +1,7 @@
 #include "frontend/elaborate/flow.h"
 
 #include "frontend/elaborate/merger.h"
+#include "frontend/padding/paths.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -126,7 +127,43 @@ void Flow::flatten(size_t count) {
   proceed();
 }
 
-void Flow::unrolledLoop(size_t count, llvm::function_ref<void(size_t)> body) {
+/// Runs the first iterations of an unrolled loop on trial, to see whose spans differ between them.
+void Flow::findAccumulators(ArrayRef<Variable *> assigned, size_t count, llvm::function_ref<void(size_t)> body) {
+  SmallVector<Variable *> tiles;
+  for (Variable *variable : assigned)
+    if (variable->binding.value && hasAxes(*variable->binding.value))
+      tiles.push_back(variable);
+  if (tiles.empty())
+    return;
+  constexpr size_t mostTried = 32;
+  // Their values after the first iteration, and after the last.
+  std::array<std::vector<Object>, 2> after;
+  {
+    const llvm::SaveAndRestore trying(trial, true);
+    const llvm::SaveAndRestore uncounted(e.operations);
+    explore(e.newBlock(), [&] {
+      unrolledLoop({}, std::min(count, mostTried), [&](size_t i) {
+        contain(Exit::Continue, [&] { body(i); });
+        std::vector<Object> &values = after[i == 0 ? 0 : 1];
+        values.clear();
+        for (const Variable *variable : tiles)
+          values.push_back(variable->binding.value.value_or(Object()));
+      });
+    });
+  }
+  for (auto [variable, first, later] : llvm::zip(tiles, after[0], after[1])) {
+    Binding binding = variable->binding;
+    binding.value = asAccumulator(e, *binding.value, first, later);
+    binding.accumulates = true;
+    if (binding.value)
+      variables.set(*variable, binding);
+  }
+}
+
+void Flow::unrolledLoop(ArrayRef<Variable *> assigned, size_t count,
+                        llvm::function_ref<void(size_t)> body) {
+  if (count > 1 && !trial)
+    findAccumulators(assigned, count, body);
   const llvm::SaveAndRestore unrolled(unrolling, true);
   const size_t outside = guards.size();
   contain(Exit::Break, [&] {

@@ -43,7 +43,8 @@ public:
   void flatten(size_t count);
 
   /// A loop whose `count` iterations are elaborated one by one.
-  void unrolledLoop(size_t count, llvm::function_ref<void(size_t)> body);
+  void unrolledLoop(ArrayRef<Variable *> assigned, size_t count,
+                    llvm::function_ref<void(size_t)> body);
 
   /// Counts up from `start` to `stop`.
   struct Counter {
@@ -90,6 +91,7 @@ private:
     Scope staying;
   };
 
+  void findAccumulators(ArrayRef<Variable *> assigned, size_t count, llvm::function_ref<void(size_t)> body);
   Scope begin(mlir::Block *block);
   Path end(const Scope &scope);
   Path explore(mlir::Block *block, Action body);
@@ -110,7 +112,7 @@ private:
   std::vector<Guard> guards;
   /// The innermost loop is unrolled, so that all of its variables outlive an iteration.
   bool unrolling = false;
-  /// Types are being tried out, on IR that will be thrown away.
+  /// Types and padding are being tried out, on IR that will be thrown away.
   bool trial = false;
 };
 

@@ -79,7 +79,7 @@ Span shift(Emitter &e, const Span &span, Opcode op, Value offset) {
   // A stop beyond every tensor, such as `i64.max`, has to stay beyond them.
   const bool far = e.intervals[span.stop].high > largestSize;
   return {start, far ? saturating(e, op, span.stop, offset) : e.compute(op, span.stop, offset),
-          span.size};
+          span.size, span.unmoved().start, span.unmoved().stop};
 }
 
 Value stopOf(Emitter &e, const Span &span) {
@@ -99,8 +99,12 @@ Tile validOf(Emitter &e, const Span &span) {
     const Value count = e.compute(Opcode::Sub, stop, e.compute(Opcode::Min, span.start, stop));
     compared = {e.integer(0), count, span.size};
   }
-  return elementwise(e, {Opcode::Lt, DType::I64, DType::Bool},
-                     {toTile(e, compared), Tile{compared.stop, DType::I64}});
+  const Value valid =
+      computeOnElements(e, {Opcode::Lt, DType::I64, DType::Bool},
+                        {toTile(e, Span{compared.start, {}, span.size}), Tile{compared.stop, DType::I64}});
+  Edge edge = edgeOf(e, span, 0, {{0}});
+  edge.role = Edge::Role::Given;
+  return {valid, DType::Bool, {edge}};
 }
 
 Range makeRange(Emitter &e, ArrayRef<Object> bounds, const Object &stages) {

@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 #include "frontend/elaborate/conversions.h"
+#include "frontend/padding/paths.h"
 
 namespace kiln::frontend {
 namespace {
@@ -87,7 +88,7 @@ std::optional<Object> commonForm(Emitter &e, const Object &a, const Object &b) {
     return commonScalar(e, a, b);
   if (const auto *x = a.as<Tile>(), *y = b.as<Tile>();
       x && y && x->dtype == y->dtype && x->shape() == y->shape())
-    return Tile{x->value, x->dtype, x->padding | y->padding};
+    return Tile{x->value, x->dtype};
   if (const auto *x = a.as<Span>(), *y = b.as<Span>();
       x && y && x->size == y->size && !x->stop == !y->stop)
     return a;
@@ -115,27 +116,30 @@ Object materialize(Emitter &e, const Object &object, bool untyped) {
   });
 }
 
-SmallVector<Value> valuesOf(const Object &object) {
-  if (const auto *tile = object.as<Tile>())
-    return {tile->value};
+SmallVector<Value> valuesOf(Emitter &e, const Object &object, const Object &form) {
+  if (const auto *tile = object.as<Tile>()) {
+    SmallVector<Value> values = {tile->value};
+    values.append(passedValues(e, *tile, *form.as<Tile>()));
+    return values;
+  }
   if (const auto *span = object.as<Span>())
     return span->stop ? SmallVector<Value>{span->start, span->stop}
                       : SmallVector<Value>{span->start};
   SmallVector<Value> values;
   if (const auto *tuple = object.as<Tuple>())
-    for (const Object &item : tuple->items())
-      values.append(valuesOf(item));
+    for (auto [item, itemForm] : llvm::zip(tuple->items(), form.as<Tuple>()->items()))
+      values.append(valuesOf(e, item, itemForm));
   return values;
 }
 
 Object withValues(Emitter &e, const Object &form, ArrayRef<Value> &values) {
   return mapLeaves(e, form, [&](Object leaf) {
-    if (auto *tile = std::get_if<Tile>(&leaf))
+    if (auto *tile = std::get_if<Tile>(&leaf)) {
       tile->value = values.consume_front();
-    if (auto *span = std::get_if<Span>(&leaf)) {
-      span->start = values.consume_front();
-      span->stop = span->stop ? values.consume_front() : Value();
+      receiveValues(tile->padding, values);
     }
+    if (auto *span = std::get_if<Span>(&leaf))
+      *span = {values.consume_front(), span->stop ? values.consume_front() : Value(), span->size};
     return leaf;
   });
 }

@@ -13,7 +13,8 @@ Object adapt(Emitter &e, const Object &object, const Object &form);
 /// Makes an object's literals scalars, which keep taking other types if they are left `untyped`.
 Object materialize(Emitter &e, const Object &object, bool untyped);
 
-SmallVector<Value> valuesOf(const Object &object);
+/// The values that a path passes on for an object, with the masks that `form` has places for.
+SmallVector<Value> valuesOf(Emitter &e, const Object &object, const Object &form);
 /// `form` with the first of `values`, which are consumed, in place of its own.
 Object withValues(Emitter &e, const Object &form, ArrayRef<Value> &values);
 /// Something of this type, for a path on which it is never read.

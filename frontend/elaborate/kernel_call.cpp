@@ -114,7 +114,7 @@ private:
   }
 
   void bindSize(StringRef name, Value value) {
-    if (!e.bounds.within(e.integer(0), 0, value))
+    if (!e.bounds.isNonNegative(e.bounds.sumOf(value)))
       demand(e.compute(Opcode::Ge, value, e.integer(0)),
              fmt::format("'{}' of '{}' would be negative", name, signature.name));
     bind(name, sizeObject(value));

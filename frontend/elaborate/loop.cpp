@@ -1,12 +1,14 @@
 // Run-time loops. One that is left only by its counter is an `scf.for`, and any other an
 // `scf.while` that carries the code of the exit taken.
 //
-// A literal that a loop carries takes the type it meets in the body. To learn that type the body is
-// elaborated once on trial. Loops inside a trial need no trial of their own, so the work grows with
-// the depth of nesting, not with a power of it.
+// A literal that a loop carries takes the type it meets in the body, and a tile takes on the edges of
+// its padding. To learn those the body is elaborated once on trial, and again should that have been
+// too little. Loops inside a trial need no trial of their own, so the work grows with the depth of
+// nesting, not with a power of it.
 #include "frontend/elaborate/flow.h"
 #include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/join.h"
+#include "frontend/padding/paths.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -18,37 +20,58 @@ public:
       : flow(flow), e(flow.e), counter(counter), body(body) {
     for (Variable *variable : assigned)
       if (variable->binding.value && !(variable->binding.onHost && e.stage == Stage::Program))
-        carried.push_back({variable, *variable->binding.value});
+        carried.push_back({variable, *variable->binding.value,
+                           {*variable->binding.value, variable->binding.accumulates}});
   }
 
   void run() {
-    const auto hasLiteral = [](const Carried &item) {
-      return anyWithin(item.initial, [](const Object &part) { return part.is<Number>(); });
+    const auto needsTrial = [](const Carried &item) {
+      return hasAxes(item.initial) ||
+             anyWithin(item.initial, [](const Object &part) { return part.is<Number>(); });
     };
-    if (!flow.trial && llvm::any_of(carried, hasLiteral))
-      settleTypes();
-    finish(iterate());
+    if (!flow.trial && llvm::any_of(carried, needsTrial))
+      tryOut();
+    for (const int64_t operations = e.operations;; e.operations = operations) {
+      Path path = iterate();
+      if (!reviseEdges(path) || flow.trial)
+        return finish(std::move(path));
+    }
   }
 
 private:
   struct Carried {
     Variable *variable = nullptr;
     Object initial;
+    Assumption edges;
     /// What the variable is at the top of the body.
     Object entry;
+    SmallVector<Value> arguments;
+    /// The type and the edges that those arguments stand for.
+    Object form;
     std::shared_ptr<bool> read;
   };
 
-  void settleTypes() {
+  void tryOut() {
     const llvm::SaveAndRestore trial(flow.trial, true);
+    const llvm::SaveAndRestore uncounted(e.operations);
     const Path path = iterate();
     std::erase_if(carried, [&](const Carried &item) { return !changes(path, item); });
+    reviseEdges(path);
     for (Carried &item : carried) {
       const std::optional<Object> &last = path.changes.find(item.variable)->second.value;
       const std::optional<Object> form = last ? commonForm(e, item.entry, *last) : std::nullopt;
       if (form && commonForm(e, item.initial, *form))
         item.initial = adapt(e, item.initial, *form);
     }
+  }
+
+  /// Whether the body has shown the edges that were assumed for it to be wrong.
+  bool reviseEdges(const Path &path) {
+    bool revised = false;
+    for (Carried &item : carried)
+      if (const std::optional<Object> &last = path.changes.find(item.variable)->second.value)
+        revised |= item.edges.revise(e, item.initial, item.entry, *last);
+    return revised;
   }
 
   static bool changes(const Path &path, const Carried &item) {
@@ -72,9 +95,10 @@ private:
       e.intervals.note(index, values());
     for (Carried &item : carried) {
       const Object typed = materialize(e, item.initial, flow.trial);
-      const SmallVector<Value> arguments = llvm::map_to_vector(valuesOf(typed), addArgument);
-      ArrayRef<Value> rest = arguments;
-      item.entry = withValues(e, typed, rest);
+      item.form = withEdgesOf(e, typed, item.edges.form);
+      item.arguments = llvm::map_to_vector(valuesOf(e, typed, item.form), addArgument);
+      ArrayRef<Value> rest = item.arguments;
+      item.entry = withValues(e, item.form, rest);
       item.read = std::make_shared<bool>(false);
     }
     e.spend(carried.size());
@@ -84,6 +108,7 @@ private:
         Binding binding = item.variable->binding;
         binding.value = item.entry;
         binding.read = item.read;
+        binding.accumulates = item.edges.accumulates;
         flow.variables.set(*item.variable, binding);
       }
       flow.contain(Exit::Continue, [&] { body(index); });
@@ -98,8 +123,11 @@ private:
       *before.read = true;
     last.read = before.read;
     if (const auto form = last.value ? commonForm(e, item.entry, *last.value) : std::nullopt) {
-      yields.append(valuesOf(adapt(e, *last.value, *form)));
-      last.value = form;
+      yields.append(valuesOf(e, adapt(e, *last.value, *form), item.form));
+      // On trial, no masks are carried, but the edges that the body has shown are of use outside.
+      last.value = flow.trial ? withEdgesOf(e, *form, item.edges.form, /*masks=*/false)
+                              : withEdgesOf(e, *form, item.form);
+      last.accumulates = item.edges.accumulates;
       return last;
     }
 
@@ -112,7 +140,7 @@ private:
       e.raise(fmt::format("'{}' {}", item.variable->name, last.problem), before.assigned,
               "its type before the loop comes from here");
     }
-    yields.append(valuesOf(item.entry));
+    yields.append(item.arguments);
     return {.assigned = last.assigned, .problem = last.problem, .conflicting = true};
   }
 
@@ -125,9 +153,16 @@ private:
 
   void addUncarried(Changes &after, mlir::Block *block, Variable &variable, const Binding &last) {
     if (variable.name == Frame::resultName) {
-      for (const Value value : valuesOf(last.value.value_or(Object())))
+      const Object result = last.value.value_or(Object());
+      const Object form = withJoinedEdges(e, result, result, result);
+      e.enter(block);
+      const SmallVector<Value> values = valuesOf(e, result, form);
+      e.leave();
+      for (const Value value : values)
         carryOut(block, value);
       after[&variable] = last;
+      if (last.value)
+        after[&variable].value = form;
     } else if (!variable.binding.value) {
       after[&variable] = {
           .assigned = last.assigned,
@@ -179,7 +214,7 @@ private:
       if (binding.value)
         binding.value = withValues(e, *binding.value, results);
       else if (i < carried.size())
-        results = results.drop_front(valuesOf(carried[i].entry).size());
+        results = results.drop_front(carried[i].arguments.size());
       if (binding.value && !e.canSee(*binding.value))
         binding = {.assigned = binding.assigned,
                    .problem = "was made inside a loop; make it before the loop",

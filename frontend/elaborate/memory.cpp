@@ -3,9 +3,15 @@
 #include "frontend/elaborate/arithmetic.h"
 #include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/shapes.h"
+#include "frontend/padding/views.h"
+
+#include <llvm/ADT/SetOperations.h>
 
 namespace kiln::frontend {
 namespace {
+
+/// An index that no tensor has.
+constexpr Bits outside = -1;
 
 /// The subscripts of one access, in the dialect's form.
 class Access {
@@ -21,25 +27,87 @@ public:
   }
 
   /// Gives an operand the shape of the access.
-  Value shaped(const Tile &operand, StringRef what) const {
-    return reshape(e, broadcastTo(e, operand, viewShape, what), shape).value;
+  Tile shaped(const Tile &operand, StringRef what) const {
+    return reshape(e, broadcastTo(e, operand, viewShape, what), shape);
   }
-  Value value(const Object &object, StringRef what) const {
+  Tile value(const Object &object, StringRef what) const {
     return shaped(convert(e, object, tensor.dtype()), what);
   }
-  Value mask(const Object &object) const {
-    return object.is<None>() ? Value() : shaped(toMask(e, object, "the mask"), "the mask");
+  void setMask(const Object &object) {
+    if (!object.is<None>())
+      mask = shaped(toMask(e, object, "the mask"), "the mask");
   }
-  Tile result(Value loaded, bool filled) const {
-    const Padding padding =
-        filled ? Padding::chosenAlong(shape) : Padding{ragged, Padding::Fill::Zero, e.position};
+
+  /// Masks off the positions past the stop of a span that an index tile was computed from.
+  void skipAbsentIndices() { skip(absentEdges(gathered)); }
+
+  /// Masks off the positions at which an operand or the mask is absent.
+  void skipAbsent(ArrayRef<Tile> operands) {
+    for (const Tile &operand : operands)
+      skip(absentEdges(operand.padding));
+    skip(absentEdges(mask.padding));
+  }
+
+  /// The same for a store, along the axes that it scatters. A position is still stored if the program
+  /// has filled it in and then computed a place for it, as in a compaction.
+  void skipAbsentInScatter(const Tile &value) {
+    const auto scatters = [&](const Edge &edge) {
+      const Edge *index = findEdge(gathered, edge);
+      return edge.isAbsent() && !llvm::set_is_subset(edge.axes, spanAxes) &&
+             !(index && index->contents.values.empty());
+    };
+    skip(edgesWhere(value.padding, scatters));
+    skip(edgesWhere(mask.padding, scatters));
+  }
+
+  /// What a load or an atomic gives. `fill` is what it reads where it touches nothing.
+  Tile result(Value loaded, const Contents &fill, bool filled) const {
+    Padding padding = untouched;
+    for (Edge &edge : padding)
+      edge.contents = fill;
+    for (const Padding *edges : {&gathered, &mask.padding}) {
+      for (Edge edge : *edges) {
+        edge.contents = isSkipped(edge) ? fill : Contents();
+        if (!findEdge(untouched, edge) && edge.role <= Edge::Role::Tested)
+          addEdge(e, padding, edge);
+      }
+    }
+    for (Edge &edge : padding) {
+      if (filled && edge.isAbsent()) {
+        edge.role = Edge::Role::Given;
+        edge.guard = {};
+      }
+    }
     return broadcast(e, {loaded, tensor.dtype(), padding}, viewAxes, viewShape);
   }
 
+  /// Its value is null if there is none.
+  Tile mask;
   SmallVector<tile::Subscript> subscripts;
   mlir::Type type;
 
 private:
+  /// Whether the access already touches nothing past an edge.
+  bool isSkipped(const Edge &edge) const {
+    const Edge *index = findEdge(gathered, edge), *known = findEdge(untouched, edge);
+    return (known && !known->guard) ||
+           (index && index->contents.isAll(outside, DType::I64)) ||
+           (mask.value && contentsAt(mask, edge).isAll(0, DType::Bool));
+  }
+
+  void skip(const Padding &edges) {
+    for (const Edge &edge : edges) {
+      if (!isSkipped(edge)) {
+        const Tile present = maskOf(e, edge, shape);
+        mask.value = mask.value ? computeOnElements(e, {Opcode::And, DType::Bool, DType::Bool},
+                                                    {mask, present})
+                                : present.value;
+        mask.dtype = DType::Bool;
+      }
+      addEdge(e, untouched, edge);
+    }
+  }
+
   void add(const Object &item) {
     if (item.is<None>())
       viewShape.push_back(1);
@@ -73,10 +141,14 @@ private:
 
   void addSpan(const Span &span) {
     const Value stop = span.stop ? span.stop : extent();
-    if (!e.bounds.within(span.start, span.size, stop) ||
-        !e.bounds.within(span.start, span.size, extent()))
-      ragged |= 1U << shape.size();
-    subscripts.push_back({span.start, stop, std::ssize(shape)});
+    const int64_t axis = std::ssize(shape);
+    if (span.stop)
+      untouched.push_back(edgeOf(e, span, axis));
+    else if (span.size != integerOf(stop) || integerOf(span.start) != 0)
+      untouched.push_back(edgeAfter(e, e.bounds.sumOf(stop).plus(e.bounds.sumOf(span.start), -1),
+                                    span.size, axis, Edge::Role::Margin));
+    spanAxes.insert(axis);
+    subscripts.push_back({span.start, stop, axis});
     addAxes(span.size);
   }
 
@@ -110,19 +182,24 @@ private:
       if (item.is<Tile>() && item.as<Tile>()->dtype == DType::Bool)
         e.error("a subscript cannot be {}; use load(..., mask=...) or store(..., mask=...)", item);
       // Paired with others, a span keeps its stop by pointing outside the tensor from there on.
-      const auto *span = item.as<Span>();
-      const Object bounded =
-          span && span->stop ? where(e, validOf(e, *span), item, Number::integer(-1)) : item;
-      indices.push_back(toIndices(e, bounded, "a subscript"));
+      const Tile index = toIndices(e, item, "a subscript");
+      indices.push_back(item.is<Span>()
+                            ? filled(e, index, absentAlong(index.padding, 0), outside)
+                            : index);
     }
     const Shape common = broadcastShape(e, indices);
     for (const Tile &index : indices) {
       refuseNegative(index.value);
-      if (index.rank() == 0)
+      if (index.rank() == 0) {
         subscripts.push_back({index.value});
-      else
-        subscripts.push_back(
-            {broadcastTo(e, index, common, "an index").value, {}, std::ssize(shape)});
+        continue;
+      }
+      const Tile spread = broadcastTo(e, index, common, "an index");
+      subscripts.push_back({spread.value, {}, std::ssize(shape)});
+      for (const Edge &edge : moved(spread.padding, axesFrom(std::ssize(shape), std::ssize(shape) + spread.rank())))
+        if (const Edge *known = findEdge(gathered, edge);
+            edge.role <= Edge::Role::Given && !(known && known->contents.isAll(outside, DType::I64)))
+          addEdge(e, gathered, edge);
     }
     addAxes(common);
   }
@@ -131,7 +208,9 @@ private:
   Tensor tensor;
   /// The source sees `viewShape`, which is `shape` at `viewAxes` and 1 wherever it wrote `None`.
   Shape shape, viewShape, viewAxes;
-  unsigned ragged = 0;
+  llvm::SmallDenseSet<int64_t> spanAxes;
+  /// The edges past which nothing is touched, and those of the index tiles.
+  Padding untouched, gathered;
 };
 
 void requireWritable(Emitter &e, const Tensor &tensor) {
@@ -144,37 +223,60 @@ void requireWritable(Emitter &e, const Tensor &tensor) {
 } // namespace
 
 Tile load(Emitter &e, const Place &place, const Object &fill, const Object &mask) {
-  const Access access(e, place);
+  Access access(e, place);
   const Value filler = fill.is<None>() ? Value() : convert(e, fill, place.tensor.dtype()).value;
   if (filler && !tile::shapeOf(filler).empty())
     e.error("fill must be a scalar, but got {}; choose between tiles with where(...)", fill);
+  access.setMask(mask);
+  // Reading at an absent index does no harm, unless that element may be undefined or being written.
+  if (filler || place.tensor.writable)
+    access.skipAbsentIndices();
   auto op = e.create<tile::LoadOp>(access.type, place.tensor.memory, access.subscripts,
-                                   access.mask(mask), filler);
+                                   access.mask.value, filler);
   op.setStages(e.stages);
-  return access.result(op, filler || op.getMask());
+  const std::optional<Bits> bits = filler ? bitsOf(filler) : 0;
+  return access.result(op, bits ? Contents{{*bits}} : Contents(), static_cast<bool>(filler));
 }
 
 void store(Emitter &e, const Place &place, const Object &value, const Object &mask) {
   requireWritable(e, place.tensor);
-  const Access access(e, place);
-  const Value stored = access.value(value, "the stored value");
-  e.create<tile::StoreOp>(stored, place.tensor.memory, access.subscripts, access.mask(mask));
+  Access access(e, place);
+  const Tile stored = access.value(value, "the stored value");
+  access.setMask(mask);
+  access.skipAbsentIndices();
+  access.skipAbsentInScatter(stored);
+  e.create<tile::StoreOp>(stored.value, place.tensor.memory, access.subscripts, access.mask.value);
+}
+
+void updateInPlace(Emitter &e, const Place &place, llvm::function_ref<Object(const Tile &)> change) {
+  const Tile old = load(e, place);
+  const Object value = change(old);
+  Padding kept;
+  if (const auto *tile = value.as<Tile>(); tile && tile->shape() == old.shape())
+    kept = edgesWhere(tile->padding, [&](const Edge &edge) {
+      return edge.isAbsent() && !edge.contents.partialSum && !findEdge(old.padding, edge);
+    });
+  store(e, place, value, kept.empty() ? Object() : maskOf(e, kept, old.shape()));
 }
 
 Tile atomic(Emitter &e, const Place &place, const AtomicUpdate &update) {
   requireWritable(e, place.tensor);
-  const Access access(e, place);
+  Access access(e, place);
   if (const DType type = place.tensor.dtype(); type == DType::Bool || isFp8(type))
     e.error("atomics do not apply to {}, the type of '{}'; use {}", nameOf(type), place.tensor.name,
             type == DType::Bool ? "i32" : "f32");
-  const Value expected = update.kind == tile::AtomicKind::Cas
-                             ? access.value(update.expected, "the expected value")
-                             : Value();
-  const Value value = access.value(update.value, "the value"), mask = access.mask(update.mask);
+  const Tile expected = update.kind == tile::AtomicKind::Cas
+                            ? access.value(update.expected, "the expected value")
+                            : Tile();
+  const Tile value = access.value(update.value, "the value");
+  access.setMask(update.mask);
+  access.skipAbsentIndices();
+  access.skipAbsent({expected, value});
   const bool acqRel = toChoice(e, update.order, "order", {"relaxed", "acq_rel"}) == 1;
-  return access.result(e.create<tile::AtomicOp>(update.kind, value, place.tensor.memory,
-                                                access.subscripts, mask, expected, acqRel),
-                       static_cast<bool>(mask));
+  const Value old =
+      e.create<tile::AtomicOp>(update.kind, value.value, place.tensor.memory, access.subscripts,
+                               access.mask.value, expected.value, acqRel);
+  return access.result(old, {{0}}, /*filled=*/false);
 }
 
 Tensor scratch(Emitter &e, DType type, ArrayRef<Value> extents, bool zeroed, StringRef name) {

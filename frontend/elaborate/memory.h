@@ -7,6 +7,8 @@ namespace kiln::frontend {
 
 Tile load(Emitter &e, const Place &place, const Object &fill = {}, const Object &mask = {});
 void store(Emitter &e, const Place &place, const Object &value, const Object &mask = {});
+/// `place += ...` and the like, which leave an element as it is where the new value is absent.
+void updateInPlace(Emitter &e, const Place &place, llvm::function_ref<Object(const Tile &)> change);
 
 struct AtomicUpdate {
   tile::AtomicKind kind{};

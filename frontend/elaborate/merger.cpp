@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 #include "frontend/elaborate/join.h"
+#include "frontend/padding/paths.h"
 
 namespace kiln::frontend {
 namespace {
@@ -93,9 +94,11 @@ Binding Flow::Merger::join(Variable &variable) {
             .problem = e.save(fmt::format("is {} on one path and {} on another; {}", *a.value,
                                           *b.value, remedyForConflict(*a.value, *b.value))),
             .conflicting = true};
+  result.value = withJoinedEdges(e, *result.value, *a.value, *b.value);
+  result.accumulates = a.accumulates || b.accumulates;
   for (auto [side, binding] : llvm::zip(sides, std::array{&a, &b})) {
     e.enter(side.path.block);
-    side.values.append(valuesOf(adapt(e, *binding->value, *result.value)));
+    side.values.append(valuesOf(e, adapt(e, *binding->value, *result.value), *result.value));
     e.leave();
   }
   // Whichever side kept the old value has passed it on to whatever reads the new one.
@@ -107,8 +110,13 @@ Binding Flow::Merger::keep(size_t side, const Binding &live, const Binding &igno
   if (!live.value)
     return live;
   Side &other = sides[1 - side];
-  const SmallVector<Value> values = valuesOf(*live.value);
-  const SmallVector<Value> old = ignored.value ? valuesOf(*ignored.value) : SmallVector<Value>();
+  Binding result = live;
+  result.value = withJoinedEdges(e, *live.value, *live.value, *live.value);
+  e.enter(sides[side].path.block);
+  const SmallVector<Value> values = valuesOf(e, *live.value, *result.value);
+  e.leave();
+  const SmallVector<Value> old =
+      ignored.value ? valuesOf(e, *ignored.value, *ignored.value) : SmallVector<Value>();
   for (auto [i, value] : llvm::enumerate(values)) {
     const bool outside = e.canSee(value);
     const bool reusable = i < old.size() && old[i].getType() == value.getType();
@@ -117,7 +125,7 @@ Binding Flow::Merger::keep(size_t side, const Binding &live, const Binding &igno
     e.leave();
   }
   sides[side].values.append(values);
-  return live;
+  return result;
 }
 
 SmallVector<Value> Flow::Merger::emit(Value condition) {

@@ -51,33 +51,6 @@ struct Describer {
 
 } // namespace
 
-Padding Padding::chosenAlong(ArrayRef<int64_t> shape) {
-  Padding result;
-  for (auto [axis, extent] : llvm::enumerate(shape))
-    result.chosen |= extent > 1 ? 1U << axis : 0;
-  return result;
-}
-
-Padding Padding::moved(ArrayRef<int64_t> targets) const {
-  Padding result{0, fill, load};
-  for (auto [axis, target] : llvm::enumerate(targets)) {
-    if (target >= 0) {
-      result.axes |= (axes >> axis & 1) << target;
-      result.chosen |= (chosen >> axis & 1) << target;
-    }
-  }
-  return result;
-}
-
-Padding Padding::operator|(const Padding &other) const {
-  Padding result = axes == 0 ? other : *this;
-  if (axes != 0 && other.axes != 0 && fill != other.fill)
-    result.fill = Fill::Other;
-  result.axes = axes | other.axes;
-  result.chosen = (chosen | other.chosen) & ~result.axes;
-  return result;
-}
-
 ArrayRef<int64_t> Tile::shape() const { return tile::shapeOf(value); }
 
 DType Tensor::dtype() const { return tile::dtypeOf(memory.getType()); }
@@ -125,6 +98,10 @@ bool isNumeric(const Object &object) {
 
 bool isScalar(const Object &object) {
   return object.is<Number>() || (object.is<Tile>() && object.as<Tile>()->rank() == 0);
+}
+
+bool hasAxes(const Object &object) {
+  return anyWithin(object, [](const Object &part) { return part.is<Tile>() && !isScalar(part); });
 }
 
 std::optional<Bits> bitsOf(Value value) {

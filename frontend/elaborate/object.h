@@ -2,6 +2,7 @@
 // spans, ranges and tensors, exist in the IR. Objects are immutable and cheap to copy.
 #pragma once
 
+#include "frontend/padding/edge.h"
 #include "frontend/parse/ast.h"
 
 #include <llvm/ADT/STLFunctionalExtras.h>
@@ -18,28 +19,6 @@ using Shape = SmallVector<int64_t>;
 struct Builtin;
 struct Frame;
 struct Object;
-
-/// Where a tile may hold the zeros that a load put past the end of a span.
-struct Padding {
-  /// What has become of those zeros. After `abs` they are the least elements, and `max` is safe.
-  enum class Fill : uint8_t { Zero, Least, Other };
-
-  /// A bit for each axis.
-  unsigned axes = 0;
-  Fill fill = Fill::Zero;
-  Position load;
-  /// The axes along which a fill, a mask or a `where` has chosen what lies past the end. Adding
-  /// zeros to that leaves the choice as it was.
-  unsigned chosen = 0;
-
-  /// Of a tile that has been through a fill, a mask or a `where`.
-  static Padding chosenAlong(ArrayRef<int64_t> shape);
-  bool along(int64_t axis) const { return (axes >> axis & 1) != 0; }
-  /// After axis `i` has become axis `targets[i]`, or has gone if that is negative.
-  Padding moved(ArrayRef<int64_t> targets) const;
-  /// Of a tile whose elements come from either.
-  Padding operator|(const Padding &other) const;
-};
 
 /// A tile or a scalar with a type of its own.
 struct Tile {
@@ -61,8 +40,17 @@ struct Span {
   /// Null if it has none. It may lie beyond `start + size`.
   Value stop;
   int64_t size = 0;
+  /// If it was moved together with its stop, the start and the stop that it had at first.
+  Value firstStart, firstStop;
 
+  /// A span that stops after as many positions, and is known at least as widely.
+  Span unmoved() const { return firstStop ? Span{firstStart, firstStop, size} : *this; }
   bool operator==(const Span &) const = default;
+};
+
+/// The elements that a constant slice takes along one axis.
+struct Picked {
+  int64_t start = 0, step = 1, count = 0;
 };
 
 struct Tensor {
@@ -185,6 +173,8 @@ bool anyWithin(const Object &object, llvm::function_ref<bool(const Object &)> te
 bool isNumeric(const Object &object);
 /// A number, or a tile with no axes.
 bool isScalar(const Object &object);
+/// Whether it is, or holds, a tile that is no scalar.
+bool hasAxes(const Object &object);
 
 /// The bits of a scalar that is a constant.
 std::optional<Bits> bitsOf(Value value);

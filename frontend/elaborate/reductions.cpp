@@ -2,28 +2,15 @@
 
 #include "frontend/elaborate/arithmetic.h"
 #include "frontend/elaborate/shapes.h"
+#include "frontend/padding/lines.h"
+#include "frontend/padding/views.h"
+
+#include <cmath>
 
 namespace kiln::frontend {
 namespace {
 
 using tile::Combiner;
-
-/// Refuses an operation whose result the zeros past the end of a span would change.
-void refusePadding(Emitter &e, StringRef name, const Tile &x, int64_t axis) {
-  if (!x.padding.along(axis) || (name == "max" && x.padding.fill == Padding::Fill::Least))
-    return;
-  std::string remedy = "give it mask=n.valid, where n is the span";
-  if (name != "histogram") {
-    const bool high = name.ends_with("min") || name == "sort";
-    const std::string fill = isFloat(x.dtype)
-                                 ? (high ? "inf" : "-inf")
-                                 : fmt::format("{}.{}", nameOf(x.dtype), high ? "max" : "min");
-    remedy = fmt::format("read with load(..., fill={0}), or use where(n.valid, x, {0})", fill);
-  }
-  e.raise(fmt::format("{} along axis {} would count the zeros that fill a span past its end; {}",
-                      name.split(' ').first, axis, remedy),
-          x.padding.load, "this load may be ragged");
-}
 
 Tile toOrdered(Emitter &e, StringRef name, const Object &object) {
   const Tile x = toTile(e, object);
@@ -36,18 +23,22 @@ Tile toSummand(Emitter &e, const Object &object) {
   return castTo(e, object, isFloat(type) ? (type == DType::F64 ? type : DType::F32) : DType::I64);
 }
 
-Combiner extremeOf(bool greatest, DType type) {
+Combiner combinerOf(Opcode op, DType type) {
+  if (op == Opcode::Add)
+    return Combiner::Add;
   if (isFloat(type) || isSigned(type))
-    return greatest ? Combiner::Max : Combiner::Min;
-  return greatest ? Combiner::UMax : Combiner::UMin;
+    return op == Opcode::Max ? Combiner::Max : Combiner::Min;
+  return op == Opcode::Max ? Combiner::UMax : Combiner::UMin;
 }
 
-Tile reduceAxis(Emitter &e, Combiner combiner, const Tile &x, int64_t axis) {
+/// Reduces by `Add`, `Max` or `Min`.
+Tile reduceAxis(Emitter &e, Opcode op, const Tile &source, int64_t axis) {
+  const Tile x = withIdentity(e, op, source, axis);
   Shape shape(x.shape()), targets = axesFrom(0, x.rank() - 1);
   shape.erase(shape.begin() + axis);
   targets.insert(targets.begin() + axis, -1);
-  return {e.create<tile::ReduceOp>(e.typeOf(x.dtype, shape), combiner, x.value, axis), x.dtype,
-          x.padding.moved(targets)};
+  return {e.create<tile::ReduceOp>(e.typeOf(x.dtype, shape), combinerOf(op, x.dtype), x.value, axis),
+          x.dtype, moved(afterLines(e, op, x, axis), targets)};
 }
 
 /// The axes that `None`, an axis or a tuple of axes stands for, in order.
@@ -76,9 +67,15 @@ std::pair<Tile, int64_t> alongOneAxis(Emitter &e, const Tile &x, const Object &a
   return {x, toAxis(e, axis, x.rank())};
 }
 
-/// The padding of a result that has been computed from whole lines along `axis`.
-Padding across(const Tile &x, int64_t axis) {
-  return {x.padding.axes & ~(1U << axis), Padding::Fill::Other, x.padding.load};
+/// The first `count` values along an axis, and their indices, as if every position were present.
+std::pair<Tile, Tile> sortAll(Emitter &e, const Tile &x, int64_t axis, bool descending,
+                              int64_t count) {
+  Shape shape(x.shape());
+  shape[axis] = count;
+  const Tile keys = x.dtype == DType::Bool ? castTo(e, x, DType::U8) : x;
+  auto op = e.create<tile::SortOp>(e.typeOf(keys.dtype, shape), e.typeOf(DType::I64, shape),
+                                   keys.value, axis, descending, isUnsigned(keys.dtype));
+  return {castTo(e, Tile{op.getValues(), keys.dtype}, x.dtype), {op.getIndices(), DType::I64}};
 }
 
 [[noreturn]] void refuseInnerSizes(Emitter &e, const Tile &a, const Tile &b,
@@ -122,9 +119,7 @@ Tile multiplyMatrices(Emitter &e, const Tile &a, const Tile &b, tile::Precision 
   const Value product =
       e.create<tile::DotOp>(e.typeOf(type, {a.shape()[0], b.shape()[1]}), a.value, b.value, Value(),
                             metadata, precision, isUnsigned(a.dtype));
-  Padding padding = a.padding.moved({0, -1}) | b.padding.moved({-1, 1});
-  padding.fill = padding.fill == Padding::Fill::Zero ? padding.fill : Padding::Fill::Other;
-  return {product, type, padding};
+  return {product, type};
 }
 
 /// Multiplies the matrices in the last two axes, for each index of the axes before them.
@@ -143,11 +138,18 @@ Tile multiplyBatches(Emitter &e, const Tile &a, const Tile &b, tile::Precision p
     const Tile left = layer(a, i);
     products.push_back(multiplyBatches(e, left, layer(b, i), precision));
   }
-  Tile result = stack(e, products, None());
-  for (const Tile &x : {a, b})
-    if (x.rank() == rank)
-      result.padding = result.padding | x.padding.moved(0);
-  return result;
+  return stack(e, products, None());
+}
+
+/// `product` with the edges of the rows of `a`, of the columns of `b`, and of the batches of both.
+Tile withFreeEdges(Emitter &e, Tile product, const Tile &a, const Tile &b) {
+  for (auto [factor, summed] : {std::pair(&a, a.rank() - 1), std::pair(&b, b.rank() - 2)}) {
+    const Shape targets = axesFrom(product.rank() - factor->rank(), product.rank());
+    for (const Edge &edge : moved(afterProduct(e, *factor, summed, product.dtype), targets))
+      if (edge.role <= Edge::Role::Margin)
+        addEdge(e, product.padding, edge);
+  }
+  return product;
 }
 
 } // namespace
@@ -157,22 +159,21 @@ Tile reduce(Emitter &e, StringRef name, const Object &x, const Object &axis, boo
   Tile result = orders          ? toOrdered(e, name, x)
                 : name == "sum" ? toSummand(e, x)
                                 : castTo(e, x, DType::Bool);
-  const Combiner combiner =
-      name == "sum" ? Combiner::Add : extremeOf(name == "max" || name == "any", result.dtype);
+  const Opcode op = name == "sum"                     ? Opcode::Add
+                    : name == "max" || name == "any" ? Opcode::Max
+                                                     : Opcode::Min;
   const Shape axes = toAxes(e, axis, result.rank());
-  for (const int64_t along : llvm::reverse(axes)) {
-    if (orders)
-      refusePadding(e, name, result, along);
-    result = reduceAxis(e, combiner, result, along);
-  }
+  for (const int64_t along : llvm::reverse(axes))
+    result = reduceAxis(e, op, result, along);
   return keepAxes ? restoreAxes(e, result, axes) : result;
 }
 
 Tile findExtreme(Emitter &e, StringRef name, const Object &x, const Object &axis, bool keepAxes) {
   const Tile whole = toOrdered(e, name, x);
-  const auto [source, along] = alongOneAxis(e, whole, axis);
-  refusePadding(e, name, source, along);
-  const Tile extreme = reduceAxis(e, extremeOf(name == "argmax", source.dtype), source, along);
+  const auto [ragged, along] = alongOneAxis(e, whole, axis);
+  const Opcode op = name == "argmax" ? Opcode::Max : Opcode::Min;
+  const Tile source{withIdentity(e, op, ragged, along).value, ragged.dtype};
+  const Tile extreme = reduceAxis(e, op, source, along);
   Object found = apply(e, Opcode::Eq, name, {source, insertAxis(e, extreme, along)});
   if (isFloat(source.dtype))
     found = apply(e, Opcode::Or, name, {found, apply(e, Opcode::Ne, name, {source, source})});
@@ -180,15 +181,25 @@ Tile findExtreme(Emitter &e, StringRef name, const Object &x, const Object &axis
   const int64_t extent = source.shape()[along];
   const Tile index = broadcast(e, toTile(e, Span{e.integer(0), {}, extent}), along, source.shape());
   Tile candidates = toTile(e, where(e, found, index, Number::integer(extent)));
-  candidates.padding = across(source, along);
-  const Tile least = reduceAxis(e, Combiner::Min, candidates, along);
+  // An absent position may tie with the extreme, which matters only if it comes before it.
+  const bool mayWin = !hasPresentFirst(ragged, along);
+  candidates.padding = withUnknownContents(mayWin ? ragged.padding : acrossLines(e, ragged, along));
+  Tile least = reduceAxis(e, Opcode::Min, candidates, along);
+  if (mayWin) {
+    const Object inside = apply(e, Opcode::Lt, name, {least, Number::integer(extent)});
+    least = toTile(e, where(e, inside, least, Number::integer(0)));
+  }
   return keepAxes ? restoreAxes(e, least, toAxes(e, axis, whole.rank())) : least;
 }
 
 Tile cumsum(Emitter &e, const Object &x, const Object &axis) {
-  auto [result, along] = alongOneAxis(e, toSummand(e, x), axis);
+  const auto [source, along] = alongOneAxis(e, toSummand(e, x), axis);
+  Tile result = withIdentity(e, Opcode::Add, source, along);
   result.value = e.create<tile::ScanOp>(result.value.getType(), result.value, along);
-  result.padding.fill = Padding::Fill::Other;
+  for (Edge &edge : result.padding) {
+    const bool zero = !edge.along(along) && edge.contents.isAll(0, result.dtype);
+    edge.contents = zero ? Contents{edge.contents.values} : Contents();
+  }
   return result;
 }
 
@@ -197,18 +208,35 @@ Tuple sort(Emitter &e, const Object &x, const Object &axis, bool descending,
   const StringRef name = count ? "topk" : "sort";
   const Tile source = toOrdered(e, name, x);
   const int64_t along = toAxis(e, axis.is<None>() ? Number::integer(-1) : axis, source.rank());
-  refusePadding(e, descending && !count ? "sort descending" : name, source, along);
-  Shape shape(source.shape());
-  if (count && (*count < 1 || *count > shape[along]))
-    e.error("topk needs k from 1 to {}, the extent of the axis, but got {}", shape[along], *count);
-  shape[along] = count.value_or(shape[along]);
+  const int64_t extent = source.shape()[along], kept = count.value_or(extent);
+  if (kept < 1 || kept > extent)
+    e.error("topk needs k from 1 to {}, the extent of the axis, but got {}", extent, kept);
 
-  const Tile keys = source.dtype == DType::Bool ? castTo(e, source, DType::U8) : source;
-  auto op = e.create<tile::SortOp>(e.typeOf(keys.dtype, shape), e.typeOf(DType::I64, shape),
-                                   keys.value, along, descending, isUnsigned(keys.dtype));
-  const Padding padding = across(source, along);
-  return e.tuple({castTo(e, Tile{op.getValues(), keys.dtype, padding}, source.dtype),
-                  Tile{op.getIndices(), DType::I64, padding}});
+  // Absent positions get the key that sorts last, and stay behind its equals as ties keep their order.
+  const Padding absent = absentAlong(source.padding, along);
+  const Bits last = isFloat(source.dtype) && !descending
+                        ? fromDouble(NAN, source.dtype)
+                        : identityOf(descending ? Opcode::Max : Opcode::Min, source.dtype);
+  Tile keys{filled(e, source, absent, last).value, source.dtype}, order;
+  Padding padding = edgesWhere(source.padding, [&](const Edge &edge) { return !edge.along(along); });
+  if (hasPresentFirst(source, along)) {
+    llvm::append_range(padding, absent);
+  } else {
+    Tile present;
+    std::tie(present, order) = sortAll(e, maskOf(e, absent, source.shape()), along, true, extent);
+    keys = take(e, keys, order, Number::integer(along));
+    padding.push_back(edgeOfMask(present.value, axesFrom(0, source.rank())));
+  }
+  auto [values, indices] = sortAll(e, keys, along, descending, kept);
+  if (order.value)
+    indices = take(e, order, indices, Number::integer(along));
+
+  SmallVector<Picked> cuts;
+  for (const int64_t size : values.shape())
+    cuts.push_back({0, 1, size});
+  values.padding = indices.padding =
+      sliced(e, {source.value, source.dtype, withUnknownContents(padding)}, cuts, /*picking=*/false);
+  return e.tuple({values, indices});
 }
 
 Tile histogram(Emitter &e, const Object &x, int64_t bins, const Object &mask, const Object &axis) {
@@ -218,12 +246,17 @@ Tile histogram(Emitter &e, const Object &x, int64_t bins, const Object &mask, co
     values = toTile(e, where(e, kept, values, Number::integer(-1)));
   }
   const auto [source, along] = alongOneAxis(e, values, axis);
-  refusePadding(e, "histogram", source, along);
+  const Padding counted = edgesWhere(absentAlong(source.padding, along), [&](const Edge &edge) {
+    const Contents &contents = edge.contents;
+    return contents.values.empty() || contents.doubt != Contents::Doubt::None ||
+           llvm::any_of(contents.values, [&](Bits value) { return std::cmp_less(value, bins); });
+  });
   Shape shape(source.shape());
   shape[along] = bins;
-  const Value counts =
-      e.create<tile::HistogramOp>(e.typeOf(DType::I32, shape), source.value, along);
-  return castTo(e, Tile{counts, DType::I32, across(source, along)}, DType::I64);
+  const Value counts = e.create<tile::HistogramOp>(
+      e.typeOf(DType::I32, shape), filled(e, source, counted, Bits(-1)).value, along);
+  return castTo(e, Tile{counts, DType::I32, withUnknownContents(acrossLines(e, source, along))},
+                DType::I64);
 }
 
 Tile dot(Emitter &e, const Object &a, const Object &b, const Object &precision,
@@ -235,9 +268,14 @@ Tile dot(Emitter &e, const Object &a, const Object &b, const Object &precision,
   if (left.shape().back() != right.shape()[std::max<int64_t>(0, right.rank() - 2)])
     refuseInnerSizes(e, left, right, texts);
 
-  const Tile rows = left.rank() == 1 ? insertAxis(e, left, 0) : left;
-  const Tile columns = right.rank() == 1 ? insertAxis(e, right, 1) : right;
-  const Tile product = multiplyBatches(e, rows, columns, toPrecision(e, precision, left.dtype));
+  Tile rows = left.rank() == 1 ? insertAxis(e, left, 0) : left;
+  Tile columns = right.rank() == 1 ? insertAxis(e, right, 1) : right;
+  zeroAbsentTerms(e, rows, rows.rank() - 1, columns, columns.rank() - 2);
+  const Tile product =
+      withFreeEdges(e,
+                    multiplyBatches(e, {rows.value, rows.dtype}, {columns.value, columns.dtype},
+                                    toPrecision(e, precision, left.dtype)),
+                    rows, columns);
   Shape shape(product.shape());
   if (left.rank() == 1)
     shape.erase(shape.end() - 2);
@@ -264,7 +302,10 @@ Tile sparseDot(Emitter &e, const Object &values, const Object &metadata, const O
   if (places.dtype != DType::U8 || places.shape() != ArrayRef(expected))
     e.error("sparse_dot needs metadata u8{} for values {}, but got {}", expected, left.shape(),
             metadata);
-  return multiplyMatrices(e, left, right, toPrecision(e, precision, left.dtype), places.value);
+  const Tile kept = withIdentity(e, Opcode::Add, left, 1);
+  const Tile columns = withIdentity(e, Opcode::Add, right, 0);
+  const tile::Precision allowed = toPrecision(e, precision, left.dtype);
+  return withFreeEdges(e, multiplyMatrices(e, kept, columns, allowed, places.value), kept, columns);
 }
 
 } // namespace kiln::frontend

@@ -1,5 +1,7 @@
 #include "frontend/elaborate/shapes.h"
 
+#include "frontend/padding/views.h"
+
 namespace kiln::frontend {
 namespace {
 
@@ -14,17 +16,6 @@ StringRef remedyFor(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
   if (llvm::equal(a, llvm::reverse(b)))
     return "; did you mean to transpose one with .T?";
   return "; along each axis the extents must be equal, or one of them 1";
-}
-
-/// The axes of `to` that the elements along each padded axis of `from` are spread over.
-Padding reshaped(const Padding &padding, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
-  Padding result{0, padding.fill, padding.load};
-  for (size_t i = 0; i < from.size(); ++i)
-    for (size_t j = 0; j < to.size() && padding.along(static_cast<int64_t>(i)); ++j)
-      if (std::max(elementsOf(from.drop_front(i + 1)), elementsOf(to.drop_front(j + 1))) <
-          std::min(elementsOf(from.drop_front(i)), elementsOf(to.drop_front(j))))
-        result.axes |= 1U << j;
-  return result;
 }
 
 SmallVector<Tile> ofOneType(Emitter &e, ArrayRef<Object> parts, StringRef name) {
@@ -43,15 +34,12 @@ Tile join(Emitter &e, ArrayRef<Tile> tiles, int64_t axis) {
   Shape shape(tiles[0].shape());
   shape[axis] = 0;
   SmallVector<Value> values;
-  Padding padding;
   for (const Tile &part : tiles) {
     shape[axis] += part.shape()[axis];
     values.push_back(part.value);
-    padding = padding | part.padding;
   }
-  padding.fill = Padding::Fill::Other;
   return {e.create<tile::ConcatOp>(e.typeOf(tiles[0].dtype, shape), values, axis), tiles[0].dtype,
-          padding};
+          concatenated(e, tiles, axis)};
 }
 
 /// NumPy's `take_along_axis`.
@@ -65,13 +53,10 @@ Tile takeAlong(Emitter &e, const Tile &x, const Tile &index, int64_t axis) {
               source, result);
     source[i] = result[i] = std::max(source[i], result[i]);
   }
-  Padding padding = x.padding;
-  padding.axes &= ~(1U << axis);
-  padding = padding | index.padding;
-  padding.fill = Padding::Fill::Other;
-  const Value from = broadcastTo(e, x, source, "the tile").value;
-  const Value at = broadcastTo(e, index, result, "the index").value;
-  return {e.create<tile::TakeOp>(e.typeOf(x.dtype, result), from, at, axis), x.dtype, padding};
+  const Tile from = broadcastTo(e, x, source, "the tile");
+  const Tile at = broadcastTo(e, index, result, "the index");
+  return {e.create<tile::TakeOp>(e.typeOf(x.dtype, result), from.value, at.value, axis), x.dtype,
+          taken(e, from, at, axis)};
 }
 
 /// NumPy's `take`: the axes of `index` replace `axis`.
@@ -126,7 +111,7 @@ Shape broadcastShape(Emitter &e, ArrayRef<Tile> tiles) {
 
 Tile broadcast(Emitter &e, const Tile &x, ArrayRef<int64_t> axes, ArrayRef<int64_t> shape) {
   const Value value = e.broadcast(x.value, axes, shape);
-  return {value, x.dtype, x.padding.moved(axes)};
+  return {value, x.dtype, moved(x.padding, axes)};
 }
 
 Tile broadcastTo(Emitter &e, const Tile &x, ArrayRef<int64_t> shape, StringRef what) {
@@ -167,7 +152,7 @@ Tile permute(Emitter &e, const Tile &x, ArrayRef<Object> order) {
     shape.push_back(x.shape()[axis]);
   }
   return {e.create<tile::PermuteOp>(e.typeOf(x.dtype, shape), x.value, axes), x.dtype,
-          x.padding.moved(targets)};
+          moved(x.padding, targets)};
 }
 
 Tile reshape(Emitter &e, const Tile &x, Shape shape) {
@@ -184,7 +169,7 @@ Tile reshape(Emitter &e, const Tile &x, Shape shape) {
             counted(elements, "element", "elements"), written);
   if (x.rank() == 0 || x.shape() == ArrayRef(shape))
     return broadcastTo(e, x, shape, "the tile");
-  return {e.create<tile::ReshapeOp>(type, x.value), x.dtype, reshaped(x.padding, x.shape(), shape)};
+  return {e.create<tile::ReshapeOp>(type, x.value), x.dtype, reshaped(e, x, shape)};
 }
 
 Tile concat(Emitter &e, ArrayRef<Object> parts, const Object &axis) {
@@ -268,7 +253,8 @@ SmallVector<Object> spellOut(Emitter &e, const Object &subject, int64_t rank,
 Tile subscript(Emitter &e, const Tile &x, ArrayRef<Object> items) {
   // `kept` is the shape without the axes that indices drop; `shape` has those that `None` adds.
   Shape starts, steps, counts, kept, axes, shape;
-  SmallVector<std::pair<int64_t, Tile>> taken;
+  SmallVector<Picked> cuts;
+  SmallVector<std::pair<int64_t, Tile>> indices;
   for (const Object &item : spellOut(e, x, x.rank(), items)) {
     const size_t axis = starts.size();
     if (item.is<None>()) {
@@ -292,17 +278,19 @@ Tile subscript(Emitter &e, const Tile &x, ArrayRef<Object> items) {
                 "take(x, index, axis=...)",
                 item);
       picked.count = x.shape()[axis];
-      taken.emplace_back(axis, index);
+      indices.emplace_back(axis, index);
     }
     starts.push_back(picked.start);
     steps.push_back(picked.count == 1 ? 1 : picked.step);
     counts.push_back(picked.count);
+    cuts.push_back({picked.start, steps.back(), picked.count});
   }
 
   Tile result = x;
   if (x.shape() != ArrayRef(counts) || llvm::is_contained(steps, -1))
-    result.value = e.create<tile::SliceOp>(e.typeOf(x.dtype, counts), x.value, starts, steps);
-  for (const auto &[axis, index] : taken)
+    result = {e.create<tile::SliceOp>(e.typeOf(x.dtype, counts), x.value, starts, steps), x.dtype,
+              sliced(e, x, cuts, /*picking=*/true)};
+  for (const auto &[axis, index] : indices)
     result = takeAlong(e, result, broadcast(e, index, {}, Shape(x.rank(), 1)), axis);
   return broadcast(e, reshape(e, result, kept), axes, shape);
 }

@@ -30,9 +30,6 @@ Tile stack(Emitter &e, ArrayRef<Object> parts, const Object &axis);
 Tile take(Emitter &e, const Tile &x, const Object &index, const Object &axis);
 
 /// The indices that a constant slice picks from `extent`, by Python's rule.
-struct Picked {
-  int64_t start = 0, step = 1, count = 0;
-};
 Picked pick(Emitter &e, const Slice &slice, int64_t extent);
 
 /// The items of a subscript of `subject`, with `...` and any missing axes spelled out as `:`.

@@ -109,7 +109,7 @@ void Elaborator::update(const Statement &statement) {
   if (target.kind == Expression::Kind::Name)
     return assign(target, updated(evaluate(target)));
   const Place place{toTarget(e, evaluate(target.operands[0])), subscripts(target.operands[1])};
-  store(e, place, updated(load(e, place)));
+  updateInPlace(e, place, updated);
 }
 
 void Elaborator::leave(const Statement &statement) {
@@ -179,7 +179,7 @@ void Elaborator::forLoop(const Statement &statement) {
     e.position = statement.operands[1].position;
     e.error("a loop walks grid(...), range(...), tiles(...) or a tuple, but got {}", sequence);
   }
-  flow.unrolledLoop(tuple->items().size(), [&](size_t i) {
+  flow.unrolledLoop(assignedIn(statement), tuple->items().size(), [&](size_t i) {
     assign(statement.operands[0], tuple->items()[i]);
     execute(ArrayRef(statement.body));
   });

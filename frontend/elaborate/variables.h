@@ -19,6 +19,8 @@ struct Binding {
   /// It has a value on every path, but they disagree.
   bool conflicting = false;
   bool onHost = false;
+  /// A loop has updated it from different spans, so absent positions leave it as it is.
+  bool accumulates = false;
   /// Set when this binding is read, for a loop that needs to know.
   std::shared_ptr<bool> read;
 };

@@ -236,7 +236,7 @@ std::string anyMask(Draft &draft, const Shape &shape) {
 }
 
 Value load(Draft &draft, const Buffer &buffer, const Place &place) {
-  Value value{place.text, buffer.type(), place.shape, buffer.range, /*bare=*/true};
+  Value value{place.text, buffer.type(), place.shape, buffer.range};
   std::string options = anyMask(draft, place.shape);
   if (draft.random.percent(25)) {
     const bool special = isFloat(value.type) && !isFp8(value.type) && value.range.isExact() &&
@@ -247,7 +247,6 @@ Value load(Draft &draft, const Buffer &buffer, const Place &place) {
   }
   if (!options.empty()) {
     value.text = fmt::format("load({}{})", place.text, options);
-    value.bare = false;
   }
   return value;
 }
@@ -314,7 +313,7 @@ Value update(Draft &draft, const Value &source, Role role, int64_t updates) {
   if (role == Role::Owned && !adds && !isFloat(type) && draft.random.percent(40))
     text = fmt::format("atomic_cas({}, {}, {}", plan.of(buffer), literal(draft, type), value);
   text += anyMask(draft, source.shape) + (draft.random.percent(10) ? ", order=\"acq_rel\")" : ")");
-  return {text, type, source.shape, buffer.range, /*bare=*/true};
+  return {text, type, source.shape, buffer.range};
 }
 
 } // namespace

@@ -22,7 +22,6 @@ void declareVariables(Draft &draft) {
       value.text = fmt::format("zeros({}, {})", nameOf(type), fmt::join(shape, ", "));
     value.range =
         isFloat(type) ? Range{std::min(exactUpTo(type), accumulates ? 0x1p18 : 0x1p12)} : Range{};
-    value.bare = true;
     draft.define(value);
     draft.variables.back().assignable = true;
     draft.variables.back().room = value.range.bound - smallBound;
@@ -160,7 +159,7 @@ void writeHelperCall(Draft &draft) {
   draft.line("{}, {} = ordered({}, {}, {})", first, second, swap, a, b);
   for (const std::string &name : {first, second})
     draft.variables.push_back(
-        {{name, a.type, a.shape, either(a.range, b.range), a.bare || b.bare}});
+        {{name, a.type, a.shape, either(a.range, b.range)}});
 }
 
 void writeStore(Draft &draft) { storeNew(draft, pick(draft, Need::Any)); }

@@ -18,8 +18,6 @@ struct Value {
   DType type{};
   Shape shape;
   Range range;
-  /// It may stem from a ragged load without a `fill`, which `max` and its like refuse.
-  bool bare = false;
 };
 
 struct Variable {

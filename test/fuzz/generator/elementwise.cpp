@@ -17,7 +17,6 @@ void define(Draft &draft, const std::string &pattern, const std::vector<Value> &
   for (const Value &value : operands) {
     texts.push_back(value.text);
     result.shape = broadcast(result.shape, value.shape);
-    result.bare = result.bare || value.bare;
   }
   result.text = apply(draft, pattern, texts);
   draft.define(result);
@@ -228,12 +227,12 @@ void creation(Draft &draft) {
   } else if (draft.random.percent(25)) {
     const Value counter = cast(broadcastTo(operand(draft, shape), shape), I64);
     draft.define(
-        {fmt::format("random({}, {})", count(draft, 1000), counter), F32, shape, {}, counter.bare});
+        {fmt::format("random({}, {})", count(draft, 1000), counter), F32, shape, {}});
   } else {
     const Value value = numeric(operand(draft, {}));
     draft.define(
         {fmt::format("full({}, {}, {})", nameOf(value.type), value, fmt::join(shape, ", ")),
-         value.type, shape, value.range, value.bare});
+         value.type, shape, value.range});
   }
 }
 

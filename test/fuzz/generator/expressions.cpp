@@ -101,7 +101,7 @@ std::optional<Value> tryCast(const Value &value, DType type) {
   const std::optional<Range> range = convertedTo(type, value.range);
   if (!range)
     return std::nullopt;
-  return Value{fmt::format("{}({})", nameOf(type), value), type, value.shape, *range, value.bare};
+  return Value{fmt::format("{}({})", nameOf(type), value), type, value.shape, *range};
 }
 
 Value cast(const Value &value, DType type) { return tryCast(value, type).value(); }
@@ -142,7 +142,7 @@ Value broadcastTo(const Value &value, const Shape &shape) {
   if (value.shape == shape)
     return value;
   return {fmt::format("broadcast_to({}, {})", value, fmt::join(shape, ", ")), value.type, shape,
-          value.range, value.bare};
+          value.range};
 }
 
 Value unpacked(Draft &draft, Value bytes, DType type) {
@@ -150,7 +150,7 @@ Value unpacked(Draft &draft, Value bytes, DType type) {
   const int64_t format = draft.random.below(isFloat(type) ? 3 : isSigned(type) ? 2 : 1);
   bytes.shape.back() *= 2;
   return {fmt::format("unpack({}, \"{}\", {})", bytes, formats[format], nameOf(type)), type,
-          bytes.shape, format == 2 ? Range{6, 0.5} : Range{16}, bytes.bare};
+          bytes.shape, format == 2 ? Range{6, 0.5} : Range{16}};
 }
 
 std::string literal(Draft &draft, DType type) {
@@ -209,8 +209,7 @@ Value condition(Draft &draft, const Shape &shape) {
                       draft.random.between(0, 3)),
           Bool,
           value.shape,
-          {1},
-          value.bare};
+          {1}};
 }
 
 std::string count(Draft &draft, int64_t most) {

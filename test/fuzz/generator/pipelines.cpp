@@ -399,7 +399,7 @@ void writeMatmul(Draft &draft) {
     std::vector<Value> sums;
     for (int64_t i = 0; i < products; ++i) {
       sums.push_back(
-          {draft.newName("acc"), sumType, {height, width}, {operandBound}, /*bare=*/true});
+          {draft.newName("acc"), sumType, {height, width}, {operandBound}});
       draft.line("{} = {}", sums.back(),
                  random.percent(85)
                      ? fmt::format("zeros({}, {}, {})", nameOf(sumType), height, width)
@@ -504,13 +504,11 @@ void writeAttention(Draft &draft) {
     const Value result = softmax ? Value{"(acc * where(total == 0, 0.0, 1.0 / total)[:, None])",
                                          F32,
                                          {height, width},
-                                         {operandBound, 1, operandBound / exactUpTo(type) + 1e-3},
-                                         /*bare=*/true}
+                                         {operandBound, 1, operandBound / exactUpTo(type) + 1e-3}}
                                  : Value{"acc",
                                          F32,
                                          {height, width},
-                                         {scores * operandBound * keyCount * trips + 1},
-                                         /*bare=*/true};
+                                         {scores * operandBound * keyCount * trips + 1}};
     writeEpilogue(draft, result, batch, rows, columns);
   });
 }

@@ -32,28 +32,26 @@ int64_t roomAlong(const Draft &draft, const Value &tile, size_t axis) {
   return draft.tileLimit / (elementsOf(tile.shape) / tile.shape[axis]);
 }
 
-/// A number tile that `max` and its like accept.
-Value pickFilled(Draft &draft, Need need) {
-  Value tile = numeric(pick(draft, need, 1));
-  if (tile.bare) {
-    tile.text = fmt::format("where({}, {}, {})", condition(draft, tile.shape), tile,
-                            literal(draft, tile.type));
-    tile.range = either(tile.range, {smallBound});
-    tile.bare = false;
-  }
-  return tile;
+/// The extreme of a line that is absent is an end of its type, and so is what sorts into an absent
+/// position. This keeps a float in its range, and lets an integer be anything.
+Value withinRange(Value extreme) {
+  if (!isFloat(extreme.type))
+    extreme.range = {};
+  if (!extreme.range.isWild())
+    extreme.text = fmt::format("where(abs({0}) < inf, {0}, 0)", extreme.text);
+  return extreme;
 }
 
-/// Defines `function(tile, axis=...)`, which drops that axis or keeps one element of it.
-void reduce(Draft &draft, std::string_view function, const Value &tile, AxisChoice axis, DType type,
+/// `function(tile, axis=...)`, which drops that axis or keeps one element of it.
+Value reduce(Draft &draft, std::string_view function, const Value &tile, AxisChoice axis, DType type,
             Range range) {
   const bool keeps = draft.random.percent(25);
   Shape shape = withExtent(tile.shape, axis.index, 1);
   if (!keeps)
     shape.erase(shape.begin() + axis.index);
-  draft.define({fmt::format("{}({}, axis={}{})", function, tile, axis.written,
+  return {fmt::format("{}({}, axis={}{})", function, tile, axis.written,
                             keeps ? ", keepdims=True" : ""),
-                type, shape, range, tile.bare});
+                type, shape, range};
 }
 
 void summation(Draft &draft) {
@@ -66,29 +64,28 @@ void summation(Draft &draft) {
   if (!range)
     return;
   if (draft.random.percent(60))
-    reduce(draft, "sum", tile, axis, type, *range);
+    draft.define(reduce(draft, "sum", tile, axis, type, *range));
   else
-    draft.define({fmt::format("cumsum({}, axis={})", tile, axis.written), type, tile.shape, *range,
-                  tile.bare});
+    draft.define({fmt::format("cumsum({}, axis={})", tile, axis.written), type, tile.shape, *range});
 }
 
 void extremum(Draft &draft) {
-  const Value tile = pickFilled(draft, Need::Any);
+  const Value tile = numeric(pick(draft, Need::Any, 1));
   const AxisChoice axis = anyAxis(draft, tile);
   if (tile.range.isExact() && draft.random.percent(40))
-    reduce(draft, draft.random.oneOf({"argmax", "argmin"}), tile, axis, I64,
-           {static_cast<double>(tile.shape[axis.index])});
+    draft.define(reduce(draft, draft.random.oneOf({"argmax", "argmin"}), tile, axis, I64,
+           {static_cast<double>(tile.shape[axis.index])}));
   else
-    reduce(draft, draft.random.oneOf({"max", "min"}), tile, axis, tile.type, tile.range);
+    draft.define(withinRange(reduce(draft, draft.random.oneOf({"max", "min"}), tile, axis, tile.type, tile.range)));
 }
 
 void quantifier(Draft &draft) {
   const Value tile = small(pick(draft, Need::Exact, 1), Bool);
-  reduce(draft, draft.random.oneOf({"any", "all"}), tile, anyAxis(draft, tile), Bool, {1});
+  draft.define(reduce(draft, draft.random.oneOf({"any", "all"}), tile, anyAxis(draft, tile), Bool, {1}));
 }
 
 void sorting(Draft &draft) {
-  const Value tile = pickFilled(draft, Need::Exact);
+  const Value tile = numeric(pick(draft, Need::Exact, 1));
   const auto [axis, written] = anyAxis(draft, tile);
   const int64_t length = tile.shape[axis];
   const bool whole = draft.random.percent(50);
@@ -100,7 +97,7 @@ void sorting(Draft &draft) {
   else
     draft.line("{}, {} = topk({}, {}, axis={})", values, indices, tile, shape[axis], written);
   draft.variables.push_back({{indices, I64, shape, {static_cast<double>(length)}}});
-  draft.variables.push_back({{values, tile.type, shape, tile.range}});
+  draft.variables.push_back({withinRange({values, tile.type, shape, tile.range})});
 }
 
 void taking(Draft &draft) {
@@ -111,11 +108,11 @@ void taking(Draft &draft) {
       broadcastTo(cast(operand(draft, shape), draft.random.oneOf({I32, I64})), shape);
   draft.define(
       {fmt::format("take({}, {} % {} - 1, axis={})", tile, index, tile.shape[axis] + 2, written),
-       tile.type, shape, tile.range, tile.bare || index.bare});
+       tile.type, shape, tile.range});
 }
 
 void counting(Draft &draft) {
-  const Value tile = small(pickFilled(draft, Need::Exact), draft.random.oneOf({I32, I64, U8}));
+  const Value tile = small(pick(draft, Need::Exact, 1), draft.random.oneOf({I32, I64, U8}));
   const auto [axis, written] = anyAxis(draft, tile);
   const int64_t bins = anyWidth(draft, roomAlong(draft, tile, axis));
   const std::string mask =
@@ -194,7 +191,6 @@ void joining(Draft &draft, Value &tile) {
   const Value other = broadcastTo(small(operand(draft, shape), tile.type), shape);
   tile.text = fmt::format("{}(({}, {}), axis={})", stacks ? "stack" : "concat", tile, other, axis);
   tile.range = either(tile.range, other.range);
-  tile.bare = tile.bare || other.bare;
   if (stacks)
     tile.shape.insert(tile.shape.begin() + axis, 2);
   else
@@ -203,7 +199,7 @@ void joining(Draft &draft, Value &tile) {
 
 /// Any byte may come up, whatever the range of the source.
 Value scrambledBytes(const Value &source) {
-  return {fmt::format("u8({} * 73)", cast(source, I32)), U8, source.shape, {}, source.bare};
+  return {fmt::format("u8({} * 73)", cast(source, I32)), U8, source.shape, {}};
 }
 
 void unpacking(Draft &draft, Value &tile) {
@@ -275,12 +271,11 @@ void writeDot(Draft &draft) {
                            scrambledBytes(matrix(draft, {a.shape[0], a.shape[1] / 4}, U8)))
              : "dot(" + a.text;
   Value product{fmt::format("{}, {}{})", call, b, tf32 ? ", precision=\"tf32\"" : ""), result,
-                shape, sumOf(a.range * b.range, a.shape[1]), a.bare || b.bare};
+                shape, sumOf(a.range * b.range, a.shape[1])};
   if (random.percent(40)) {
     const Value addend = small(operand(draft, shape), result);
     product.text = fmt::format("{} + {}", addend, product);
     product.range = product.range + addend.range;
-    product.bare = product.bare || addend.bare;
   }
   if (const std::optional<Range> range = computedIn(result, product.range)) {
     product.range = *range;
