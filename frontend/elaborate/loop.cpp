@@ -1,10 +1,9 @@
 // Run-time loops. One that is left only by its counter is an `scf.for`, and any other an
 // `scf.while` that carries the code of the exit taken.
 //
-// A literal that a loop carries takes the type it meets in the body, and a tile takes on the edges of
-// its padding. To learn those the body is elaborated once on trial, and again should that have been
-// too little. Loops inside a trial need no trial of their own, so the work grows with the depth of
-// nesting, not with a power of it.
+// A literal that a loop carries takes the type it meets in the body, and a tile takes on the edges
+// of its padding. To learn those the body is first elaborated on trial. Loops inside a trial need no
+// trial of their own, so the work grows with the depth of nesting, not with a power of it.
 #include "frontend/elaborate/flow.h"
 #include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/join.h"
@@ -54,9 +53,10 @@ private:
   void tryOut() {
     const llvm::SaveAndRestore trial(flow.trial, true);
     const llvm::SaveAndRestore uncounted(e.operations);
-    const Path path = iterate();
+    Path path = iterate();
+    while (reviseEdges(path))
+      path = iterate();
     std::erase_if(carried, [&](const Carried &item) { return !changes(path, item); });
-    reviseEdges(path);
     for (Carried &item : carried) {
       const std::optional<Object> &last = path.changes.find(item.variable)->second.value;
       const std::optional<Object> form = last ? commonForm(e, item.entry, *last) : std::nullopt;
@@ -124,9 +124,7 @@ private:
     last.read = before.read;
     if (const auto form = last.value ? commonForm(e, item.entry, *last.value) : std::nullopt) {
       yields.append(valuesOf(e, adapt(e, *last.value, *form), item.form));
-      // On trial, no masks are carried, but the edges that the body has shown are of use outside.
-      last.value = flow.trial ? withEdgesOf(e, *form, item.edges.form, /*masks=*/false)
-                              : withEdgesOf(e, *form, item.form);
+      last.value = withEdgesOf(e, *form, item.form);
       last.accumulates = item.edges.accumulates;
       return last;
     }
@@ -208,6 +206,15 @@ private:
     flow.proceed();
   }
 
+  /// On trial the body runs once, but the loops outside need the edges that it has shown. Any masks
+  /// will do for those.
+  Object withRevisedEdges(const Object &result, const Carried &item) {
+    const Object form = withEdgesOf(e, result, item.edges.form);
+    const SmallVector<Value> values = valuesOf(e, result, form);
+    ArrayRef<Value> rest = values;
+    return withValues(e, form, rest);
+  }
+
   void assignResults(Changes &after, ArrayRef<Value> results) {
     for (auto [i, change] : llvm::enumerate(after)) {
       auto &[variable, binding] = change;
@@ -215,6 +222,8 @@ private:
         binding.value = withValues(e, *binding.value, results);
       else if (i < carried.size())
         results = results.drop_front(carried[i].arguments.size());
+      if (binding.value && flow.trial && i < carried.size())
+        binding.value = withRevisedEdges(*binding.value, carried[i]);
       if (binding.value && !e.canSee(*binding.value))
         binding = {.assigned = binding.assigned,
                    .problem = "was made inside a loop; make it before the loop",

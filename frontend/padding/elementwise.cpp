@@ -207,8 +207,13 @@ Padding leaveOut(Emitter &e, Arithmetic arithmetic, llvm::MutableArrayRef<Tile> 
   std::array<Padding, 2> missing;
   for (auto [i, operand] : llvm::enumerate(operands)) {
     const size_t side = i + 1 == operands.size() ? 1 : 0;
+    // `start + x[n1]` keeps its start when `x[n2]` is added, but not as a term of an accumulator.
+    const Padding &other = side == 0 ? operands.back().padding : left;
     missing[side] = edgesWhere(sides[side], [&](const Edge &edge) {
-      return !edge.contents.partialSum || op == Opcode::Max || op == Opcode::Min;
+      return !edge.contents.partialSum || op == Opcode::Max || op == Opcode::Min ||
+             llvm::any_of(other, [&](const Edge &rival) {
+               return rival.role == Role::Total && rival.crosses(edge);
+             });
     });
     operand = filled(e, operand, missing[side], identity);
     removeEdges(operand.padding, sides[side]);

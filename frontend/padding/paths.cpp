@@ -7,6 +7,8 @@ namespace {
 
 using Role = Edge::Role;
 
+constexpr size_t mostGuards = 4;
+
 /// Changes each tile of `object`, given the tiles of its type at the same place in all the `others`.
 Object mapTiles(Emitter &e, const Object &object, ArrayRef<Object> others,
                 llvm::function_ref<void(Tile &, ArrayRef<Tile>)> change) {
@@ -96,16 +98,21 @@ void joinEdges(Emitter &e, Tile &form, ArrayRef<Tile> sides) {
   for (Edge edge : all) {
     if (findEdge(form.padding, edge) && edge.role != Role::Total)
       continue;
-    if (!isVisible(e, edge)) {
-      for (const Tile &side : sides)
-        if (const Edge *own = findAbsent(side.padding, edge))
+    const Edge *a = findAbsent(sides[0].padding, edge), *b = findAbsent(sides[1].padding, edge);
+    const bool varies = edge.isAbsent() && (!a || !b || a->guard || b->guard);
+    // A guard keeps an edge recognisable as a span's, which is worth it for a few.
+    if (!isVisible(e, edge) ||
+        (varies && (!edge.presence->count || form.padding.size() >= mostGuards))) {
+      for (const Edge *own : {a, b})
+        if (own)
           passMask(form, *own);
       continue;
     }
-    const Edge *a = findAbsent(sides[0].padding, edge), *b = findAbsent(sides[1].padding, edge);
+    if (!edge.isAbsent() && edge.role != Role::Total && form.padding.size() >= 2 * mostGuards)
+      continue;
     edge.contents = contentsAt(sides[0], edge) | contentsAt(sides[1], edge);
     edge.contents.partialSum = (!a || a->contents.partialSum) && (!b || b->contents.partialSum);
-    edge.passed = edge.isAbsent() && (!a || !b || a->guard || b->guard);
+    edge.passed = varies;
     edge.guard = edge.passed ? e.constant(1, DType::Bool) : Value();
     form.padding.push_back(edge);
   }
@@ -206,9 +213,9 @@ Object withJoinedEdges(Emitter &e, const Object &form, const Object &a, const Ob
                   [&](Tile &tile, ArrayRef<Tile> sides) { joinEdges(e, tile, sides); });
 }
 
-Object withEdgesOf(Emitter &e, const Object &object, const Object &form, bool masks) {
+Object withEdgesOf(Emitter &e, const Object &object, const Object &form) {
   return mapTiles(e, object, form, [&](Tile &tile, ArrayRef<Tile> forms) {
-    tile.padding = edgesWhere(forms[0].padding, [&](const Edge &edge) { return masks || !isMask(edge); });
+    tile.padding = forms[0].padding;
   });
 }
 

@@ -11,8 +11,8 @@ namespace kiln::frontend {
 
 /// `form` with the edges of a variable that is `a` on one path and `b` on the other.
 Object withJoinedEdges(Emitter &e, const Object &form, const Object &a, const Object &b);
-/// `object` with the edges of `form`, and with or without its places for masks.
-Object withEdgesOf(Emitter &e, const Object &object, const Object &form, bool masks = true);
+/// `object` with the edges of `form`.
+Object withEdgesOf(Emitter &e, const Object &object, const Object &form);
 /// The guards and masks that `form` passes on, as they are for `x`.
 SmallVector<Value> passedValues(Emitter &e, const Tile &x, const Tile &form);
 /// Gives the edges that are passed on the first of `values`, which are consumed.

@@ -30,6 +30,8 @@ struct Presence {
   /// If it is a reshape, then the edge that a reshape back to `formerShape` restores.
   std::optional<Edge> former;
   Shape formerShape, latterShape, latterAxes;
+  /// If it is one span's edge, shuffled differently in each line, the axis of those lines.
+  std::optional<size_t> lineAxis;
   /// For a span's own edge, how many positions come before it. That may be any integer.
   std::optional<Bounds::Sum> count;
   /// The innermost value that the recipe uses, if any.

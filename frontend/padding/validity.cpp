@@ -46,6 +46,11 @@ struct Affine {
   }
 };
 
+/// Whether an edge comes after a known number of the positions along an axis.
+bool counts(const Edge &edge, int64_t axis, ArrayRef<int64_t> shape) {
+  return edge.along(axis) && edge.presence->count && edge.presence->shape[0] == shape[axis];
+}
+
 class Prover {
 public:
   Prover(const Bounds &bounds, const Padding &padding, ArrayRef<int64_t> shape)
@@ -68,8 +73,8 @@ private:
       return holdsFrom({claim.base.plus(count.plus({-1}), slope), claim.slopes}, axis + 1);
     };
     return holdsBelow({shape[axis]}) || llvm::any_of(padding, [&](const Edge &edge) {
-             return edge.isAbsent() && !edge.guard && edge.along(static_cast<int64_t>(axis)) &&
-                    edge.presence->count && holdsBelow(*edge.presence->count);
+             return edge.isAbsent() && !edge.guard && counts(edge, static_cast<int64_t>(axis), shape) &&
+                    holdsBelow(*edge.presence->count);
            }) || holdsBelowLeast(claim, axis);
   }
 
@@ -130,7 +135,7 @@ void noteComparison(Emitter &e, Opcode op, const Tile &a, const Tile &b, Padding
     const Affine rising = rises ? difference : difference.opposite();
     const Bits pastEdge = (op == Opcode::Lt || op == Opcode::Le) == rises ? 0 : 1;
     for (Edge &edge : padding) {
-      if (!edge.along(axis) || !edge.presence->count)
+      if (!counts(edge, axis, a.shape()))
         continue;
       Affine atEdge{rising.base.plus(*edge.presence->count), rising.slopes};
       atEdge.slopes[axis] = 0;

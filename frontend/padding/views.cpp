@@ -26,6 +26,12 @@ Edge withPresence(const Edge &edge, std::shared_ptr<const Presence> presence,
   return result;
 }
 
+/// Whether an edge only shortens the lines along an axis, which stay lines even if it empties them.
+bool runsAlong(const Edge &edge, int64_t axis) {
+  const std::optional<size_t> line = edge.axes.size() == 1 ? 0 : edge.presence->lineAxis;
+  return line && edge.axes[*line] == axis;
+}
+
 /// How many elements lie along the axes from `first` on.
 int64_t elementsFrom(ArrayRef<int64_t> shape, int64_t first) {
   return mlir::ShapedType::getNumElements(shape.drop_front(first));
@@ -220,7 +226,10 @@ Padding taken(Emitter &e, const Tile &x, const Tile &index, int64_t axis) {
       };
       const Shape axes = axesFrom(0, x.rank());
       const size_t recipe = llvm::hash_combine(recipeOf("take", edge, axes), axis);
-      result.push_back(withPresence(edge, derive(e, edge, index.value, recipe, shape, make), axes));
+      const std::shared_ptr<Presence> presence = derive(e, edge, index.value, recipe, shape, make);
+      if (runsAlong(edge, axis))
+        presence->lineAxis = axis;
+      result.push_back(withPresence(edge, presence, axes));
     }
   }
   return result;
@@ -234,7 +243,7 @@ Padding acrossLines(Emitter &e, const Tile &x, int64_t axis) {
       edge.contents = {};
   }
   Padding crossing = absentAlong(x.padding, axis);
-  std::erase_if(crossing, [](const Edge &edge) { return edge.axes.size() == 1; });
+  std::erase_if(crossing, [&](const Edge &edge) { return runsAlong(edge, axis); });
   if (crossing.empty())
     return result;
 

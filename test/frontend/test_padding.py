@@ -73,6 +73,7 @@ SCALARS = {
     "sum(topk(x[n], 7)[0]) + sum(topk(x[n], 7)[1])": V.sum() + 10,
     "max(x[span(0, 8, N - 9)])": -np.inf,
     "argmax(x[span(0, 8, N - 9)]) + sum(x[span(0, 8, N - 9)] + 1)": 0,
+    "sum(sum(take(x[n][:, None], full(i64, 7, 2, 8), axis=0), axis=0) + 1)": 8,
     "max(read_int4(q, span(0, 1), n, f32))": -1,
     "sum(read_int4(q, span(0, 1), n, f32) - 1)": -7 - N,
     # Dots
@@ -126,6 +127,10 @@ LOOPS = {
     "a total that the loop reads": (
         "t = zeros(f32, 8)\nfor k in tiles(8 + M, 8):\n    t += x[k] + 1\n    y[0] = sum(t)",
         X[:11].sum() + 11,
+    ),
+    "a term that is partly whole": (
+        "t = zeros(f32, 8)\nfor k in tiles(8 + M, 8):\n    t += x[k] + arange(8)\ny[0] = sum(t)",
+        X[:11].sum() + 28 + 3,
     ),
     "a ragged first value": (
         "t = x[n]\nfor k in tiles(8, 8 + M, 8):\n    t = maximum(t, -x[k])\ny[0] = max(t)",
@@ -196,6 +201,16 @@ def add(rows: i32[M], y: InOut[f32[N]]):
     y = torch.zeros(4, device=device.torch)
     add(torch.tensor([0, 3, 2], dtype=torch.int32, device=device.torch), y)
     assert y.tolist() == [1, 0, 1, 1]
+
+
+def test_loops_nest_without_multiplying_the_work(device):
+    depth, lines = 20, []
+    for i in range(depth):
+        lines += [f"{'    ' * i}{line}" for line in (f"a{i} = b{i} = w[:]", "for k in tiles(1, 8):")]
+    lines.append(f"{'    ' * depth}a{depth} = b{depth} = x[k]")
+    for i in reversed(range(depth)):
+        lines.append(f"{'    ' * (i + 1)}a{i}, b{i} = a{i} * 0 + a{i + 1}, b{i + 1} + b{i + 1} * x[n] * 0")
+    assert run(device, "\n".join([*lines, "y[0] = max(b0)"]))[0] == X[0]
 
 
 @pytest.mark.parametrize(

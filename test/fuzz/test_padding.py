@@ -4,6 +4,7 @@ One text serves both. For Kiln, `m` and `n` are spans that stop early. For NumPy
 before those stops, so its arrays simply have no absent positions.
 """
 
+import math
 import random
 import re
 
@@ -263,3 +264,49 @@ def test_the_interpreter_agrees_with_unpadded_numpy(first):
 def test_every_device_agrees_with_unpadded_numpy(device):
     for seed in range(1000, 1010):
         check(device.compile, seed, device.torch)
+
+
+def rearrange(generator, array):
+    """A random operation on the shape of a tile `t`, as text, and its result on an array."""
+    axis = generator.randrange(array.ndim)
+    extent = array.shape[axis]
+    kind = generator.choice(["reshape", "reshape", "permute", "slice", "concat", "take", "repeat"])
+    if kind == "reshape":
+        shape = []
+        for _ in range(generator.randrange(3)):
+            rest = array.size // math.prod(shape)
+            shape.append(generator.choice([i for i in range(1, rest + 1) if rest % i == 0]))
+        return f"reshape(t, {[*shape, -1]})", array.reshape([*shape, -1])
+    if kind == "slice" and extent > 3:
+        cut = generator.choice(["1:", ":-2", "::2", "::-1", "::-2"])
+        text = f"t[{':, ' * axis}{cut}]"
+        return text, eval(text, {"t": array})
+    if kind == "concat":
+        return f"concat((t, t * 2), axis={axis})", np.concatenate((array, array * 2), axis)
+    if kind == "take" and array.ndim > 1:
+        index = np.arange(3) * 2 % extent
+        return f"take(t, arange(3) * 2 % {extent}, axis={axis})", array.take(index, axis)
+    if kind == "repeat" and array.ndim < 4:
+        return f"broadcast_to(t, {(2, *array.shape)})", np.stack((array, array))
+    order = generator.sample(range(array.ndim), array.ndim)
+    return f"permute(t, {order})", array.transpose(order)
+
+
+def test_absent_positions_move_with_their_elements():
+    """NaN stands for them in NumPy."""
+    x = np.arange(24, dtype="f4").reshape(4, 6)
+    for seed in range(300):
+        generator = random.Random(seed)
+        stops = generator.randint(0, 4), generator.randint(0, 6)
+        array = np.full(x.shape, np.nan)
+        array[: stops[0], : stops[1]] = x[: stops[0], : stops[1]] + 1
+        lines = ["t = x[span(0, 4, M), span(0, 6, N)] + 1"]
+        for _ in range(generator.randint(1, 5)):
+            text, array = rearrange(generator, array)
+            lines.append(f"t = {text}")
+        axis = generator.randrange(array.ndim)
+        lines.append(f"y[0], y[1] = sum(sum(t, axis={axis})), sum(t != 0)")
+        source = "@kernel\ndef k(x: f32[4, 6], M: i64, N: i64, y: Out[f32[2]]):\n"
+        source += "    for _ in grid(1):\n" + "".join(f"        {line}\n" for line in lines)
+        found = kiln.compile(source, device="interp").k(torch.from_numpy(x), *stops)
+        assert found.tolist() == [np.nansum(array), np.isfinite(array).sum()], f"{stops}\n{source}"
