@@ -7,6 +7,7 @@
 #include "frontend/elaborate/printing.h"
 #include "frontend/elaborate/reductions.h"
 #include "frontend/elaborate/shapes.h"
+#include "frontend/padding/lines.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -113,6 +114,15 @@ Object makeGrid(Emitter &e, const Call &call) {
   return grid;
 }
 
+/// For the library's readers of packed numbers, which no load can stop between two of.
+Object cutAtStop(Emitter &e, const Call &call) {
+  const Tile x = toTile(e, call[0]);
+  const auto *span = call[1].as<Span>();
+  if (!span || x.rank() == 0 || x.shape().back() != span->size)
+    e.error("expected a tile and the span of its last axis, but got {} and {}", call[0], call[1]);
+  return cut(e, x, *span);
+}
+
 constexpr auto builtins = std::to_array<Builtin>({
     {"zeros", "T *shape",
      [](Emitter &e, const Call &c) { return full(e, c[0], Number::integer(0), c[1]); }},
@@ -190,6 +200,8 @@ constexpr auto builtins = std::to_array<Builtin>({
        return unpack(e, c[0], c[1], toType(e, c[2], "the third argument"));
      }},
 
+    {"_cut", "x span", cutAtStop},
+
     {"load", "place fill? mask?",
      [](Emitter &e, const Call &c) -> Object { return load(e, placeOf(e, c), c[1], c[2]); }},
     {"store", "place value mask?",
@@ -263,7 +275,8 @@ std::vector<StringRef> builtinNames() {
   std::vector<StringRef> names = {"inf", "nan", "sm_count"};
   llvm::append_range(names, dtypeNames);
   for (const Builtin &builtin : builtins)
-    names.push_back(builtin.name);
+    if (!builtin.name.starts_with("_"))
+      names.push_back(builtin.name);
   return names;
 }
 

@@ -89,6 +89,8 @@ public:
   std::optional<int64_t> stages;
   Bounds bounds;
   Intervals intervals;
+  /// The selects that `cut` has made, each with the key of its edge.
+  llvm::DenseMap<Value, size_t> cuts;
   /// Counts against the limit on operations.
   int64_t operations = 0;
 

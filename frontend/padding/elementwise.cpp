@@ -307,6 +307,8 @@ void keepFewEdges(Emitter &e, Padding &padding, ArrayRef<int64_t> shape) {
 } // namespace
 
 std::optional<Bits> splatOf(Value value) {
+  if (auto slice = value.getDefiningOp<tile::SliceOp>())
+    value = slice.getSource();
   auto broadcast = value.getDefiningOp<tile::BroadcastOp>();
   return bitsOf(broadcast ? broadcast.getSource() : value);
 }

@@ -48,7 +48,38 @@ Tile finiteAt(Emitter &e, const Tile &x, const Padding &edges) {
                 }), 0);
 }
 
+/// The value that `cut` was given, if `value` is its result at one of `edges`, perhaps transposed.
+Value uncut(Emitter &e, Value value, const Padding &edges) {
+  if (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
+    const Shape order(permute.getOrder());
+    const Value source = uncut(e, permute.getSource(), moved(edges, order));
+    return source == permute.getSource()
+               ? value
+               : e.create<tile::PermuteOp>(value.getType(), source, order);
+  }
+  const auto made = e.cuts.find(value);
+  const bool covered = made != e.cuts.end() && llvm::any_of(edges, [&](const Edge &edge) {
+                         return edge.presence->key == made->second &&
+                                edge.along(std::ssize(tile::shapeOf(value)) - 1);
+                       });
+  return covered ? value.getDefiningOp()->getOperand(1) : value;
+}
+
 } // namespace
+
+Tile cut(Emitter &e, const Tile &x, const Span &span) {
+  if (!span.stop)
+    return x;
+  const Edge edge = edgeOf(e, span, x.rank() - 1);
+  Tile result = x;
+  addEdge(e, result.padding, edge);
+  if (!edge.isAbsent())
+    return result;
+  result = replaced(e, result, {edge}, {e.constant(0, x.dtype), x.dtype});
+  if (result.value.getDefiningOp<mlir::arith::SelectOp>())
+    e.cuts[result.value] = edge.presence->key;
+  return result;
+}
 
 Tile withIdentity(Emitter &e, Opcode op, const Tile &x, int64_t axis) {
   Padding edges = absentAlong(x.padding, axis);
@@ -94,6 +125,10 @@ void zeroAbsentTerms(Emitter &e, Tile &a, int64_t axisOfA, Tile &b, int64_t axis
   b = filled(e, b, notZero(ofB, b, zeroInA), 0);
   a = finiteAt(e, a, inA);
   b = finiteAt(e, b, inB);
+  if (const Value plain = uncut(e, b.value, zeroInA); plain != b.value)
+    b.value = plain;
+  else
+    a.value = uncut(e, a.value, zeroInB);
 }
 
 Padding afterProduct(Emitter &e, const Tile &factor, int64_t axis, DType result) {

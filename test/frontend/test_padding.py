@@ -77,6 +77,9 @@ SCALARS = {
     "max(read_int4(q, span(0, 1), n, f32))": -1,
     "sum(read_int4(q, span(0, 1), n, f32) - 1)": -7 - N,
     # Dots
+    "dot(read_int4(q, span(0, 1), n, f32)[0], x[:8])": V @ [-1, -2, -1, -2, -1],
+    "sum(dot(read_int4(q, span(0, 1), n, f32), x[n]))": V @ [-1, -2, -1, -2, -1],
+    "sum(dot(read_int4(q, span(0, 1), n, f32), read_int4(q, span(0, 1), n, f32).T))": 11,
     "dot(1 / x[n], x[n])": N,
     "dot(x[n], w[:]) + dot(w[:], x[n])": 2 * V @ W[:N],
     "dot(x[n] + 1, x[m] + 1)": (V[:M] + 1) @ (U + 1),
@@ -191,6 +194,22 @@ def test_write(device, statement):
     np.testing.assert_array_equal(run(device, statement), WRITES[statement])
 
 
+def test_scales_past_the_stop_may_hold_anything(device):
+    product = device.compile("""
+from four_bit import read_scaled_u4
+
+@kernel
+def product(x: f32[8], q: u8[1, 4], scales: f32[1, 4], y: Out[f32[2]], K: i64):
+    for _ in grid(1):
+        k = span(0, 8, K)
+        weights = read_scaled_u4(q, scales, scales, span(0, 1), k, group=2)
+        y[:1], y[1] = dot(weights, x[k]), max(weights)
+""").product
+    q, scales = torch.full((1, 4), 0x10).byte(), torch.tensor([[2, 3, torch.nan, torch.inf]])
+    y = product(*(x.to(device.torch) for x in (torch.ones(8), q, scales)), K=3)
+    assert y.tolist() == [-4 - 2 - 9, -2]
+
+
 def test_an_absent_index_races_with_no_other_program(device):
     add = device.compile("""
 @kernel
@@ -220,6 +239,7 @@ def test_loops_nest_without_multiplying_the_work(device):
         "y[0] = sum(x[n] + x[m]) + cumsum(x[n])[-1] + any(x[n] > 0)",
         "y[0] = max(load(x[n], fill=-inf) + x[n]) + max(x[span(0, 8, 16)])",
         "y[n] = exp(x[n]) / x[2 * n]",
+        "y[:2] = dot(x[n], read_int4(q, span(0, 2), n, f32).T)",
         "t = zeros(f32, 8)\nfor k in tiles(N, 8):\n    t += x[k]\ny[0] = max(t)",
         "t = zeros(f32, 8)\nfor k in unroll(tiles(13, 8)):\n    t -= x[k]\ny[0] = max(t)",
         "t = zeros(f32, 8)\nfor i in range(M):\n    t += x[n + i]\ny[0] = sum(t)",
