@@ -128,7 +128,8 @@ void Flow::flatten(size_t count) {
 }
 
 /// Runs the first iterations of an unrolled loop on trial, to see whose spans differ between them.
-void Flow::findAccumulators(ArrayRef<Variable *> assigned, size_t count, llvm::function_ref<void(size_t)> body) {
+void Flow::findAccumulators(ArrayRef<Variable *> assigned, size_t count,
+                            llvm::function_ref<void(size_t)> body) {
   SmallVector<Variable *> tiles;
   for (Variable *variable : assigned)
     if (variable->binding.value && hasAxes(*variable->binding.value))

@@ -91,7 +91,8 @@ private:
     Scope staying;
   };
 
-  void findAccumulators(ArrayRef<Variable *> assigned, size_t count, llvm::function_ref<void(size_t)> body);
+  void findAccumulators(ArrayRef<Variable *> assigned, size_t count,
+                        llvm::function_ref<void(size_t)> body);
   Scope begin(mlir::Block *block);
   Path end(const Scope &scope);
   Path explore(mlir::Block *block, Action body);

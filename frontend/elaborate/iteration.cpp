@@ -99,9 +99,9 @@ Tile validOf(Emitter &e, const Span &span) {
     const Value count = e.compute(Opcode::Sub, stop, e.compute(Opcode::Min, span.start, stop));
     compared = {e.integer(0), count, span.size};
   }
-  const Value valid =
-      computeOnElements(e, {Opcode::Lt, DType::I64, DType::Bool},
-                        {toTile(e, Span{compared.start, {}, span.size}), Tile{compared.stop, DType::I64}});
+  const Value valid = computeOnElements(
+      e, {Opcode::Lt, DType::I64, DType::Bool},
+      {toTile(e, Span{compared.start, {}, span.size}), Tile{compared.stop, DType::I64}});
   Edge edge = edgeOf(e, span, 0, {{0}});
   edge.role = Edge::Role::Given;
   return {valid, DType::Bool, {edge}};

@@ -2,8 +2,8 @@
 // `scf.while` that carries the code of the exit taken.
 //
 // A literal that a loop carries takes the type it meets in the body, and a tile takes on the edges
-// of its padding. To learn those the body is first elaborated on trial. Loops inside a trial need no
-// trial of their own, so the work grows with the depth of nesting, not with a power of it.
+// of its padding. To learn those the body is first elaborated on trial. Loops inside a trial need
+// no trial of their own, so the work grows with the depth of nesting, not with a power of it.
 #include "frontend/elaborate/flow.h"
 #include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/join.h"
@@ -19,7 +19,8 @@ public:
       : flow(flow), e(flow.e), counter(counter), body(body) {
     for (Variable *variable : assigned)
       if (variable->binding.value && !(variable->binding.onHost && e.stage == Stage::Program))
-        carried.push_back({variable, *variable->binding.value,
+        carried.push_back({variable,
+                           *variable->binding.value,
                            {*variable->binding.value, variable->binding.accumulates}});
   }
 

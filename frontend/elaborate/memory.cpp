@@ -48,8 +48,8 @@ public:
     skip(absentEdges(mask.padding));
   }
 
-  /// The same for a store, along the axes that it scatters. A position is still stored if the program
-  /// has filled it in and then computed a place for it, as in a compaction.
+  /// The same for a store, along the axes that it scatters. A position is still stored if the
+  /// program has filled it in and then computed a place for it, as in a compaction.
   void skipAbsentInScatter(const Tile &value) {
     const auto scatters = [&](const Edge &edge) {
       const Edge *index = findEdge(gathered, edge);
@@ -90,8 +90,7 @@ private:
   /// Whether the access already touches nothing past an edge.
   bool isSkipped(const Edge &edge) const {
     const Edge *index = findEdge(gathered, edge), *known = findEdge(untouched, edge);
-    return (known && !known->guard) ||
-           (index && index->contents.isAll(outside, DType::I64)) ||
+    return (known && !known->guard) || (index && index->contents.isAll(outside, DType::I64)) ||
            (mask.value && contentsAt(mask, edge).isAll(0, DType::Bool));
   }
 
@@ -183,9 +182,8 @@ private:
         e.error("a subscript cannot be {}; use load(..., mask=...) or store(..., mask=...)", item);
       // Paired with others, a span keeps its stop by pointing outside the tensor from there on.
       const Tile index = toIndices(e, item, "a subscript");
-      indices.push_back(item.is<Span>()
-                            ? filled(e, index, absentAlong(index.padding, 0), outside)
-                            : index);
+      indices.push_back(item.is<Span>() ? filled(e, index, absentAlong(index.padding, 0), outside)
+                                        : index);
     }
     const Shape common = broadcastShape(e, indices);
     for (const Tile &index : indices) {
@@ -196,9 +194,11 @@ private:
       }
       const Tile spread = broadcastTo(e, index, common, "an index");
       subscripts.push_back({spread.value, {}, std::ssize(shape)});
-      for (const Edge &edge : moved(spread.padding, axesFrom(std::ssize(shape), std::ssize(shape) + spread.rank())))
+      for (const Edge &edge :
+           moved(spread.padding, axesFrom(std::ssize(shape), std::ssize(shape) + spread.rank())))
         if (const Edge *known = findEdge(gathered, edge);
-            edge.role <= Edge::Role::Given && !(known && known->contents.isAll(outside, DType::I64)))
+            edge.role <= Edge::Role::Given &&
+            !(known && known->contents.isAll(outside, DType::I64)))
           addEdge(e, gathered, edge);
     }
     addAxes(common);
@@ -248,7 +248,8 @@ void store(Emitter &e, const Place &place, const Object &value, const Object &ma
   e.create<tile::StoreOp>(stored.value, place.tensor.memory, access.subscripts, access.mask.value);
 }
 
-void updateInPlace(Emitter &e, const Place &place, llvm::function_ref<Object(const Tile &)> change) {
+void updateInPlace(Emitter &e, const Place &place,
+                   llvm::function_ref<Object(const Tile &)> change) {
   const Tile old = load(e, place);
   const Object value = change(old);
   Padding kept;

@@ -37,8 +37,9 @@ Tile reduceAxis(Emitter &e, Opcode op, const Tile &source, int64_t axis) {
   Shape shape(x.shape()), targets = axesFrom(0, x.rank() - 1);
   shape.erase(shape.begin() + axis);
   targets.insert(targets.begin() + axis, -1);
-  return {e.create<tile::ReduceOp>(e.typeOf(x.dtype, shape), combinerOf(op, x.dtype), x.value, axis),
-          x.dtype, moved(afterLines(e, op, x, axis), targets)};
+  return {
+      e.create<tile::ReduceOp>(e.typeOf(x.dtype, shape), combinerOf(op, x.dtype), x.value, axis),
+      x.dtype, moved(afterLines(e, op, x, axis), targets)};
 }
 
 /// The axes that `None`, an axis or a tuple of axes stands for, in order.
@@ -159,7 +160,7 @@ Tile reduce(Emitter &e, StringRef name, const Object &x, const Object &axis, boo
   Tile result = orders          ? toOrdered(e, name, x)
                 : name == "sum" ? toSummand(e, x)
                                 : castTo(e, x, DType::Bool);
-  const Opcode op = name == "sum"                     ? Opcode::Add
+  const Opcode op = name == "sum"                    ? Opcode::Add
                     : name == "max" || name == "any" ? Opcode::Max
                                                      : Opcode::Min;
   const Shape axes = toAxes(e, axis, result.rank());
@@ -212,13 +213,15 @@ Tuple sort(Emitter &e, const Object &x, const Object &axis, bool descending,
   if (kept < 1 || kept > extent)
     e.error("topk needs k from 1 to {}, the extent of the axis, but got {}", extent, kept);
 
-  // Absent positions get the key that sorts last, and stay behind its equals as ties keep their order.
+  // Absent positions get the key that sorts last, and stay behind its equals as ties keep their
+  // order.
   const Padding absent = absentAlong(source.padding, along);
   const Bits last = isFloat(source.dtype) && !descending
                         ? fromDouble(NAN, source.dtype)
                         : identityOf(descending ? Opcode::Max : Opcode::Min, source.dtype);
   Tile keys{filled(e, source, absent, last).value, source.dtype}, order;
-  Padding padding = edgesWhere(source.padding, [&](const Edge &edge) { return !edge.along(along); });
+  Padding padding =
+      edgesWhere(source.padding, [&](const Edge &edge) { return !edge.along(along); });
   if (hasPresentFirst(source, along)) {
     llvm::append_range(padding, absent);
   } else {
@@ -234,8 +237,8 @@ Tuple sort(Emitter &e, const Object &x, const Object &axis, bool descending,
   SmallVector<Picked> cuts;
   for (const int64_t size : values.shape())
     cuts.push_back({0, 1, size});
-  values.padding = indices.padding =
-      sliced(e, {source.value, source.dtype, withUnknownContents(padding)}, cuts, /*picking=*/false);
+  values.padding = indices.padding = sliced(
+      e, {source.value, source.dtype, withUnknownContents(padding)}, cuts, /*picking=*/false);
   return e.tuple({values, indices});
 }
 

@@ -1,8 +1,8 @@
 // What the front end knows of the positions of a tile that lie past the stop of a span.
 //
 // Such positions are *absent*, yet the IR computes on them like any others. So each tile lists its
-// *edges*: where a span stops, and what is known to sit past it. An operation that must leave absent
-// positions out selects its identity there, unless that is what they hold already:
+// *edges*: where a span stops, and what is known to sit past it. An operation that must leave
+// absent positions out selects its identity there, unless that is what they hold already:
 //
 //   v = x[n]             absent past n's stop, holding 0
 //   sum(v * v)           still 0, so the sum needs nothing

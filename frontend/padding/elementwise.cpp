@@ -90,10 +90,10 @@ std::optional<Contents> scaledScores(const Tile &scores, const Edge &edge) {
   if (known.isAll(masked, scores.dtype, Doubt::Factor))
     return own->role == Role::Given || known.doubt == Doubt::Corner ? std::optional(known)
                                                                     : std::nullopt;
-  const bool mixed = llvm::is_contained(known.values, masked) &&
-                     llvm::all_of(known.values, [&](Bits bits) {
-                       return bits == masked || toDouble(bits, scores.dtype) == 0;
-                     });
+  const bool mixed =
+      llvm::is_contained(known.values, masked) && llvm::all_of(known.values, [&](Bits bits) {
+        return bits == masked || toDouble(bits, scores.dtype) == 0;
+      });
   return mixed ? std::optional(Contents{known.values, Doubt::Factor}) : std::nullopt;
 }
 
@@ -122,7 +122,8 @@ Contents contentsAfter(Arithmetic arithmetic, ArrayRef<Tile> operands, const Edg
   if (op == Opcode::Add || op == Opcode::Sub) {
     for (size_t i = 0; i < (op == Opcode::Add ? 2 : 1); ++i) {
       const Edge *own = findEdge(operands[i].padding, edge);
-      const bool sums = own && own->isAbsent() ? inputs[i].partialSum : !isShared(operands[i], edge);
+      const bool sums =
+          own && own->isAbsent() ? inputs[i].partialSum : !isShared(operands[i], edge);
       result.partialSum |= sums && inputs[1 - i].isAll(0, arithmetic.type);
     }
   }
@@ -182,7 +183,8 @@ bool isRival(const Edge &edge, const Padding &own, const Edge &rival, const Padd
 Padding contested(const Padding &own, const Padding &other, bool againstTotals = true) {
   return edgesWhere(own, [&](const Edge &edge) {
     return edge.isAbsent() && llvm::any_of(other, [&](const Edge &rival) {
-             return (againstTotals || rival.role != Role::Total) && isRival(edge, own, rival, other);
+             return (againstTotals || rival.role != Role::Total) &&
+                    isRival(edge, own, rival, other);
            });
   });
 }
@@ -191,8 +193,8 @@ void removeEdges(Padding &padding, const Padding &edges) {
   std::erase_if(padding, [&](const Edge &edge) { return findEdge(edges, edge); });
 }
 
-/// Puts the identity where an operand of a sum, a maximum or a minimum is absent and the other is of
-/// another span. Gives the edges that take the place of those.
+/// Puts the identity where an operand of a sum, a maximum or a minimum is absent and the other is
+/// of another span. Gives the edges that take the place of those.
 Padding leaveOut(Emitter &e, Arithmetic arithmetic, llvm::MutableArrayRef<Tile> operands) {
   const Opcode op = arithmetic.op;
   // The product in a fused multiply-add is one term.
@@ -275,8 +277,8 @@ void narrowToChoice(Emitter &e, llvm::MutableArrayRef<Tile> operands) {
             .value;
       };
       const size_t recipe = llvm::hash_combine(StringRef("where"), arm, ArrayRef(edge.axes));
-      narrowed.push_back({derive(e, edge, condition.value, recipe, shape, make),
-                          llvm::to_vector<2>(axes)});
+      narrowed.push_back(
+          {derive(e, edge, condition.value, recipe, shape, make), llvm::to_vector<2>(axes)});
     }
     operands[arm + 1].padding = narrowed;
   }
@@ -329,9 +331,9 @@ void addEdge(Emitter &e, Padding &padding, const Edge &edge) {
   if (edge.role < same->role)
     *same = edge;
   else if (edge.isAbsent() && same->guard != edge.guard)
-    same->guard = same->guard && edge.guard ? e.compute({Opcode::Or, DType::Bool, DType::Bool},
-                                                        {same->guard, edge.guard})
-                                            : Value();
+    same->guard = same->guard && edge.guard
+                      ? e.compute({Opcode::Or, DType::Bool, DType::Bool}, {same->guard, edge.guard})
+                      : Value();
   same->contents = contents;
 }
 
@@ -339,8 +341,8 @@ Tile replaced(Emitter &e, const Tile &x, const Padding &edges, const Tile &other
   if (edges.empty())
     return x;
   Tile result = x;
-  result.value =
-      computeOnElements(e, {Opcode::Select, x.dtype, x.dtype}, {maskOf(e, edges, x.shape()), x, other});
+  result.value = computeOnElements(e, {Opcode::Select, x.dtype, x.dtype},
+                                   {maskOf(e, edges, x.shape()), x, other});
   for (Edge &edge : result.padding) {
     const Contents put = contentsAt(other, edge);
     edge.contents = findEdge(edges, edge) && !edge.guard ? put : edge.contents | put;
@@ -385,7 +387,8 @@ Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> given) {
     for (const Edge &edge : operand.padding)
       addEdge(e, result.padding, edge);
   for (Edge &edge : result.padding) {
-    edge.contents = edge.role <= Role::Margin ? contentsAfter(arithmetic, operands, edge) : Contents();
+    edge.contents =
+        edge.role <= Role::Margin ? contentsAfter(arithmetic, operands, edge) : Contents();
     if (edge.isAbsent() && isDecided(arithmetic, operands, edge)) {
       edge.role = Role::Given;
       edge.guard = {};

@@ -40,12 +40,15 @@ Padding mirrored(const Padding &edges, int64_t rank, int64_t axis, const Tile &o
 
 /// Zeroes a factor wherever it might not be finite and the other is absent, as 0 * inf is NaN.
 Tile finiteAt(Emitter &e, const Tile &x, const Padding &edges) {
-  return filled(e, x, edgesWhere(edges, [&](const Edge &edge) {
-                  const Edge *own = findEdge(x.padding, edge);
-                  const bool chosen =
-                      own && own->role == Edge::Role::Given && own->contents.values.empty();
-                  return !chosen && !contentsAt(x, edge).isFinite(x.dtype);
-                }), 0);
+  return filled(e, x,
+                edgesWhere(edges,
+                           [&](const Edge &edge) {
+                             const Edge *own = findEdge(x.padding, edge);
+                             const bool chosen = own && own->role == Edge::Role::Given &&
+                                                 own->contents.values.empty();
+                             return !chosen && !contentsAt(x, edge).isFinite(x.dtype);
+                           }),
+                0);
 }
 
 /// The value that `cut` was given, if `value` is its result at one of `edges`, perhaps transposed.
@@ -109,7 +112,8 @@ void zeroAbsentTerms(Emitter &e, Tile &a, int64_t axisOfA, Tile &b, int64_t axis
   const Padding inA = mirrored(ofB, b.rank(), axisOfB, a, axisOfA);
   const auto notZero = [](const Padding &edges, const Tile &x, const Padding &zeroedInOther) {
     return edgesWhere(edges, [&](const Edge &edge) {
-      return !contentsAt(x, edge).isAll(0, x.dtype, Doubt::Factor) && !findEdge(zeroedInOther, edge);
+      return !contentsAt(x, edge).isAll(0, x.dtype, Doubt::Factor) &&
+             !findEdge(zeroedInOther, edge);
     });
   };
   // Where both are absent, a zero in one of them is enough.
@@ -135,8 +139,8 @@ Padding afterProduct(Emitter &e, const Tile &factor, int64_t axis, DType result)
   Padding padding = acrossLines(e, factor, axis);
   for (Edge &edge : padding) {
     const bool zero = edge.contents.isAll(0, factor.dtype, Doubt::Factor);
-    edge.contents = zero ? Contents{{0}, isFloat(result) ? Doubt::Factor : edge.contents.doubt}
-                         : Contents();
+    edge.contents =
+        zero ? Contents{{0}, isFloat(result) ? Doubt::Factor : edge.contents.doubt} : Contents();
   }
   return padding;
 }

@@ -12,8 +12,8 @@ Padding afterLines(Emitter &e, Opcode op, const Tile &x, int64_t axis);
 /// Whether the positions that are present along `axis` come before those that are not.
 bool hasPresentFirst(const Tile &x, int64_t axis);
 
-/// `x` made absent, and zero, from the stop of a span along its last axis. The caller vouches that it
-/// is finite there, so a dot whose other factor is zero there takes `x` as it was.
+/// `x` made absent, and zero, from the stop of a span along its last axis. The caller vouches that
+/// it is finite there, so a dot whose other factor is zero there takes `x` as it was.
 Tile cut(Emitter &e, const Tile &x, const Span &span);
 
 /// Makes every term of a dot zero in which a factor is absent. The axes are those summed over.

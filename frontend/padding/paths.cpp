@@ -9,7 +9,8 @@ using Role = Edge::Role;
 
 constexpr size_t mostGuards = 4;
 
-/// Changes each tile of `object`, given the tiles of its type at the same place in all the `others`.
+/// Changes each tile of `object`, given the tiles of its type at the same place in all the
+/// `others`.
 Object mapTiles(Emitter &e, const Object &object, ArrayRef<Object> others,
                 llvm::function_ref<void(Tile &, ArrayRef<Tile>)> change) {
   if (const auto *tuple = object.as<Tuple>()) {
@@ -146,9 +147,11 @@ private:
         continue;
       const Edge *after = findEdge(last.padding, edge);
       const Edge *before = findAbsent(initial.padding, edge);
-      const bool lasts = after && after->role == edge.role && (!edge.guard || edge.guard == after->guard);
+      const bool lasts =
+          after && after->role == edge.role && (!edge.guard || edge.guard == after->guard);
       if (edge.role == Role::Total || lasts || (edge.isAbsent() && !before)) {
-        if (edge.contents != Contents() && (edge.contents | contentsAt(last, edge)) != edge.contents) {
+        if (edge.contents != Contents() &&
+            (edge.contents | contentsAt(last, edge)) != edge.contents) {
           edge.contents = {};
           changed = true;
         }
@@ -175,8 +178,8 @@ private:
       changed |= passMask(form, edge);
   }
 
-  /// A variable that starts as a constant, or is updated, has such an edge from the start, just as it
-  /// has its shape.
+  /// A variable that starts as a constant, or is updated, has such an edge from the start, just as
+  /// it has its shape.
   void addInvariant(Edge edge) {
     const bool hasOwn = llvm::any_of(initial.padding, [&](const Edge &own) {
       return (own.isStop() && own.crosses(edge) && !own.coincides(edge)) ||
@@ -214,9 +217,8 @@ Object withJoinedEdges(Emitter &e, const Object &form, const Object &a, const Ob
 }
 
 Object withEdgesOf(Emitter &e, const Object &object, const Object &form) {
-  return mapTiles(e, object, form, [&](Tile &tile, ArrayRef<Tile> forms) {
-    tile.padding = forms[0].padding;
-  });
+  return mapTiles(e, object, form,
+                  [&](Tile &tile, ArrayRef<Tile> forms) { tile.padding = forms[0].padding; });
 }
 
 SmallVector<Value> passedValues(Emitter &e, const Tile &x, const Tile &form) {
@@ -285,8 +287,9 @@ Object accumulate(Emitter &e, const Object &old, const Object &value) {
     const Padding held = edgesWhere(x.padding, [&](const Edge &edge) {
       const bool whole = llvm::none_of(
           before[0].padding, [&](const Edge &own) { return own.isAbsent() && own.crosses(edge); });
-      return isNew(edge) && (edge.role == Role::Stale ||
-                             (edge.isAbsent() && (whole || edge.presence->kind != Presence::Kind::Either)));
+      return isNew(edge) &&
+             (edge.role == Role::Stale ||
+              (edge.isAbsent() && (whole || edge.presence->kind != Presence::Kind::Either)));
     });
     x = replaced(e, x, edgesWhere(held, [](const Edge &edge) { return !edge.contents.partialSum; }),
                  before[0]);

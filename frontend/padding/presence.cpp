@@ -17,8 +17,8 @@ std::shared_ptr<Presence> prefix(const Bounds::Sum &count, int64_t size) {
   for (const auto &[value, factor] : count.terms)
     terms += llvm::hash_combine(value, factor);
   const size_t key = llvm::hash_combine(size, count.constant, terms);
-  return std::make_shared<Presence>(
-      Presence{.kind = Presence::Kind::Prefix, .shape = {size}, .key = key, .origin = key, .count = count});
+  return std::make_shared<Presence>(Presence{
+      .kind = Presence::Kind::Prefix, .shape = {size}, .key = key, .origin = key, .count = count});
 }
 
 Value both(Emitter &e, Opcode op, Value a, Value b) {
@@ -120,12 +120,12 @@ Edge totalAlong(int64_t axis) {
 std::shared_ptr<Presence> derive(Emitter &e, ArrayRef<Edge> sources, Value operand, size_t recipe,
                                  ArrayRef<int64_t> shape, std::function<Value(Emitter &)> make) {
   e.spend();
-  const auto presence = std::make_shared<Presence>(
-      Presence{.shape = Shape(shape),
-               .key = llvm::hash_combine(recipe, operand, shape),
-               .origin = sources.front().presence->origin,
-               .newest = operand,
-               .make = std::move(make)});
+  const auto presence =
+      std::make_shared<Presence>(Presence{.shape = Shape(shape),
+                                          .key = llvm::hash_combine(recipe, operand, shape),
+                                          .origin = sources.front().presence->origin,
+                                          .newest = operand,
+                                          .make = std::move(make)});
   for (const Edge &source : sources) {
     presence->key = llvm::hash_combine(presence->key, source.presence->key, source.guard);
     presence->newest = e.innermost({presence->newest, source.presence->newest, source.guard});
@@ -197,7 +197,9 @@ Padding edgesWhere(const Padding &padding, llvm::function_ref<bool(const Edge &)
   return result;
 }
 
-Padding absentEdges(const Padding &padding) { return edgesWhere(padding, std::mem_fn(&Edge::isAbsent)); }
+Padding absentEdges(const Padding &padding) {
+  return edgesWhere(padding, std::mem_fn(&Edge::isAbsent));
+}
 
 Padding absentAlong(const Padding &padding, int64_t axis) {
   return edgesWhere(padding, [&](const Edge &edge) { return edge.isAbsent() && edge.along(axis); });

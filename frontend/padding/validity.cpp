@@ -72,19 +72,27 @@ private:
     const auto holdsBelow = [&](const Sum &count) {
       return holdsFrom({claim.base.plus(count.plus({-1}), slope), claim.slopes}, axis + 1);
     };
-    return holdsBelow({shape[axis]}) || llvm::any_of(padding, [&](const Edge &edge) {
-             return edge.isAbsent() && !edge.guard && counts(edge, static_cast<int64_t>(axis), shape) &&
-                    holdsBelow(*edge.presence->count);
-           }) || holdsBelowLeast(claim, axis);
+    return holdsBelow({shape[axis]}) ||
+           llvm::any_of(padding,
+                        [&](const Edge &edge) {
+                          return edge.isAbsent() && !edge.guard &&
+                                 counts(edge, static_cast<int64_t>(axis), shape) &&
+                                 holdsBelow(*edge.presence->count);
+                        }) ||
+           holdsBelowLeast(claim, axis);
   }
 
   /// A bound such as `m.stop` is the lesser of two, and each needs its own bound on the position.
   bool holdsBelowLeast(const Affine &claim, size_t axis) {
     for (const auto &[value, factor] : claim.base.terms) {
       if (auto least = value.getDefiningOp<mlir::arith::MinSIOp>(); least && factor > 0)
-        return ++cases < mostCases && llvm::all_of(least->getOperands(), [&](Value bound) {
-                 return holdsFrom({substitute(claim.base, value, factor, bound), claim.slopes}, axis);
-               });
+        return ++cases < mostCases &&
+               llvm::all_of(
+                   least->getOperands(),
+                   [&](Value bound) {
+                     return holdsFrom({substitute(claim.base, value, factor, bound), claim.slopes},
+                                      axis);
+                   });
     }
     return false;
   }

@@ -49,8 +49,8 @@ std::pair<int64_t, int64_t> spreadOver(ArrayRef<int64_t> from, int64_t first, in
 }
 
 Edge reshapedEdge(Emitter &e, const Edge &edge, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
-  if (const Presence &own = *edge.presence; own.former && !edge.guard &&
-                                            own.formerShape == to && own.latterShape == from &&
+  if (const Presence &own = *edge.presence; own.former && !edge.guard && own.formerShape == to &&
+                                            own.latterShape == from &&
                                             llvm::equal(edge.axes, own.latterAxes)) {
     Edge restored = withPresence(edge, own.former->presence, own.former->axes);
     restored.guard = edge.isAbsent() ? own.former->guard : Value();
@@ -91,8 +91,7 @@ Edge reshapedEdge(Emitter &e, const Edge &edge, ArrayRef<int64_t> from, ArrayRef
   return withPresence(edge, presence, axesFrom(begin, end));
 }
 
-Edge slicedEdge(Emitter &e, const Edge &edge, ArrayRef<int64_t> from,
-                ArrayRef<Picked> cuts) {
+Edge slicedEdge(Emitter &e, const Edge &edge, ArrayRef<int64_t> from, ArrayRef<Picked> cuts) {
   const Shape axes = axesOf(edge);
   Shape starts, steps, counts;
   for (const int64_t axis : axes) {
@@ -126,8 +125,9 @@ std::optional<Edge> seam(Emitter &e, ArrayRef<Tile> parts, int64_t axis, Role ro
   shape[axis] = 0;
   size_t recipe = llvm::hash_combine(StringRef("concat"));
   for (const Tile &part : parts) {
-    const Padding own = edgesWhere(
-        part.padding, [&](const Edge &edge) { return edge.role == role && !findEdge(common, edge); });
+    const Padding own = edgesWhere(part.padding, [&](const Edge &edge) {
+      return edge.role == role && !findEdge(common, edge);
+    });
     llvm::append_range(all, own);
     pieces.emplace_back(own, part.shape());
     shape[axis] += part.shape()[axis];

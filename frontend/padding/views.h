@@ -13,8 +13,8 @@ Padding sliced(Emitter &e, const Tile &x, ArrayRef<Picked> cuts, bool picking);
 Padding concatenated(Emitter &e, ArrayRef<Tile> parts, int64_t axis);
 /// Of `take_along_axis`, whose operands agree on the other axes.
 Padding taken(Emitter &e, const Tile &x, const Tile &index, int64_t axis);
-/// Of results that each come from a line along `axis`, which no edge of theirs is along. A line of a
-/// reshaped tile may be absent as a whole, and then so is its result.
+/// Of results that each come from a line along `axis`, which no edge of theirs is along. A line of
+/// a reshaped tile may be absent as a whole, and then so is its result.
 Padding acrossLines(Emitter &e, const Tile &x, int64_t axis);
 /// The same edges, with nothing known of what they hold.
 Padding withUnknownContents(Padding padding);

@@ -225,10 +225,14 @@ def add(rows: i32[M], y: InOut[f32[N]]):
 def test_loops_nest_without_multiplying_the_work(device):
     depth, lines = 20, []
     for i in range(depth):
-        lines += [f"{'    ' * i}{line}" for line in (f"a{i} = b{i} = w[:]", "for k in tiles(1, 8):")]
+        lines += [
+            f"{'    ' * i}{line}" for line in (f"a{i} = b{i} = w[:]", "for k in tiles(1, 8):")
+        ]
     lines.append(f"{'    ' * depth}a{depth} = b{depth} = x[k]")
     for i in reversed(range(depth)):
-        lines.append(f"{'    ' * (i + 1)}a{i}, b{i} = a{i} * 0 + a{i + 1}, b{i + 1} + b{i + 1} * x[n] * 0")
+        lines.append(
+            f"{'    ' * (i + 1)}a{i}, b{i} = a{i} * 0 + a{i + 1}, b{i + 1} + b{i + 1} * x[n] * 0"
+        )
     assert run(device, "\n".join([*lines, "y[0] = max(b0)"]))[0] == X[0]
 
 

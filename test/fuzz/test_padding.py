@@ -141,7 +141,10 @@ class Formulas:
             "{0} * minimum(abs({1}), 2)",
         ).format(f"OLD({name})", term)
         spans = self.one_of(
-            "tiles(L, 8)", "reversed(tiles(L, 8))", "unroll(tiles(19, 8))", "(n, n + 8, span(20, 8, L))"
+            "tiles(L, 8)",
+            "reversed(tiles(L, 8))",
+            "unroll(tiles(19, 8))",
+            "(n, n + 8, span(20, 8, L))",
         )
         self.lines += [f"{name} = {self.one_of('zeros(f32, 8)', 'whole[:]')}", f"for k in {spans}:"]
         if self.random.random() < 0.3:

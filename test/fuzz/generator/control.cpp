@@ -158,8 +158,7 @@ void writeHelperCall(Draft &draft) {
   const std::string first = draft.newName("v"), second = draft.newName("v");
   draft.line("{}, {} = ordered({}, {}, {})", first, second, swap, a, b);
   for (const std::string &name : {first, second})
-    draft.variables.push_back(
-        {{name, a.type, a.shape, either(a.range, b.range)}});
+    draft.variables.push_back({{name, a.type, a.shape, either(a.range, b.range)}});
 }
 
 void writeStore(Draft &draft) { storeNew(draft, pick(draft, Need::Any)); }

@@ -226,8 +226,7 @@ void creation(Draft &draft) {
                                             {axis.name + ".stop", I64, {}, indices}}));
   } else if (draft.random.percent(25)) {
     const Value counter = cast(broadcastTo(operand(draft, shape), shape), I64);
-    draft.define(
-        {fmt::format("random({}, {})", count(draft, 1000), counter), F32, shape, {}});
+    draft.define({fmt::format("random({}, {})", count(draft, 1000), counter), F32, shape, {}});
   } else {
     const Value value = numeric(operand(draft, {}));
     draft.define(

@@ -398,8 +398,7 @@ void writeMatmul(Draft &draft) {
   writeProductGrid(draft, batch, {rows, columns}, products * height * width, [&] {
     std::vector<Value> sums;
     for (int64_t i = 0; i < products; ++i) {
-      sums.push_back(
-          {draft.newName("acc"), sumType, {height, width}, {operandBound}});
+      sums.push_back({draft.newName("acc"), sumType, {height, width}, {operandBound}});
       draft.line("{} = {}", sums.back(),
                  random.percent(85)
                      ? fmt::format("zeros({}, {}, {})", nameOf(sumType), height, width)
@@ -501,14 +500,13 @@ void writeAttention(Draft &draft) {
                {softmax ? "top" : "(i32(top) + 3 * i32(total))", softmax ? F32 : I32, {height}});
     // A weight is within an ulp of its type. Without a softmax, everything is whole and exact.
     const double scores = operandBound * operandBound * depth;
-    const Value result = softmax ? Value{"(acc * where(total == 0, 0.0, 1.0 / total)[:, None])",
-                                         F32,
-                                         {height, width},
-                                         {operandBound, 1, operandBound / exactUpTo(type) + 1e-3}}
-                                 : Value{"acc",
-                                         F32,
-                                         {height, width},
-                                         {scores * operandBound * keyCount * trips + 1}};
+    const Value result =
+        softmax
+            ? Value{"(acc * where(total == 0, 0.0, 1.0 / total)[:, None])",
+                    F32,
+                    {height, width},
+                    {operandBound, 1, operandBound / exactUpTo(type) + 1e-3}}
+            : Value{"acc", F32, {height, width}, {scores * operandBound * keyCount * trips + 1}};
     writeEpilogue(draft, result, batch, rows, columns);
   });
 }

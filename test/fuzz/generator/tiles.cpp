@@ -43,15 +43,15 @@ Value withinRange(Value extreme) {
 }
 
 /// `function(tile, axis=...)`, which drops that axis or keeps one element of it.
-Value reduce(Draft &draft, std::string_view function, const Value &tile, AxisChoice axis, DType type,
-            Range range) {
+Value reduce(Draft &draft, std::string_view function, const Value &tile, AxisChoice axis,
+             DType type, Range range) {
   const bool keeps = draft.random.percent(25);
   Shape shape = withExtent(tile.shape, axis.index, 1);
   if (!keeps)
     shape.erase(shape.begin() + axis.index);
   return {fmt::format("{}({}, axis={}{})", function, tile, axis.written,
-                            keeps ? ", keepdims=True" : ""),
-                type, shape, range};
+                      keeps ? ", keepdims=True" : ""),
+          type, shape, range};
 }
 
 void summation(Draft &draft) {
@@ -66,7 +66,8 @@ void summation(Draft &draft) {
   if (draft.random.percent(60))
     draft.define(reduce(draft, "sum", tile, axis, type, *range));
   else
-    draft.define({fmt::format("cumsum({}, axis={})", tile, axis.written), type, tile.shape, *range});
+    draft.define(
+        {fmt::format("cumsum({}, axis={})", tile, axis.written), type, tile.shape, *range});
 }
 
 void extremum(Draft &draft) {
@@ -74,14 +75,16 @@ void extremum(Draft &draft) {
   const AxisChoice axis = anyAxis(draft, tile);
   if (tile.range.isExact() && draft.random.percent(40))
     draft.define(reduce(draft, draft.random.oneOf({"argmax", "argmin"}), tile, axis, I64,
-           {static_cast<double>(tile.shape[axis.index])}));
+                        {static_cast<double>(tile.shape[axis.index])}));
   else
-    draft.define(withinRange(reduce(draft, draft.random.oneOf({"max", "min"}), tile, axis, tile.type, tile.range)));
+    draft.define(withinRange(
+        reduce(draft, draft.random.oneOf({"max", "min"}), tile, axis, tile.type, tile.range)));
 }
 
 void quantifier(Draft &draft) {
   const Value tile = small(pick(draft, Need::Exact, 1), Bool);
-  draft.define(reduce(draft, draft.random.oneOf({"any", "all"}), tile, anyAxis(draft, tile), Bool, {1}));
+  draft.define(
+      reduce(draft, draft.random.oneOf({"any", "all"}), tile, anyAxis(draft, tile), Bool, {1}));
 }
 
 void sorting(Draft &draft) {
