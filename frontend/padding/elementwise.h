@@ -23,6 +23,6 @@ Bits identityOf(Opcode op, DType type);
 /// An elementwise op whose result is absent where an operand is, with two exceptions. A test of a
 /// span's validity gives values to the positions that it picks out. And where different spans meet
 /// in a sum, a maximum or a minimum, the operand that is absent is left out.
-Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operands);
+Tile elementwise(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> given);
 
 } // namespace kiln::frontend

@@ -56,7 +56,7 @@ bool passMask(Tile &form, const Edge &edge) {
   }
   form.padding.push_back({.presence = std::make_shared<Presence>(Presence{.key = 1}),
                           .axes = llvm::to_vector<2>(axesOf(edge)),
-                          .contents = edge.contents | edge.contents,
+                          .contents = {edge.contents.values, edge.contents.doubt},
                           .passed = true});
   return true;
 }

@@ -140,7 +140,8 @@ LOOPS = {
         -1,
     ),
     "a tail after the loop": (
-        "t = zeros(f32, 8)\nfor i in range(N - 4):\n    t += x[span(8 * i, 8)]\ny[0] = sum(t + x[m])",
+        "t = zeros(f32, 8)\nfor i in range(N - 4):\n    t += x[span(8 * i, 8)]\n"
+        "y[0] = sum(t + x[m])",
         X[:11].sum(),
     ),
     "a while loop": (
@@ -161,7 +162,8 @@ LOOPS = {
         np.exp(X[:11]).sum(),
     ),
     "a total that is rescaled": (
-        "t, top = zeros(f32, 8), -inf\nfor k in tiles(8 + N, 8):\n    new = maximum(top, max(x[k] + k))\n"
+        "t, top = zeros(f32, 8), -inf\nfor k in tiles(8 + N, 8):\n"
+        "    new = maximum(top, max(x[k] + k))\n"
         "    t, top = t * exp(top - new) + exp(x[k] + k - new), new\ny[0] = log(sum(t)) + top",
         np.log(np.exp(X[:13] + np.arange(13)).sum()),
     ),

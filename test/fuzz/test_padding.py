@@ -1,7 +1,7 @@
 """Random formulas on ragged tiles give what NumPy gives on the data without its padding.
 
-One text serves both. For Kiln, `m` and `n` are spans that stop early. For NumPy they are the indices
-before those stops, so its arrays simply have no absent positions.
+One text serves both. For Kiln, `m` and `n` are spans that stop early. For NumPy they are the
+indices before those stops, so its arrays simply have no absent positions.
 """
 
 import math
@@ -203,8 +203,7 @@ def span(start, size, stop):
 
 
 NUMPY = {
-    **{name: getattr(np, name) for name in "sum any all abs where maximum minimum dot".split()},
-    **{name: getattr(np, name) for name in "cumsum reshape stack arange".split()},
+    **vars(np),
     "f32": np.float64,
     "i32": lambda x: np.nan_to_num(x).clip(-99, 99).astype(int),
     "max": lambda x, axis=None: np.max(x, axis, initial=-np.inf),
