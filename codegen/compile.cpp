@@ -3,10 +3,6 @@
 #include "codegen/device/kernel.h"
 #include "codegen/host/host.h"
 #include "codegen/ptx/backend.h"
-#include "passes/support/passes.h"
-#include "passes/support/rewriting.h"
-
-#include <mlir/Pass/PassManager.h>
 
 using namespace mlir;
 
@@ -22,19 +18,8 @@ void registerDialects(DialectRegistry &registry) {
   registerBackend(registry);
 }
 
-LogicalResult schedule(ModuleOp module, Target target, const Facts &facts) {
-  const tile::KernelOp kernel = kernelOf(module);
-  // A schedule written by hand runs as written, and may leave only its offsets to us.
-  if (!passes::collect<sched::LaunchOp>(kernel).empty())
-    return passes::planMemory(kernel, target);
-  passes::specialize(kernel, facts);
-  PassManager manager(module.getContext());
-  passes::addPipeline(manager.nest<tile::KernelOp>(), target);
-  return manager.run(module);
-}
-
-FailureOr<std::string> emitLlvm(ModuleOp scheduled, Target target) {
-  FailureOr<OwningOpRef<ModuleOp>> kernels = emitKernels(kernelOf(scheduled), target);
+FailureOr<std::string> emitLlvm(ModuleOp scheduled) {
+  FailureOr<OwningOpRef<ModuleOp>> kernels = emitKernels(kernelOf(scheduled));
   if (failed(kernels))
     return failure();
   std::string text;
@@ -43,14 +28,14 @@ FailureOr<std::string> emitLlvm(ModuleOp scheduled, Target target) {
   return text;
 }
 
-FailureOr<Variant> emitVariant(ModuleOp scheduled, Target target) {
+FailureOr<Variant> emitVariant(ModuleOp scheduled) {
   Variant variant;
   if (failed(emitHost(kernelOf(scheduled), variant)))
     return failure();
-  FailureOr<OwningOpRef<ModuleOp>> kernels = emitKernels(kernelOf(scheduled), target);
+  FailureOr<OwningOpRef<ModuleOp>> kernels = emitKernels(kernelOf(scheduled));
   if (failed(kernels))
     return failure();
-  FailureOr<std::string> ptx = translateToPtx(**kernels, target);
+  FailureOr<std::string> ptx = translateToPtx(**kernels, sched::cardAt(kernelOf(scheduled)));
   if (failed(ptx))
     return failure();
   variant.ptx = std::move(*ptx);

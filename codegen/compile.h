@@ -1,4 +1,4 @@
-// From a kernel in the `tile` or `sched` dialect to PTX and a launch plan. Each function takes a
+// From a scheduled kernel to PTX and a launch plan. Each function takes a
 // module that holds one `tile.kernel`, and reports errors as MLIR diagnostics.
 #pragma once
 
@@ -14,13 +14,10 @@ namespace kiln::codegen {
 /// Registers every dialect that compiling needs.
 void registerDialects(mlir::DialectRegistry &registry);
 
-/// Runs the pass pipeline, which turns each `tile.grid` into a `sched.launch`.
-mlir::LogicalResult schedule(mlir::ModuleOp module, Target target, const Facts &facts);
-
 /// The LLVM-dialect form of a scheduled module, as text.
-mlir::FailureOr<std::string> emitLlvm(mlir::ModuleOp scheduled, Target target);
+mlir::FailureOr<std::string> emitLlvm(mlir::ModuleOp scheduled);
 
 /// Everything of a variant but its guard.
-mlir::FailureOr<Variant> emitVariant(mlir::ModuleOp scheduled, Target target);
+mlir::FailureOr<Variant> emitVariant(mlir::ModuleOp scheduled);
 
 } // namespace kiln::codegen

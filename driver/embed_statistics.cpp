@@ -5,6 +5,7 @@
 #include "codegen/compile.h"
 #include "frontend/parse/diagnostics.h"
 #include "frontend/program.h"
+#include "passes/pipeline.h"
 #include "runtime/base/archive.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -37,9 +38,11 @@ Variant compileFor(const frontend::Program &program, DType type) {
   const auto module = program.elaborate("statistics", {{{"T", type}}}, context);
   const frontend::Diagnostics diagnostics(context, program.sources());
   const Facts facts = {{"x", {.unitAxis = 0}}, {"partials", {.unitAxis = 1, .small = true}}};
-  if (failed(codegen::schedule(*module, Target::Sm80, facts)))
+  const tile::KernelOp kernel = *module.get().getOps<tile::KernelOp>().begin();
+  passes::specialize(kernel, Target::Sm80, facts);
+  if (failed(passes::schedule(kernel)))
     diagnostics.raise();
-  auto variant = codegen::emitVariant(*module, Target::Sm80);
+  auto variant = codegen::emitVariant(*module);
   if (failed(variant))
     diagnostics.raise();
   variant->ptx = compact(variant->ptx);

@@ -1,5 +1,5 @@
 // kiln-opt: runs Kiln's passes on IR in text form.
-#include "passes/support/passes.h"
+#include "passes/pipeline.h"
 
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 

@@ -12,14 +12,14 @@ namespace kiln::codegen {
 namespace {
 
 /// The operation and type of the instruction that does an update, or nothing if there is none.
-std::string nativeForm(AtomicKind kind, DType type, Target target) {
+std::string nativeForm(AtomicKind kind, DType type, const Card &card) {
   const int width = 8 * bytesOf(type);
   if (kind == AtomicKind::Cas)
     return width >= 16 ? fmt::format("cas.b{}", width) : "";
   if (isInteger(type) && width >= 32)
     return fmt::format("{}.{}{}", stringifyAtomicKind(kind).str(),
                        isSigned(type) && kind != AtomicKind::Add ? 's' : 'u', width);
-  if (!isFloat(type) || kind != AtomicKind::Add || (type == DType::BF16 && target == Target::Sm80))
+  if (!isFloat(type) || kind != AtomicKind::Add || (type == DType::BF16 && !card.wideAtomics))
     return "";
   return fmt::format("add.{}{}", width == 16 ? "noftz." : "", nameOf(type));
 }
@@ -55,7 +55,7 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
   const DType type = tile::dtypeOf(op.getMemory().getType());
   const AtomicKind kind = op.getKind();
   const std::string scope = fmt::format(".{}.gpu.global.", op.getAcqRel() ? "acq_rel" : "relaxed");
-  const std::string form = nativeForm(kind, type, e.target);
+  const std::string form = nativeForm(kind, type, e.card);
   const Val zero = value.like(0);
   if (form.empty()) {
     constexpr std::array opcodes = {Opcode::Add, Opcode::Max, Opcode::Min};
@@ -63,7 +63,7 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
       return kind == AtomicKind::Cas
                  ? b.select(old == expected, value, old)
                  : emitArithmetic({opcodes[static_cast<size_t>(kind)], type, type}, {old, value},
-                                  e.target);
+                                  e.card);
     };
     return updateBySwapping(b, "atom" + scope, address, guard, value.type(), update);
   }
@@ -79,7 +79,7 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
 }
 
 bool addsVectors(const Emitter &e, tile::AtomicOp op) {
-  return e.target == Target::Sm90a && op.getKind() == AtomicKind::Add && op->use_empty() &&
+  return e.card.wideAtomics && op.getKind() == AtomicKind::Add && op->use_empty() &&
          !op.getAcqRel() && tile::dtypeOf(op.getType()) == DType::F32;
 }
 

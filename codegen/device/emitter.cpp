@@ -1,5 +1,6 @@
 #include "codegen/device/emitter.h"
 
+#include "codegen/ptx/vectors.h"
 #include "dialect/tile/scalar.h"
 
 #include <fmt/format.h>
@@ -23,6 +24,26 @@ void forThreadDigits(const Team &team, const Layout &layout, int64_t axis,
   }
 }
 
+using Word = SmallVector<int64_t, 4>;
+
+/// The registers of a tile that were loaded as, or will be used as, each 32-bit word. None if its
+/// elements are not narrow or not neighbours. Taking a word apart would wait for its load.
+SmallVector<Word> wordsOf(const Layout &layout, Value value) {
+  auto tile = dyn_cast<RankedTensorType>(value.getType());
+  if (!tile || !llvm::is_contained({8U, 16U}, tile.getElementTypeBitWidth()))
+    return {};
+  const int64_t together = 32 / tile.getElementTypeBitWidth();
+  int64_t axis = tile.getRank() - 1;
+  while (axis >= 0 && layout.vector(axis) < together)
+    --axis;
+  SmallVector<Word> words;
+  for (Point offset : layout.offsets(Owner::Register, tile.getRank()))
+    if (axis >= 0 && offset[axis] % together == 0)
+      for (Word &word = words.emplace_back(); std::ssize(word) < together; ++offset[axis])
+        word.push_back(layout.registerAt(offset));
+  return words;
+}
+
 /// Calls `use` with an op as its own type, if it has an `emit` of its own.
 template <class Use>
 bool dispatch(Operation *op, Use use) {
@@ -35,11 +56,11 @@ bool dispatch(Operation *op, Use use) {
             sched::PrefetchOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
             sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
-            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp>(
-          [&](auto typed) {
-            use(typed);
-            return true;
-          })
+            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp,
+            tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp>([&](auto typed) {
+        use(typed);
+        return true;
+      })
       .Default(false);
 }
 
@@ -64,27 +85,42 @@ bool Emitter::supports(Operation *op) {
          isa<sched::RoleOp, scf::YieldOp, scf::ConditionOp>(op);
 }
 
-Vals Emitter::flatten(ValueRange values) const {
+Vals Emitter::flatten(ValueRange values) {
   Vals all;
-  for (const Value value : values)
-    all.append(registers.at(value));
+  for (const Value value : values) {
+    const Vals &own = registers.at(value);
+    const SmallVector<Word> words = wordsOf(layoutOf(value), value);
+    for (const Word &word : words)
+      all.push_back(pack(llvm::map_to_vector(word, [&](int64_t r) { return own[r]; }))[0]);
+    if (words.empty())
+      all.append(own);
+  }
   return all;
 }
 
 void Emitter::defineAll(ValueRange values, ArrayRef<Val> vals) {
   for (const Value value : values) {
-    const int64_t count = layoutOf(value).count(Owner::Register);
-    define(value, vals.take_front(count));
-    vals = vals.drop_front(count);
+    Vals own(layoutOf(value).count(Owner::Register));
+    const SmallVector<Word> words = wordsOf(layoutOf(value), value);
+    for (const Word &word : words)
+      for (auto [r, element] :
+           llvm::zip(word, unpack(vals.consume_front(), elementOf(value), word.size())))
+        own[r] = element;
+    if (words.empty())
+      for (Val &element : own)
+        element = vals.consume_front();
+    define(value, own);
   }
 }
 
 Layout Emitter::layoutOf(Value value) const {
-  return isa<RankedTensorType>(value.getType()) ? layout::layoutOf(value)
-                                                : Layout::replicated(team.warps);
+  return isa<RankedTensorType, sched::TokenType>(value.getType()) ? sched::tileLayout(value)
+                                                                  : Layout::replicated(team.warps);
 }
 
-Type Emitter::elementOf(Value value) { return b.typeOf(tile::dtypeOf(value.getType())); }
+Type Emitter::elementOf(Value value) {
+  return b.typeOf(tile::dtypeOf(sched::tileOf(value.getType())));
+}
 
 Val Emitter::position(const Layout &layout, int64_t axis) {
   Val sum = b.int32(0);

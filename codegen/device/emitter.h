@@ -28,8 +28,8 @@ struct Team {
 
 class Emitter {
 public:
-  Emitter(Builder &builder, Target target, const passes::Integers &integers)
-      : b(builder), target(target), integers(integers) {}
+  Emitter(Builder &builder, const Card &card, const passes::Integers &integers)
+      : b(builder), card(card), integers(integers) {}
 
   static bool supports(mlir::Operation *op);
   /// Emits the ops of a block, and gives the registers of its terminator's operands.
@@ -37,9 +37,10 @@ public:
 
   Vals operator[](mlir::Value value) const { return registers.at(value); }
   Val scalar(mlir::Value value) const { return registers.at(value).front(); }
-  Vals flatten(mlir::ValueRange values) const;
+  /// The registers in which values pass through control flow, where narrow elements share words.
+  Vals flatten(mlir::ValueRange values);
   void define(mlir::Value value, llvm::ArrayRef<Val> vals) { registers[value] = Vals(vals); }
-  /// Deals out registers to values, as many to each as its type has.
+  /// Defines values from such registers.
   void defineAll(mlir::ValueRange values, llvm::ArrayRef<Val> vals);
 
   /// A scalar counts as a tile of one element, of which every thread has a replica.
@@ -59,7 +60,7 @@ public:
   void barrier(bool proxy);
 
   Builder &b;
-  const Target target;
+  const Card &card;
   const passes::Integers &integers;
   Team team;
   /// The start of the block's shared memory, and the number of blocks in its cluster.
@@ -68,6 +69,8 @@ public:
   llvm::DenseSet<mlir::Value> changing;
   /// For each loop with a `sched.skip`, how many steps it takes to its next trip.
   llvm::DenseMap<mlir::Operation *, Val> strides;
+  /// For each token, the registers of the operands that its dots are reading.
+  llvm::DenseMap<mlir::Value, Vals> beingRead;
 
 private:
   llvm::DenseMap<mlir::Value, Vals> registers;
@@ -96,6 +99,9 @@ void emit(Emitter &e, tile::IotaOp op);
 void emit(Emitter &e, tile::BroadcastOp op);
 void emit(Emitter &e, tile::PermuteOp op);
 void emit(Emitter &e, tile::ReshapeOp op);
+void emit(Emitter &e, tile::SliceOp op);
+void emit(Emitter &e, tile::ConcatOp op);
+void emit(Emitter &e, sched::ExpOp op);
 
 // nibbles.cpp
 void emit(Emitter &e, tile::DecodeOp op);
@@ -135,6 +141,7 @@ void emit(Emitter &e, sched::StoreBlockOp op);
 
 // dots.cpp
 void emit(Emitter &e, sched::DotOp op);
+void emit(Emitter &e, sched::AsTokenOp op);
 void emit(Emitter &e, sched::WaitOp op);
 
 } // namespace kiln::codegen

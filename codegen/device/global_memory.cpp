@@ -3,6 +3,7 @@
 #include "codegen/device/shared_tile.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "runtime/base/variant.h"
 
 #include <fmt/format.h>
 
@@ -221,11 +222,9 @@ void emit(Emitter &e, tile::LoadOp op) {
   const bool mayChange =
       e.changing.contains(op.getMemory()) || op->getParentOfType<sched::LaunchOp>().getOverlap();
   std::string instruction = mayChange ? "ld.global" : "ld.global.nc";
-  // What is read just once, in whole sectors, should not push reused data out of L1.
   const Layout layout = e.layoutOf(op);
   const passes::Run run = passes::runOf(op, e.integers);
-  if (run.vector * bytesOf(tile::dtypeOf(op.getType())) == 16 &&
-      layout.vector(run.axis) == run.vector && !layout.hasReplicas() && passes::isStreamed(op))
+  if (sched::isStreamed(op))
     instruction += ".L1::no_allocate";
   // Reading a masked-off element of an input does no harm, and keeps the vectors whole.
   auto tensor = op.getMemory().getDefiningOp<tile::TensorOp>();

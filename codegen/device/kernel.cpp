@@ -32,17 +32,25 @@ size_t parameterCount(Value value) {
   return memory ? 1 + memory.getRank() : 1;
 }
 
-/// Hand-written schedules can hold ops that earlier passes would have replaced.
-LogicalResult checkEmittable(Operation *op, Target target) {
+/// The feature that an op needs and a card lacks, or null.
+const char *lacking(Operation *op, const Card &card) {
   auto dot = dyn_cast<sched::DotOp>(op);
-  if (target != Target::Sm90a &&
-      (isa<sched::RoleOp, sched::PrefetchOp, sched::StoreBlockOp, sched::WaitOp>(op) ||
-       (dot && dot.getUnit() == sched::Unit::Wgmma)))
-    return op->emitOpError("needs the target sm_90a");
-  if (isa<sched::ChannelOp>(op) &&
-      op->getParentOfType<sched::LaunchOp>().getOps<sched::RoleOp>().empty())
-    return op->emitOpError("needs roles to join");
-  if (!Emitter::supports(op))
+  auto launch = dyn_cast<sched::LaunchOp>(op);
+  if (!card.roles && isa<sched::RoleOp>(op))
+    return "warp specialisation";
+  if (!card.tma && isa<sched::CopyOp, sched::PrefetchOp, sched::StoreBlockOp>(op))
+    return "TMA";
+  if (!card.wgmma && (isa<sched::WaitOp>(op) || (dot && dot.getUnit() == sched::Unit::Wgmma)))
+    return "wgmma";
+  return !card.dependentLaunch && launch && launch.getOverlap() ? "programmatic dependent launch"
+                                                                : nullptr;
+}
+
+/// A schedule written by hand may be for another card, or hold ops that belong in host code.
+LogicalResult checkEmittable(Operation *op, const Card &card) {
+  if (const char *feature = lacking(op, card))
+    return op->emitOpError() << "needs " << feature << ", which " << card.name << " does not have";
+  if (!isa<sched::LaunchOp>(op) && !Emitter::supports(op))
     return op->emitOpError("cannot stand in a scheduled launch");
   return success();
 }
@@ -125,7 +133,8 @@ SmallVector<int64_t> mapAxes(sched::TensorMapOp map) {
   return axes;
 }
 
-FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel, Target target) {
+FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel) {
+  const Card &card = sched::cardAt(kernel);
   MLIRContext *context = kernel.getContext();
   context->loadDialect<LLVM::LLVMDialect>();
   context->getOrLoadDialect("nvvm");
@@ -140,10 +149,9 @@ FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel, Target targe
   const passes::Integers integers(kernel);
   const auto inPlace = passes::inPlacePairs(kernel);
   for (auto [index, launch] : llvm::enumerate(passes::collect<sched::LaunchOp>(kernel))) {
-    if (launch.getOverlap() && target != Target::Sm90a)
-      return launch.emitOpError("needs the target sm_90a to overlap");
-    if (launch.getBody()
-            ->walk([&](Operation *op) { return WalkResult(checkEmittable(op, target)); })
+    if (launch
+            .walk<WalkOrder::PreOrder>(
+                [&](Operation *op) { return WalkResult(checkEmittable(op, card)); })
             .wasInterrupted())
       return failure();
     b.at(launch.getLoc());
@@ -153,7 +161,7 @@ FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel, Target targe
         declare(b, launch, entryName(kernel, index), captures.getArrayRef());
     b.ir.setInsertionPointToStart(function.addEntryBlock(b.ir));
 
-    Emitter e(b, target, integers);
+    Emitter e(b, card, integers);
     e.changing = passes::writtenIn(launch);
     for (auto [input, output] : inPlace)
       e.changing.insert(input.getResult());

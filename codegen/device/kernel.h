@@ -17,7 +17,6 @@ llvm::SetVector<mlir::Value> capturesOf(sched::LaunchOp launch);
 llvm::SmallVector<int64_t> mapAxes(sched::TensorMapOp map);
 
 /// A module of the LLVM dialect with a function for each launch.
-mlir::FailureOr<mlir::OwningOpRef<mlir::ModuleOp>> emitKernels(tile::KernelOp kernel,
-                                                               Target target);
+mlir::FailureOr<mlir::OwningOpRef<mlir::ModuleOp>> emitKernels(tile::KernelOp kernel);
 
 } // namespace kiln::codegen

@@ -24,7 +24,7 @@ public:
   Val operator()(Val a, Val b) {
     Val &result = done[{a.value, b.value}];
     if (!result.isSet())
-      result = emitArithmetic({op, type, type}, {a, b}, e.target);
+      result = emitArithmetic({op, type, type}, {a, b}, e.card);
     return result;
   }
 

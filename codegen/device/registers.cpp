@@ -1,10 +1,10 @@
-// Ops that each thread does on its own registers. Broadcasts, permutations and reshapes only
-// rename them.
+// Ops that each thread does on its own registers. Those that change a shape only rename them.
 #include "codegen/device/emitter.h"
 #include "codegen/math/arithmetic.h"
 #include "dialect/tile/scalar.h"
 #include "passes/support/hardware.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
@@ -27,26 +27,28 @@ void rename(Emitter &e, Operation *op, function_ref<Point(const Point &)> source
                [&](const Point &offset) { return source[from.registerAt(sourceOf(offset))]; }));
 }
 
-/// Whether a tile only repeats a scalar.
-bool isUniform(Value tile) {
-  Operation *op = tile.getDefiningOp();
-  if (isa_and_present<arith::TruncIOp, arith::ExtSIOp>(op))
-    return isUniform(op->getOperand(0));
-  auto broadcast = dyn_cast_or_null<tile::BroadcastOp>(op);
-  return broadcast && broadcast.getAxes().empty();
+/// The value that was made narrower or wider, without changing, to give this one.
+Value beforeResizing(Value value) {
+  while (isa_and_present<arith::TruncIOp, arith::ExtSIOp>(value.getDefiningOp()) &&
+         bytesOf(tile::dtypeOf(value.getType())) >= 4)
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
 }
+
+/// Whether a tile only repeats a scalar.
+bool isUniform(Value tile) { return passes::repeatedBy(beforeResizing(tile)) != nullptr; }
 
 /// A power of two, such that each aligned run that long of a row of indices has one quotient by it.
 int64_t steadyRun(Value row, const passes::Integers &integers) {
-  Operation *op = row.getDefiningOp();
-  if (!op || bytesOf(tile::dtypeOf(row.getType())) < 4)
-    return 1;
-  if (isa<arith::TruncIOp, arith::ExtSIOp>(op))
-    return steadyRun(op->getOperand(0), integers);
-  if (isa<tile::IotaOp>(op))
+  row = beforeResizing(row);
+  if (row.getDefiningOp<tile::IotaOp>())
     return passes::vectorBytes;
-  if (auto add = dyn_cast<arith::AddIOp>(op); add && isUniform(add.getLhs()))
-    return std::min(integers[add.getLhs()].alignment, steadyRun(add.getRhs(), integers));
+  if (auto add = row.getDefiningOp<arith::AddIOp>();
+      add && bytesOf(tile::dtypeOf(row.getType())) >= 4)
+    for (const unsigned side : {0, 1})
+      if (isUniform(add->getOperand(side)))
+        return std::min(integers[add->getOperand(side)].alignment,
+                        steadyRun(add->getOperand(1 - side), integers));
   return 1;
 }
 
@@ -69,22 +71,27 @@ Vals withMildPadding(Emitter &e, Value tile) {
   return values;
 }
 
+bool isApproximate(Operation *op) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  return flagged && flagged.getFastMathFlagsAttr().getValue() == arith::FastMathFlags::afn;
+}
+
 SmallVector<Vals> operandsOf(Emitter &e, Operation *op, Arithmetic arithmetic) {
   const Value first = op->getOperand(0), last = op->getOperands().back();
   if (arithmetic.op == Opcode::Lt && isInteger(arithmetic.type) &&
       tile::shapeOf(first).size() == 1 && isUniform(last))
     return {firstsOfRuns(e, first, last), e[last]};
-  const bool votes = arithmetic.type == DType::F32 &&
+  const bool votes = arithmetic.type == DType::F32 && !isApproximate(op) &&
                      (arithmetic.op == Opcode::Div || arithmetic.op == Opcode::Tanh);
   return llvm::map_to_vector(op->getOperands(),
                              [&](Value v) { return votes ? withMildPadding(e, v) : e[v]; });
 }
 
 /// An operation on each of many lists of operands. Some are quicker on all at once.
-Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
+Vals compute(Arithmetic op, ArrayRef<Vals> operands, const Card &card) {
   const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
   if (op.op == Opcode::Cast)
-    return emitCasts(firsts, op.type, op.result, target);
+    return emitCasts(firsts, op.type, op.result, card);
   if (worksOnPairs(op))
     return emitOnPairs(op, operands);
   if (op.op == Opcode::Tanh && op.type == DType::F32)
@@ -93,7 +100,7 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, Target target) {
     return emitDivisions(firsts,
                          llvm::map_to_vector(operands, [](const Vals &at) { return at[1]; }));
   return llvm::map_to_vector(operands,
-                             [&](const Vals &at) { return emitArithmetic(op, at, target); });
+                             [&](const Vals &at) { return emitArithmetic(op, at, card); });
 }
 
 } // namespace
@@ -114,9 +121,20 @@ void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
     numberOf.push_back(found->second);
   }
 
-  const Vals results = compute(arithmetic, distinct, e.target);
+  const llvm::SaveAndRestore fuses(e.b.fuses, !sched::isRounded(op));
+  const Vals results = isApproximate(op) && hasApproximation(arithmetic)
+                           ? emitApproximations(arithmetic.op, distinct)
+                           : compute(arithmetic, distinct, e.card);
   e.define(op->getResult(0),
            llvm::map_to_vector(numberOf, [&](size_t number) { return results[number]; }));
+}
+
+void emit(Emitter &e, sched::ExpOp op) {
+  e.define(op, emitShiftedPowers(
+                   e[op.getSource()],
+                   llvm::map_to_vector(op.getScales(),
+                                       [&](Value scale) { return withMildPadding(e, scale); }),
+                   withMildPadding(e, op.getOffset()), withMildPadding(e, op.getFactor())));
 }
 
 void emit(Emitter &e, arith::ConstantOp op) {
@@ -153,6 +171,28 @@ void emit(Emitter &e, tile::ReshapeOp op) {
   const SmallVector<int64_t> to = computeStrides(tile::shapeOf(op));
   rename(e, op,
          [&](const Point &offset) { return Point(delinearize(linearize(offset, to), from)); });
+}
+
+void emit(Emitter &e, tile::SliceOp op) {
+  rename(e, op, [&](Point offset) {
+    for (auto [index, start] : llvm::zip(offset, op.getStarts()))
+      index += start;
+    return offset;
+  });
+}
+
+void emit(Emitter &e, tile::ConcatOp op) {
+  const Layout from = e.layoutOf(op.getSources().front());
+  const int64_t length = tile::shapeOf(op.getSources().front())[op.getAxis()];
+  const SmallVector<Vals> parts =
+      llvm::map_to_vector(op.getSources(), [&](Value source) { return e[source]; });
+  Vals whole;
+  for (Point offset : e.layoutOf(op).offsets(Owner::Register, op.getType().getRank())) {
+    const int64_t part = offset[op.getAxis()] / length;
+    offset[op.getAxis()] %= length;
+    whole.push_back(parts[part][from.registerAt(offset)]);
+  }
+  e.define(op, whole);
 }
 
 } // namespace kiln::codegen

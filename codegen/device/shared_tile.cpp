@@ -238,7 +238,7 @@ void SharedTile::write(const Layout &layout, layout::Shape shape, layout::Shape 
   Window window{Point(offsets), Point(offsets.size(), 1), Point(type.getShape())};
   for (auto [limit, offset, extent] : llvm::zip(window.limits, offsets, shape))
     limit = std::min(limit, offset + extent);
-  if (e.target == Target::Sm90a && !layout.hasReplicas()) {
+  if (e.card.stmatrix && !layout.hasReplicas()) {
     if (const std::optional<SmallVector<Transfer>> whole = matrices(layout, window)) {
       for (const Transfer &transfer : *whole) {
         const Vals words = pack(pick(values, transfer.registers));

@@ -78,9 +78,8 @@ std::vector<CParameter> parametersOf(const Exported &kernel) {
 
 std::string declarationOf(const Exported &kernel, std::string_view name,
                           std::span<const CParameter> parameters) {
-  std::string text =
-      fmt::format("/// Puts the kernel `{}`, compiled for {}, into the stream.\n",
-                  kernel.signature.name, kernel.target == Target::Sm90a ? "sm_90a" : "sm_80");
+  std::string text = fmt::format("/// Puts the kernel `{}`, compiled for {}, into the stream.\n",
+                                 kernel.signature.name, cardOf(kernel.target).name);
   for (const auto &[constant, value] : kernel.variants.front().guard.instance.constants)
     text += fmt::format("///   {} = {}\n", constant, show(value));
   text += "/// Returns 0, or else leaves the reason for `kiln_error`.\n";

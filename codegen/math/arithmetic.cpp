@@ -155,21 +155,21 @@ Val real(Opcode op, ArrayRef<Val> operands) {
 
 } // namespace
 
-Val emitArithmetic(Arithmetic op, ArrayRef<Val> operands, Target target) {
+Val emitArithmetic(Arithmetic op, ArrayRef<Val> operands, const Card &card) {
   Builder &builder = *operands[0].builder;
   if (op.op == Opcode::Select)
     return builder.select(operands[0], operands[1], operands[2]);
   if (op.op == Opcode::Bitcast)
     return builder.cast(Cast::Bits, operands[0], builder.typeOf(op.result));
   if (op.op == Opcode::Cast)
-    return emitCasts(operands, op.type, op.result, target)[0];
+    return emitCasts(operands, op.type, op.result, card)[0];
   if (!isFloat(op.type))
     return integer(op.op, isSigned(op.type), operands.front(), operands.back());
   if (bytesOf(op.type) >= 4 || (op.op == Opcode::Fma && !isFp8(op.type)))
     return real(op.op, operands);
   // `f32` has over twice the digits of the narrower floats, so rounding again changes nothing.
-  const Val result = real(op.op, emitCasts(operands, op.type, DType::F32, target));
-  return op.result == DType::Bool ? result : emitCasts(result, DType::F32, op.type, target)[0];
+  const Val result = real(op.op, emitCasts(operands, op.type, DType::F32, card));
+  return op.result == DType::Bool ? result : emitCasts(result, DType::F32, op.type, card)[0];
 }
 
 bool worksOnPairs(Arithmetic op) {

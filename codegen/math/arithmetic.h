@@ -6,10 +6,10 @@
 
 namespace kiln::codegen {
 
-Val emitArithmetic(Arithmetic op, llvm::ArrayRef<Val> operands, Target target);
+Val emitArithmetic(Arithmetic op, llvm::ArrayRef<Val> operands, const Card &card);
 
 /// Casts many values at once, since the hardware converts two at a time.
-Vals emitCasts(llvm::ArrayRef<Val> values, DType from, DType to, Target target);
+Vals emitCasts(llvm::ArrayRef<Val> values, DType from, DType to, const Card &card);
 
 /// Whether the hardware does an operation on two 16-bit floats at once.
 bool worksOnPairs(Arithmetic op);
@@ -21,5 +21,14 @@ Vals emitDivisions(llvm::ArrayRef<Val> dividends, llvm::ArrayRef<Val> divisors);
 
 /// `tanh` of many `f32` values at once. If they are many, the whole warp must be here.
 Vals emitTanh(llvm::ArrayRef<Val> values);
+
+/// Whether the special-function unit has an instruction for an operation, and the results of that
+/// instruction on each of many lists of operands.
+bool hasApproximation(Arithmetic op);
+Vals emitApproximations(Opcode op, llvm::ArrayRef<Vals> operands);
+
+/// As `sched.exp`, element by element. The whole warp must be here.
+Vals emitShiftedPowers(llvm::ArrayRef<Val> sources, llvm::ArrayRef<Vals> scales,
+                       llvm::ArrayRef<Val> offsets, llvm::ArrayRef<Val> factors);
 
 } // namespace kiln::codegen

@@ -73,10 +73,10 @@ Val direct(Val value, DType from, DType to) {
   return b.resize(value, type, isSigned(from));
 }
 
-Vals widenPair(ArrayRef<Val> pair, DType from, Target target) {
+Vals widenPair(ArrayRef<Val> pair, DType from, const Card &card) {
   Builder &b = *pair[0].builder;
   Vals halves(pair);
-  if (from == DType::E4M3 && target == Target::Sm90a) {
+  if (from == DType::E4M3 && card.fp8Conversions) {
     const Val packed =
         b.purePtx("cvt.rn.f16x2.e4m3x2 $, $;", b.i32, b.cast(Cast::Bits, b.vector(pair), b.i16));
     halves = b.elements(b.cast(Cast::Bits, packed, VectorType::get(2, b.f16)));
@@ -86,12 +86,12 @@ Vals widenPair(ArrayRef<Val> pair, DType from, Target target) {
   return {b.cast(Cast::FExt, halves[0], b.f32), b.cast(Cast::FExt, halves[1], b.f32)};
 }
 
-Vals narrowPair(ArrayRef<Val> pair, DType to, Target target) {
+Vals narrowPair(ArrayRef<Val> pair, DType to, const Card &card) {
   Builder &b = *pair[0].builder;
   const auto type = VectorType::get(2, b.typeOf(to));
   if (!isFp8(to))
     return b.elements(b.cast(Cast::FTrunc, b.vector(pair), type));
-  if (target != Target::Sm90a)
+  if (!card.fp8Conversions)
     return {fp8OfSingle(pair[0], Fp8(to)), fp8OfSingle(pair[1], Fp8(to))};
   const Val packed = b.purePtx(fmt::format("cvt.rn.satfinite.{}x2.f32 $, $, $;", nameOf(to)), b.i16,
                                {pair[1], pair[0]});
@@ -108,13 +108,13 @@ Vals inPairs(ArrayRef<Val> values, function_ref<Vals(ArrayRef<Val>)> convert) {
 
 } // namespace
 
-Vals emitCasts(ArrayRef<Val> values, DType from, DType to, Target target) {
+Vals emitCasts(ArrayRef<Val> values, DType from, DType to, const Card &card) {
   auto isNarrow = [](DType type) { return isFloat(type) && bytesOf(type) < 4; };
   Vals current(values);
   if (from == to)
     return current;
   if (isNarrow(from)) {
-    current = inPairs(current, [&](ArrayRef<Val> pair) { return widenPair(pair, from, target); });
+    current = inPairs(current, [&](ArrayRef<Val> pair) { return widenPair(pair, from, card); });
     from = DType::F32;
   }
   const bool roundsTwice = isNarrow(to) && from != DType::F32 && bytesOf(from) >= 4;
@@ -123,7 +123,7 @@ Vals emitCasts(ArrayRef<Val> values, DType from, DType to, Target target) {
                         : direct(value, from, isNarrow(to) ? DType::F32 : to);
   if (!isNarrow(to))
     return current;
-  return inPairs(current, [&](ArrayRef<Val> pair) { return narrowPair(pair, to, target); });
+  return inPairs(current, [&](ArrayRef<Val> pair) { return narrowPair(pair, to, card); });
 }
 
 } // namespace kiln::codegen

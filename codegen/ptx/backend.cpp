@@ -38,7 +38,7 @@ constexpr llvm::StringLiteral optimizations =
     "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "early-cse,adce)";
 
-std::unique_ptr<llvm::TargetMachine> machineFor(Target target) {
+std::unique_ptr<llvm::TargetMachine> machineFor(const Card &card) {
   const llvm::Triple triple("nvptx64-nvidia-cuda");
   static const llvm::Target *const nvptx = [&] {
     LLVMInitializeNVPTXTargetInfo();
@@ -48,9 +48,8 @@ std::unique_ptr<llvm::TargetMachine> machineFor(Target target) {
     std::string unused;
     return llvm::TargetRegistry::lookupTarget(triple, unused);
   }();
-  return std::unique_ptr<llvm::TargetMachine>(
-      nvptx->createTargetMachine(triple, target == Target::Sm90a ? "sm_90a" : "sm_80", "+ptx83", {},
-                                 std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
+  return std::unique_ptr<llvm::TargetMachine>(nvptx->createTargetMachine(
+      triple, card.name, "+ptx83", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
 /// Turns off straight-line strength reduction, whose time grows with the square of a block's
@@ -136,7 +135,7 @@ void registerBackend(mlir::DialectRegistry &registry) {
   mlir::registerNVVMDialectTranslation(registry);
 }
 
-mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target) {
+mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, const Card &card) {
   mlir::PassManager lines(module.getContext());
   lines.enableVerifier(false);
   lines.addPass(mlir::LLVM::createDIScopeForLLVMFuncOpPass(
@@ -151,7 +150,7 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target
   if (!code)
     return mlir::failure();
 
-  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  const std::unique_ptr<llvm::TargetMachine> machine = machineFor(card);
   code->setTargetTriple(machine->getTargetTriple());
   code->setDataLayout(machine->createDataLayout());
   markConvergent(*code);

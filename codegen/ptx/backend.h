@@ -10,6 +10,6 @@ namespace kiln::codegen {
 
 void registerBackend(mlir::DialectRegistry &registry);
 
-mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, Target target);
+mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, const Card &card);
 
 } // namespace kiln::codegen

@@ -89,7 +89,7 @@ Val Builder::binary(Binary op, Val a, Val b) {
   auto make = [&]<class Op>(Op, auto... flags) {
     return wrap(Op::create(ir, loc, a.value, b.value, flags...));
   };
-  constexpr auto contract = LLVM::FastmathFlags::contract;
+  const auto contract = fuses ? LLVM::FastmathFlags::contract : LLVM::FastmathFlags::none;
   switch (op) {
   case Binary::Add:
     return make(LLVM::AddOp());

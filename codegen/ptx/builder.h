@@ -147,6 +147,8 @@ public:
   /// Later ops belong to this source line, or to the innermost of a chain of calls.
   void at(mlir::Location where);
 
+  /// Whether the float products and sums made from now on may fuse with each other.
+  bool fuses = true;
   mlir::OpBuilder ir;
   mlir::Location loc;
 

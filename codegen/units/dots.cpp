@@ -22,6 +22,15 @@ Vals transpose(const Layout &layout, ArrayRef<Val> values) {
       [&](const Point &at) { return values[layout.registerAt({at[1], at[0]})]; });
 }
 
+/// A unit that can only add a product subtracts one by turning the sign of its sums, before and
+/// after.
+Vals signFor(sched::DotOp op, Vals sums) {
+  if (op.getNegated())
+    for (Val &sum : sums)
+      sum = sum.builder->binary(Binary::FSub, sum.like(0), sum);
+  return sums;
+}
+
 /// The part of an operand that a thread multiplies by FMA, for a few terms.
 struct Factors {
   Layout layout;
@@ -42,7 +51,7 @@ Factors readFactors(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAxis, 
   Point offsets(2, 0);
   offsets[sumAxis] = k;
   return {layout, emitCasts(SharedTile(e, buffer).read(layout, offsets), operandType(op, buffer),
-                            tile::dtypeOf(op.getType()), e.target)};
+                            tile::dtypeOf(op.getTile()), e.card)};
 }
 
 Vals emitFma(Emitter &e, sched::DotOp op) {
@@ -50,13 +59,13 @@ Vals emitFma(Emitter &e, sched::DotOp op) {
   constexpr int64_t unrolledProducts = 1024;
   const SmallVector<Point> places = e.layoutOf(op).offsets(Owner::Register, 2);
   const int64_t terms = sched::shapeOf(op.getRhs())[0];
-  const int64_t count = std::gcd(terms, 16 / bytesOf(tile::dtypeOf(op.getType())));
+  const int64_t count = std::gcd(terms, 16 / bytesOf(tile::dtypeOf(op.getTile())));
   const int64_t length =
       count *
       layout::divisorUpTo(terms / count,
                           std::clamp<int64_t>(unrolledProducts / count / std::ssize(places), 1, 8));
   Vals state = {e.b.int32(0)};
-  state.append(startOf(e, op));
+  state.append(signFor(op, startOf(e, op)));
   state = e.b.doWhile(state, [&](ArrayRef<Val> current) {
     const Val turn = current[0];
     Vals sums(current.drop_front());
@@ -74,7 +83,7 @@ Vals emitFma(Emitter &e, sched::DotOp op) {
     sums.insert(sums.begin(), {turn + 1 < terms / length, turn + 1});
     return sums;
   });
-  return Vals(ArrayRef(state).drop_front());
+  return signFor(op, Vals(ArrayRef(state).drop_front()));
 }
 
 /// Reads one instruction's worth of terms, from `k` on, for all of this warp's rows or columns.
@@ -104,9 +113,9 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
 
   const std::string text =
       fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
-                  ptxName(tile::dtypeOf(op.getType())), operandName(type));
+                  ptxName(tile::dtypeOf(op.getTile())), operandName(type));
   const bool inRegisters = isa<RankedTensorType>(op.getLhs().getType());
-  Vals sums = startOf(e, op);
+  Vals sums = signFor(op, startOf(e, op));
   for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += terms) {
     const Fragments left =
         inRegisters ? heldFragments(e, op) : readFragments(e, op, op.getLhs(), 1, k);
@@ -123,14 +132,13 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
       }
     }
   }
-  return sums;
+  return signFor(op, sums);
 }
 
 } // namespace
 
 DType operandType(sched::DotOp op, Value operand) {
-  auto buffer = dyn_cast<sched::BufferType>(operand.getType());
-  return tile::dtypeOf(buffer ? buffer.getTile() : operand.getType(), op.getIsUnsigned());
+  return tile::dtypeOf(sched::tileOf(operand.getType()), op.getIsUnsigned());
 }
 
 std::string ptxName(DType type) {

@@ -83,23 +83,23 @@ Vals wordsOf(Emitter &e, sched::DotOp op, int64_t step) {
 /// The most columns of one instruction. ptxas wants its operands to fit the registers that a block
 /// starts with, whatever a role claims later.
 int64_t widestWgmma(sched::DotOp op, int64_t columns) {
-  constexpr int64_t besideSums = 32;
   auto launch = op->getParentOfType<sched::LaunchOp>();
   const int64_t threads =
       layout::warpSize * static_cast<int64_t>(launch.getWarps() * launch.getResident());
-  return columns / 2 + besideSums <= passes::registerFileBytes / 4 / threads ? columns
-                                                                             : passes::stripColumns;
+  return columns / 2 + passes::besideTiles < passes::registerFileBytes / 4 / threads
+             ? columns
+             : passes::stripColumns;
 }
 
 std::string wgmmaText(sched::DotOp op, int64_t columns, int64_t k, int64_t step) {
   const DType type = operandType(op, op.getRhs());
   std::string text = fmt::format("wgmma.mma_async{}.sync.aligned.m64n{}k{}.{}.{}.{} $, $, $",
                                  op.getMetadata() ? ".sp" : "", columns, step,
-                                 ptxName(tile::dtypeOf(op.getType())),
+                                 ptxName(tile::dtypeOf(op.getTile())),
                                  operandName(operandType(op, op.getLhs())), operandName(type));
   if (op.getMetadata())
     text += fmt::format(", $, {}", k / step % 2);
-  text += isFloat(type) ? ", $, 1, 1" : ", $";
+  text += !isFloat(type) ? ", $" : op.getNegated() ? ", $, -1, 1" : ", $, 1, 1";
   if (auto left = dyn_cast<sched::BufferType>(op.getLhs().getType()); left && bytesOf(type) == 2)
     text += fmt::format(", {}", 1 - left.getInner());
   if (bytesOf(type) == 2)
@@ -132,6 +132,7 @@ public:
       : e(e), b(e.b), op(op), layout(sched::productLayout(op)), columns(columnsPerWarp(layout)),
         terms(sched::shapeOf(op.getRhs())[0]), sparsity(op.getMetadata() ? 2 : 1),
         step(sparsity * 32 / op.getRhs().getType().getElementBytes()),
+        firstColumn(static_cast<int64_t>(op.getFirstColumn())),
         right(e, op.getRhs(), 0, firstAlong(1) / columns, columns) {
     if (isa<sched::BufferType>(op.getLhs().getType()))
       left.emplace(e, op.getLhs(), 1, firstAlong(0) / 64, 64);
@@ -140,8 +141,12 @@ public:
   /// Leaves the sums in flight.
   Vals start() {
     const int64_t pieces = static_cast<int64_t>(op.getPieces()), length = terms / pieces;
+    // ptxas would start each chunk's dot before the arithmetic on the one before has freed its
+    // registers.
+    if (firstColumn != 0)
+      keepOrder(b);
     const Vals all = wordsOf(e, op, step);
-    Vals sums = accumulatorOf(e, op);
+    Vals sums = accumulatorOf(e, op), reading = e.beingRead.lookup(op.getAccumulator());
     Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(!sums.empty());
     for (const int64_t piece : llvm::seq(pieces)) {
       // After the first piece, the sums are in flight.
@@ -152,11 +157,13 @@ public:
       llvm::copy(ArrayRef(tied).take_front(idle), sums.begin());
       sums.resize(layout.count(Owner::Register), b.undefined(e.elementOf(op)));
       ArrayRef<Val> words = ArrayRef(tied).drop_front(idle);
+      llvm::append_range(reading, words);
       for (int64_t k = piece * length; k < (piece + 1) * length; k += step, adds = b.boolean(true))
         for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout))
           addToRows(sums, row, k, words, adds);
       b.ptx("wgmma.commit_group.sync.aligned;");
     }
+    e.beingRead[op] = reading;
     if (pieces > 1)
       sinkArithmetic(b.ir.getInsertionBlock());
     return sums;
@@ -194,7 +201,7 @@ private:
       const SmallVector<int64_t> block = blockAt(layout, row, column, width);
       SmallVector<Operand> operands = {
           updated(llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; })), rows,
-          right.at(column, k)};
+          right.at(firstColumn + column, k)};
       if (metadata.isSet())
         operands.emplace_back(metadata);
       operands.emplace_back(adds);
@@ -208,7 +215,8 @@ private:
     b.ptx("wgmma.fence.sync.aligned;");
     for (int64_t k = first; left && k < std::min(terms, first + passes::fp8Terms); k += step)
       sums = b.ptx(wgmmaText(op, width, k, step),
-                   {updated(sums), left->at(row, k), right.at(column, k), b.boolean(k > first)});
+                   {updated(sums), left->at(row, k), right.at(firstColumn + column, k),
+                    b.boolean(k > first)});
     b.ptx("wgmma.commit_group.sync.aligned;");
     return tieTo(b, "wgmma.wait_group.sync.aligned 0;", sums);
   }
@@ -219,38 +227,32 @@ private:
   const Layout layout;
   /// A warpgroup's columns, the terms of each sum, and those of one instruction.
   const int64_t columns, terms, sparsity, step;
+  const int64_t firstColumn;
   const Descriptor right;
   std::optional<Descriptor> left;
 };
 
-/// Whether a wait is for a dot long enough to hide the arithmetic on an earlier one's result.
-/// ptxas would move such a wait up to the start of that arithmetic.
-bool hidesArithmetic(sched::WaitOp wait) {
-  constexpr int64_t longDot = int64_t{64} * 64 * 128;
-  auto dot = wait.getDots().empty() ? nullptr : wait.getDots().back().getDefiningOp<sched::DotOp>();
-  if (!dot ||
-      sched::productLayout(dot).count(Owner::Register) * 128 * sched::shapeOf(dot.getRhs())[0] <
-          longDot)
-    return false;
-  bool computes = false;
-  Operation *op = wait->getPrevNode();
-  for (; op && !isa<sched::DotOp, sched::WaitOp>(op); op = op->getPrevNode())
-    computes |= op->hasTrait<OpTrait::Elementwise>() && tile::shapeOf(op->getResult(0)).size() == 2;
-  return computes && isa_and_present<sched::WaitOp>(op);
-}
-
 } // namespace
 
 Vals emitWgmma(Emitter &e, sched::DotOp op) {
-  return op.getPromoted() ? Wgmma(e, op).promote() : Wgmma(e, op).start();
+  if (op.getPromoted())
+    return Wgmma(e, op).promote();
+  const Vals sums = Wgmma(e, op).start();
+  return isa<sched::TokenType>(op.getType()) ? sums
+                                             : tieTo(e.b, "wgmma.wait_group.sync.aligned 0;", sums);
 }
 
+void emit(Emitter &e, sched::AsTokenOp op) { e.define(op, e[op.getTile()]); }
+
 void emit(Emitter &e, sched::WaitOp op) {
-  if (hidesArithmetic(op))
+  if (op.getPinned())
     keepOrder(e.b);
+  // Naming the operands keeps LLVM from giving their registers to other values before this.
+  SmallVector<Operand> tied = {updated(e.flatten(op.getDots()))};
+  for (const Value token : op.getDots())
+    tied.push_back(list(e.beingRead.lookup(token)));
   e.defineAll(op.getFinished(),
-              tieTo(e.b, fmt::format("wgmma.wait_group.sync.aligned {};", op.getPending()),
-                    e.flatten(op.getDots())));
+              e.b.ptx(fmt::format("wgmma.wait_group.sync.aligned {};", op.getPending()), tied));
 }
 
 } // namespace kiln::codegen

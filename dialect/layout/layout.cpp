@@ -222,6 +222,20 @@ Layout Layout::sortedAlong(int64_t axis) const {
   return Layout(digits);
 }
 
+std::optional<Layout> Layout::chunk(int64_t axis, int64_t length) const {
+  SmallVector<Digit> kept(digits());
+  for (Digit &digit : kept) {
+    if (digit.axis != axis || digit.stride * digit.size <= length)
+      continue;
+    const int64_t size = std::max<int64_t>(length / digit.stride, 1);
+    if (digit.owner != Owner::Register || digit.size % size != 0 ||
+        (digit.stride < length && length % digit.stride != 0))
+      return std::nullopt;
+    digit.size = size;
+  }
+  return Layout(kept);
+}
+
 Layout Layout::onWarps(int64_t warps) const {
   SmallVector<Digit> digits;
   for (const Digit &digit : all) {

@@ -87,6 +87,10 @@ public:
   /// The layout in which the digits of an axis rise from registers through lanes to warps.
   Layout sortedAlong(int64_t axis) const;
 
+  /// The layout of any aligned run of `length` along an axis, if all threads have an equal share of
+  /// it, and so differ from other runs only in their registers.
+  std::optional<Layout> chunk(int64_t axis, int64_t length) const;
+
   /// The layout for fewer warps, whose number divides this one's: registers take over the rest.
   Layout onWarps(int64_t warps) const;
 

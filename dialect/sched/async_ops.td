@@ -70,7 +70,8 @@ def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
   let description = [{
     A slot is free again once each reading warp has released it; with `by_warpgroup`, for slots
     that only wgmma reads, once each warpgroup has. A `multicast` channel waits for the readers of
-    the whole cluster. Memory planning may lower `stages` if it is `flexible`, and sets `offset`.
+    the whole cluster. Memory planning may lower `stages` if it is `flexible`, last of all if it is
+    `hinted` too, and sets `offset`.
 
     ```mlir
     %c = sched.channel stages 4 attributes {by_warpgroup, multicast} : !sched.channel<!buffer, !buffer1>
@@ -78,7 +79,7 @@ def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
   }];
   let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$stages, UnitAttr:$flexible,
                        UnitAttr:$by_warpgroup, UnitAttr:$multicast, OptionalAttr<I64Attr>:$offset,
-                       OptionalAttr<I64Attr>:$barriers);
+                       OptionalAttr<I64Attr>:$barriers, UnitAttr:$hinted);
   let results = (outs Sched_Channel:$result);
   let assemblyFormat = "`stages` $stages attr-dict-with-keyword `:` qualified(type($result))";
   let hasVerifier = 1;
@@ -216,6 +217,8 @@ def Sched_StoreBlockOp : Sched_Op<"store_block"> {
   let hasVerifier = 1;
 }
 
+def Sched_Sum : AnyTypeOf<[Tile_Tile, Sched_Token]>;
+
 def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
                                    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A matrix product on a chosen unit";
@@ -225,22 +228,28 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
     accumulator counts as zero. With `transposed`, the accumulator and the result are the transpose
     of the product, layout included. `metadata` makes `lhs` sparse, as in `tile.dot`.
 
-    `wgmma` only starts the product. Until a `sched.wait` has passed the result on, it may be used
-    as nothing but the accumulator of another `wgmma`, and the buffers are still being read.
+    With `negated` the product is subtracted. A result may have fewer columns than `rhs`, which
+    are then those from `first_column` on.
+
+    A `wgmma` that gives a token only starts the product, and reads its operands until a
+    `sched.wait` has taken that token, or one made from it.
     With `pieces`, it is issued in that many equal runs of terms, each as soon as its part of `lhs`
     has been computed. A `promoted` one, of two fp8 buffers, sums 128 terms at a time, and adds each
     partial sum to the accumulator in `f32`.
 
     ```mlir
-    %d = sched.dot wgmma %a, %b plus(%acc : !acc) if %later : !buffer, !buffer1 to !acc
+    %d = sched.dot wgmma %a, %b plus(%acc : !token) if %later : !buffer, !buffer1 to !token
     ```
   }];
   let arguments = (ins Sched_Unit:$unit, AnyTypeOf<[Sched_Buffer, Tile_Tile]>:$lhs,
-                       Sched_Buffer:$rhs, Optional<Tile_Tile>:$accumulator,
+                       Sched_Buffer:$rhs, Optional<Sched_Sum>:$accumulator,
                        Optional<I1>:$accumulate, Optional<Tile_Tile>:$metadata,
                        UnitAttr:$is_unsigned, UnitAttr:$transposed, UnitAttr:$promoted,
-                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pieces);
-  let results = (outs Tile_Tile:$result);
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pieces,
+                       UnitAttr:$negated,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$first_column);
+  let results = (outs Sched_Sum:$result);
+  let extraClassDeclaration = "::mlir::RankedTensorType getTile();";
   let assemblyFormat = [{
     $unit (`unsigned` $is_unsigned^)? (`transposed` $transposed^)? $lhs `,` $rhs
     (`metadata` `(` $metadata^ `:` type($metadata) `)`)?
@@ -250,19 +259,30 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
   let hasVerifier = 1;
 }
 
+def Sched_AsTokenOp : Sched_Op<"as_token", [Pure,
+    TypesMatchWith<"needs the tile of its token", "result", "tile",
+                   "::llvm::cast<TokenType>($_self).getTile()">]> {
+  let summary = "A finished tile, for a loop that carries a token to start from";
+  let description = "`%t = sched.as_token %acc : !token`";
+  let arguments = (ins Tile_Tile:$tile);
+  let results = (outs Sched_Token:$result);
+  let assemblyFormat = "$tile attr-dict `:` qualified(type($result))";
+}
+
 def Sched_WaitOp : Sched_Op<"wait"> {
   let summary = "Waits until at most `pending` wgmma dots are unfinished";
   let description = [{
-    Dots finish in order. The operands are results of finished dots, and are passed on.
+    Dots finish in order. The operands are the tokens of finished dots, and the results their
+    tiles. A `pinned` wait stays behind the arithmetic before it, which the dot is there to hide.
 
     ```mlir
-    %t = sched.wait pending 0 %d : tensor<128x256xf32, #layout>
+    %t = sched.wait pending 0 %d : !token
     ```
   }];
-  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending, Variadic<Tile_Tile>:$dots);
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending, Variadic<Sched_Token>:$dots,
+                       UnitAttr:$pinned);
   let results = (outs Variadic<Tile_Tile>:$finished);
-  let builders = [OpBuilder<(ins "int64_t":$pending, "::mlir::ValueRange":$dots),
-                            "build($_builder, $_state, dots.getTypes(), pending, dots);">];
-  let assemblyFormat = "`pending` $pending $dots attr-dict custom<PassedOn>(type($dots), type($finished))";
+  let builders = [OpBuilder<(ins "int64_t":$pending, "::mlir::ValueRange":$dots)>];
+  let assemblyFormat = "`pending` $pending $dots attr-dict custom<Tokens>(type($dots), type($finished))";
   let hasVerifier = 1;
 }

@@ -8,7 +8,7 @@ using namespace kiln::layout;
 namespace kiln::sched {
 namespace {
 
-bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
+bool isTile(Value value) { return isa<RankedTensorType, TokenType>(value.getType()); }
 
 SmallVector<int64_t> axesFrom(int64_t first, int64_t count) {
   return llvm::to_vector(llvm::seq(first, first + count));
@@ -40,9 +40,9 @@ Layout dotOperand(DotOp dot, OpOperand &operand, const Layout &result) {
 }
 
 LogicalResult verifyEncoding(Operation *op, Value value) {
-  auto tensor = dyn_cast<RankedTensorType>(value.getType());
-  if (!tensor)
+  if (!isTile(value))
     return success();
+  auto tensor = cast<RankedTensorType>(tileOf(value.getType()));
   if (auto role = op->getParentOfType<RoleOp>(); role && role.getSingle())
     return op->emitOpError("has a tile in a role of a single thread");
   auto encoding = dyn_cast_if_present<RegistersAttr>(tensor.getEncoding());
@@ -53,13 +53,38 @@ LogicalResult verifyEncoding(Operation *op, Value value) {
 }
 
 LogicalResult verifyLayout(Operation *op, Value value, const std::optional<Layout> &expected) {
-  if (!expected || !isTile(value) || layoutOf(value) == *expected)
+  if (!expected || !isTile(value) || tileLayout(value) == *expected)
     return success();
-  return op->emitOpError() << "needs " << withLayout(value.getType(), *expected) << ", but got "
-                           << value.getType();
+  return op->emitOpError() << "needs " << withLayout(tileOf(value.getType()), *expected)
+                           << ", but got " << value.getType();
+}
+
+/// Whether each thread has its share of `part` among its share of `whole`, from `starts` on.
+bool isChunk(Value part, Value whole, ArrayRef<int64_t> starts) {
+  std::optional<Layout> layout = tileLayout(whole);
+  for (auto [axis, length, extent, start] : llvm::enumerate(shapeOf(part), shapeOf(whole), starts))
+    if (layout && length != extent)
+      layout =
+          start % length == 0 ? layout->chunk(static_cast<int64_t>(axis), length) : std::nullopt;
+  return layout == tileLayout(part);
 }
 
 } // namespace
+
+bool needsExchange(Operation *op) {
+  if (auto slice = dyn_cast<tile::SliceOp>(op))
+    return llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; }) ||
+           !isChunk(slice, slice.getSource(), slice.getStarts());
+  if (auto concat = dyn_cast<tile::ConcatOp>(op))
+    return !llvm::all_equal(op->getOperandTypes()) ||
+           !isChunk(op->getOperand(0), concat, Point(tile::shapeOf(concat).size(), 0));
+  if (isa<tile::ReduceOp, tile::ScanOp>(op))
+    return tileLayout(op->getOperand(0))
+               .count(Owner::Warp, op->getAttrOfType<IntegerAttr>("axis").getInt()) > 1;
+  if (isa<tile::ReshapeOp>(op))
+    return !resultLayout(op, tileLayout(op->getOperand(0)));
+  return isa<ConvertOp, tile::TakeOp, tile::HistogramOp>(op);
+}
 
 std::optional<Layout> operandLayout(OpOperand &operand, const Layout &layout) {
   Operation *op = operand.getOwner();
@@ -138,19 +163,20 @@ bool isAccumulator(const Layout &layout, Shape shape) {
                                        layout.count(Owner::Warp, 1), layout.count(Owner::Warp));
 }
 
-Point productShape(DotOp dot) { return {shapeOf(dot.getLhs())[0], shapeOf(dot.getRhs())[1]}; }
+Point productShape(DotOp dot) {
+  const Shape shape = shapeOf(dot);
+  return {shape[dot.getTransposed()], shape[!dot.getTransposed()]};
+}
 
 Layout productLayout(DotOp dot) {
-  return dot.getTransposed() ? layoutOf(dot).select({1, 0}) : layoutOf(dot);
+  return dot.getTransposed() ? tileLayout(dot).select({1, 0}) : tileLayout(dot);
 }
 
 LogicalResult verifyLayouts(Operation *op) {
   for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
     if (failed(verifyEncoding(op, value)))
       return failure();
-  if (isa<tile::ReduceOp, tile::ScanOp>(op) &&
-      layoutOf(op->getOperand(0))
-              .count(Owner::Warp, op->getAttrOfType<IntegerAttr>("axis").getInt()) > 1)
+  if (isa<tile::ReduceOp, tile::ScanOp>(op) && needsExchange(op))
     return op->emitOpError("runs along an axis that is spread over warps; sched.fold it first");
   Value subject = op->getNumResults() == 1 ? op->getResult(0) : Value();
   if (auto access = dyn_cast<tile::Access>(op))
@@ -158,14 +184,14 @@ LogicalResult verifyLayouts(Operation *op) {
   if (!subject || !isTile(subject))
     return success();
   if (isa<tile::ReduceOp, tile::ReshapeOp, FoldOp>(op)) {
-    const std::optional<Layout> expected = resultLayout(op, layoutOf(op->getOperand(0)));
+    const std::optional<Layout> expected = resultLayout(op, tileLayout(op->getOperand(0)));
     if (!expected)
       return op->emitOpError() << "cannot stay in the registers of " << op->getOperand(0).getType();
     return verifyLayout(op, subject, expected);
   }
   for (OpOperand &operand : op->getOpOperands())
     if (isTile(operand.get()) &&
-        failed(verifyLayout(op, operand.get(), operandLayout(operand, layoutOf(subject)))))
+        failed(verifyLayout(op, operand.get(), operandLayout(operand, tileLayout(subject)))))
       return failure();
   return success();
 }

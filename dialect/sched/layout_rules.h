@@ -17,6 +17,9 @@ std::optional<layout::Layout> operandLayout(mlir::OpOperand &operand, const layo
 /// `source`. Nothing for other ops, and where the source does not decide it.
 std::optional<layout::Layout> resultLayout(mlir::Operation *op, const layout::Layout &source);
 
+/// Whether an op on tiles with layouts passes elements from one warp to another.
+bool needsExchange(mlir::Operation *op);
+
 /// The result of a `sched.fold` on `source`.
 layout::Layout foldedLayout(const layout::Layout &source, int64_t axis, bool perThread = false);
 

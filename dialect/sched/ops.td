@@ -6,3 +6,4 @@ class Sched_Op<string mnemonic, list<Trait> traits = []> : Op<Sched_Dialect, mne
 include "dialect/sched/launch_ops.td"
 include "dialect/sched/shared_ops.td"
 include "dialect/sched/async_ops.td"
+include "dialect/sched/math_ops.td"

@@ -10,6 +10,9 @@ using namespace mlir;
 namespace kiln::sched {
 namespace {
 
+constexpr StringLiteral cardMark = "sched.card", roundedMark = "sched.rounded",
+                        streamedMark = "sched.streamed";
+
 ParseResult parseSlot(OpAsmParser &parser, Type &channel, SmallVectorImpl<Type> &types) {
   SmallVector<BufferType> buffers;
   if (parser.parseCommaSeparatedList([&] { return parser.parseType(buffers.emplace_back()); }))
@@ -21,15 +24,15 @@ ParseResult parseSlot(OpAsmParser &parser, Type &channel, SmallVectorImpl<Type> 
 
 void printSlot(OpAsmPrinter &printer, Operation *, Type, TypeRange buffers) { printer << buffers; }
 
-ParseResult parsePassedOn(OpAsmParser &parser, SmallVectorImpl<Type> &operands,
-                          SmallVectorImpl<Type> &results) {
-  if (parser.parseOptionalColonTypeList(operands))
+ParseResult parseTokens(OpAsmParser &parser, SmallVectorImpl<Type> &tokens,
+                        SmallVectorImpl<Type> &tiles) {
+  if (parser.parseOptionalColonTypeList(tokens))
     return failure();
-  results = operands;
+  llvm::append_range(tiles, llvm::map_range(tokens, tileOf));
   return success();
 }
 
-void printPassedOn(OpAsmPrinter &printer, Operation *, TypeRange operands, TypeRange) {
+void printTokens(OpAsmPrinter &printer, Operation *, TypeRange operands, TypeRange) {
   if (!operands.empty())
     printer << ": " << operands;
 }
@@ -58,12 +61,44 @@ struct Aliases : OpAsmDialectInterface {
 namespace kiln::sched {
 
 void SchedDialect::initialize() {
-  addTypes<BufferType, ChannelType, MapType>();
+  addTypes<BufferType, ChannelType, MapType, TokenType>();
   addInterfaces<Aliases>();
   addOperations<
 #define GET_OP_LIST
 #include "dialect/sched/ops.cpp.inc"
       >();
+}
+
+LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribute mark) {
+  if (mark.getName() == cardMark) {
+    auto name = dyn_cast<StringAttr>(mark.getValue());
+    return name && cardNamed(name.getValue()) ? success()
+                                              : op->emitOpError("names no card that Kiln knows");
+  }
+  if ((mark.getName() == roundedMark && isa<arith::MulFOp>(op)) ||
+      (mark.getName() == streamedMark && isa<tile::LoadOp>(op)))
+    return success();
+  return op->emitOpError() << "cannot be marked " << mark.getName();
+}
+
+const Card &cardAt(Operation *op) {
+  while (!isa<tile::KernelOp>(op))
+    op = op->getParentOp();
+  auto name = op->getAttrOfType<StringAttr>(cardMark);
+  return name ? *cardNamed(name.getValue()) : cardOf(defaultTarget);
+}
+
+void setCard(tile::KernelOp kernel, const Card &card) {
+  kernel->setAttr(cardMark, StringAttr::get(kernel.getContext(), card.name));
+}
+
+bool isRounded(Operation *product) { return product->hasAttr(roundedMark); }
+void setRounded(Operation *product) {
+  product->setAttr(roundedMark, mlir::UnitAttr::get(product->getContext()));
+}
+bool isStreamed(tile::LoadOp load) { return load->hasAttr(streamedMark); }
+void setStreamed(tile::LoadOp load) {
+  load->setAttr(streamedMark, mlir::UnitAttr::get(load.getContext()));
 }
 
 bool BufferType::fitsPanels(int64_t rows, int64_t swizzle) {
@@ -103,6 +138,12 @@ int64_t ChannelType::getOffset(size_t buffer) const {
   return static_cast<int64_t>(offset);
 }
 
+RankedTensorType DotOp::getTile() { return cast<RankedTensorType>(tileOf(getType())); }
+
+void WaitOp::build(OpBuilder &builder, OperationState &state, int64_t pending, ValueRange dots) {
+  build(builder, state, llvm::map_to_vector(dots.getTypes(), tileOf), pending, dots);
+}
+
 void DotOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   if (isa<BufferType>(getLhs().getType()))
     effects.emplace_back(MemoryEffects::Read::get(), &getLhsMutable());
@@ -124,9 +165,18 @@ Value underlying(Value buffer) {
   return buffer;
 }
 
-ArrayRef<int64_t> shapeOf(Value value) {
-  auto buffer = dyn_cast<BufferType>(value.getType());
-  return buffer ? buffer.getShape() : tile::shapeOf(value);
+Type tileOf(Type type) {
+  return TypeSwitch<Type, Type>(type)
+      .Case<BufferType, TokenType>([](auto holder) { return holder.getTile(); })
+      .Default(type);
+}
+
+ArrayRef<int64_t> shapeOf(Value value) { return tile::shapeOf(tileOf(value.getType())); }
+
+layout::Layout tileLayout(Value value) {
+  auto token = dyn_cast<TokenType>(value.getType());
+  return token ? cast<layout::RegistersAttr>(token.getTile().getEncoding()).getLayout()
+               : layout::layoutOf(value);
 }
 
 } // namespace kiln::sched

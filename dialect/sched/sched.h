@@ -3,6 +3,7 @@
 
 #include "dialect/layout/attributes.h"
 #include "dialect/tile/tile.h"
+#include "runtime/base/card.h"
 
 #include "dialect/sched/dialect.h.inc"
 #include "dialect/sched/enums.h.inc"
@@ -17,13 +18,29 @@ inline constexpr int64_t warpgroupWarps = 4;
 /// The rows that one warp has of a tensor-core instruction.
 inline constexpr int64_t warpRows = 16;
 
+/// The card of the kernel that an op is, or is in. One that names none has the default.
+const Card &cardAt(mlir::Operation *op);
+void setCard(tile::KernelOp kernel, const Card &card);
+
+/// The marks that sched.td describes.
+bool isRounded(mlir::Operation *product);
+void setRounded(mlir::Operation *product);
+bool isStreamed(tile::LoadOp load);
+void setStreamed(tile::LoadOp load);
+
 /// The number of warps that run an op: those of its role, launch or configured grid.
 int64_t warpsAt(mlir::Operation *op);
 
 /// The buffer that a chain of views starts from.
 mlir::Value underlying(mlir::Value buffer);
 
-/// The shape of a tile or of a buffer.
+/// The tile of a token or of a buffer. Any other type is its own.
+mlir::Type tileOf(mlir::Type type);
+
+/// The shape of a tile, a token or a buffer.
 llvm::ArrayRef<int64_t> shapeOf(mlir::Value value);
+
+/// The layout of a tile or a token.
+layout::Layout tileLayout(mlir::Value value);
 
 } // namespace kiln::sched

@@ -16,9 +16,14 @@ def Sched_Dialect : Dialect {
 
     Slot numbers and barrier phases are left out. A channel is used in order, so each end counts
     for itself, and a schedule stays right through any control flow that both ends share.
+
+    The dialect also marks ops of others. `sched.card` on a kernel names the card that it is
+    compiled for. A `sched.rounded` product never fuses with a sum. A `sched.streamed` load reads
+    what nothing will read again, and so keeps it out of L1.
   }];
   let dependentDialects = ["::kiln::layout::LayoutDialect", "::kiln::tile::TileDialect"];
   let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 def Sched_Buffer : TypeDef<Sched_Dialect, "Buffer"> {
@@ -60,6 +65,17 @@ def Sched_Channel : TypeDef<Sched_Dialect, "Channel"> {
     int64_t getOffset(size_t buffer) const;
     int64_t getSlotBytes() const { return getOffset(getBuffers().size()); }
   }];
+}
+
+def Sched_Token : TypeDef<Sched_Dialect, "Token"> {
+  let mnemonic = "token";
+  let summary = "a tile that an asynchronous dot is still computing";
+  let description = [{
+    Only a `sched.wait` turns it into the tile, and only a further dot can add to it meanwhile.
+    `!sched.token<tensor<128x256xf32, #layout>>`
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$tile);
+  let assemblyFormat = "`<` $tile `>`";
 }
 
 def Sched_Map : TypeDef<Sched_Dialect, "Map"> {

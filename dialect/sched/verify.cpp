@@ -12,7 +12,8 @@ namespace {
 bool isPanelWidth(int64_t bytes) { return llvm::is_contained({16, 32, 64, 128}, bytes); }
 
 bool hasLayout(Value tile) {
-  return isa_and_present<RegistersAttr>(cast<RankedTensorType>(tile.getType()).getEncoding());
+  return isa_and_present<RegistersAttr>(
+      cast<RankedTensorType>(tileOf(tile.getType())).getEncoding());
 }
 
 /// Checks that a tile and a buffer have the same axes and element type.
@@ -98,6 +99,11 @@ LogicalResult verifyWgmma(DotOp dot) {
   if (layout.count(Owner::Warp, 0) % warpgroupWarps != 0 || layout.isPadded(productShape(dot)))
     return dot.emitOpError() << "needs whole warpgroups along the rows and no padding, but got "
                              << dot.getType();
+  if (productShape(dot)[1] != rhs.getShape()[1] &&
+      (layout.count(Owner::Warp, 1) > 1 ||
+       dot.getFirstColumn() % (rhs.getInner() == 1 ? rhs.getPanelWidth() : 8) != 0))
+    return dot.emitOpError("takes only some columns where those are whole panels or groups of 8, "
+                           "and all warpgroups share them");
   return success();
 }
 
@@ -200,7 +206,7 @@ LogicalResult FoldOp::verify() {
   if (!hasLayout(getSource()) || getAxis() >= shape.size())
     return emitOpError() << "needs a tile with a layout and an axis " << getAxis();
   shape[getAxis()] =
-      foldedLayout(layoutOf(getSource()), getAxis(), getPerThread()).extent(getAxis());
+      foldedLayout(tileLayout(getSource()), getAxis(), getPerThread()).extent(getAxis());
   if (shape != shapeOf(getResult()))
     return emitOpError() << "needs a result of shape [" << shape << "], but got " << getType();
   return success();
@@ -208,7 +214,7 @@ LogicalResult FoldOp::verify() {
 
 LogicalResult ScanOp::verify() {
   if (!hasLayout(getSource()) || getAxis() >= shapeOf(getSource()).size() ||
-      !warpsHoldRanges(layoutOf(getSource()), getAxis()))
+      !warpsHoldRanges(tileLayout(getSource()), getAxis()))
     return emitOpError() << "needs each warp to hold one range of axis " << getAxis();
   return success();
 }
@@ -300,9 +306,9 @@ LogicalResult StoreBlockOp::verify() {
   const BufferType staging = getStaging().getType();
   if (failed(verifyTransfer(*this, getMap(), getCorner().size(), staging)))
     return failure();
-  if (!hasLayout(getValue()) || !isAccumulator(layoutOf(getValue()), shapeOf(getValue())))
+  if (!hasLayout(getValue()) || !isAccumulator(tileLayout(getValue()), shapeOf(getValue())))
     return emitOpError() << "needs the accumulator layout, but got " << getValue().getType();
-  const Layout layout = layoutOf(getValue());
+  const Layout layout = tileLayout(getValue());
   const int64_t columns = layout.extent(1) / layout.count(Owner::Warp, 1);
   const ArrayRef<int64_t> shape = staging.getShape();
   if (layout.isPadded(shapeOf(getValue())) || layout.hasReplicas() ||
@@ -318,12 +324,21 @@ LogicalResult StoreBlockOp::verify() {
 
 LogicalResult DotOp::verify() {
   const ArrayRef<int64_t> a = shapeOf(getLhs()), b = shapeOf(getRhs()), c = shapeOf(getResult());
-  if (a.size() != 2 || b.size() != 2 || a[1] * (getMetadata() ? 2 : 1) != b[0] ||
-      Point(c) != (getTransposed() ? Point{b[1], a[0]} : Point{a[0], b[1]}))
+  if (a.size() != 2 || b.size() != 2 || c.size() != 2 || a[1] * (getMetadata() ? 2 : 1) != b[0] ||
+      productShape(*this)[0] != a[0] ||
+      productShape(*this)[1] > b[1] - static_cast<int64_t>(getFirstColumn()))
     return emitOpError() << "cannot multiply [" << a << "] by [" << b << "] into [" << c << "]";
-  if (getAccumulator() ? getAccumulator().getType() != getType()
+  if (getAccumulator() ? tileOf(getAccumulator().getType()) != getTile()
                        : static_cast<bool>(getAccumulate()))
-    return emitOpError() << "needs an accumulator of type " << getType();
+    return emitOpError() << "needs an accumulator of type " << getTile();
+  const bool asynchronous = isa<TokenType>(getType());
+  if (getUnit() != Unit::Wgmma && (asynchronous || productShape(*this)[1] != b[1]))
+    return emitOpError("can give a token, or only some columns, only as a wgmma");
+  if (getAccumulator() && isa<TokenType>(getAccumulator().getType()) &&
+      (!asynchronous || getPromoted()))
+    return emitOpError("needs a sched.wait for its accumulator");
+  if (getNegated() && !isa<FloatType>(getTile().getElementType()))
+    return emitOpError("can be negated only on floats");
   const DType type = tile::dtypeOf(getRhs().getType().getTile());
   const bool half = type == DType::F16 || type == DType::BF16;
   if (isa<RankedTensorType>(getLhs().getType()) &&
@@ -346,8 +361,8 @@ LogicalResult DotOp::verify() {
 }
 
 LogicalResult WaitOp::verify() {
-  if (!llvm::equal(getDots().getTypes(), getFinished().getTypes()))
-    return emitOpError("must give what it takes");
+  if (!llvm::equal(llvm::map_range(getDots().getTypes(), tileOf), getFinished().getTypes()))
+    return emitOpError("must give the tiles of its tokens");
   return success();
 }
 

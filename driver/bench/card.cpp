@@ -65,7 +65,7 @@ Graph capture(CUstream stream, const std::function<void()> &work) {
 
 } // namespace
 
-Card describeCard(int ordinal) {
+Testbed describeCard(int ordinal) {
   CUdevice device = 0;
   check(api().cuDeviceGet(&device, ordinal), "find the GPU");
   std::array<char, 256> name{};

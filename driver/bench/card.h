@@ -6,7 +6,7 @@
 
 namespace kiln::bench {
 
-struct Card {
+struct Testbed {
   std::string name;
   /// The CUDA version of its driver, as in `13.0`.
   std::string driver;
@@ -15,7 +15,7 @@ struct Card {
   Roofline roofline;
 };
 
-Card describeCard(int ordinal);
+Testbed describeCard(int ordinal);
 
 /// In bytes, on the GPU of the current context.
 size_t freeMemory();

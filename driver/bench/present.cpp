@@ -37,7 +37,7 @@ std::string formatOutcome(const Report &report, const Case &result, const Candid
   return text;
 }
 
-std::string describe(const Card &card) {
+std::string describe(const Testbed &card) {
   return fmt::format("{} (CUDA {}; roofline {:.0f} TFLOP/s, {:.0f} GB/s)", card.name, card.driver,
                      1e-12 * card.roofline.flopsPerSecond, 1e-9 * card.roofline.bytesPerSecond);
 }

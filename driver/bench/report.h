@@ -36,7 +36,7 @@ Case failedCase(std::string family, std::string name, std::string cause);
 /// What figures depend on, besides the kernels.
 struct Setup {
   /// Absent on the simulator, where results are checked and nothing is timed.
-  std::optional<Card> card;
+  std::optional<Testbed> card;
   Method method;
   /// Overrides, as in `BN=128 BK=32`.
   std::string constants;

@@ -105,7 +105,7 @@ Products ampereProducts() {
 }
 
 Products productsFor(Target target) {
-  return target == Target::Sm90a ? hopperProducts() : ampereProducts();
+  return cardOf(target).wgmma ? hopperProducts() : ampereProducts();
 }
 
 double secondsPerCall(const std::function<void()> &enqueue) {

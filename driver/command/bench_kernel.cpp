@@ -72,7 +72,7 @@ public:
   }
 
 private:
-  void checkAndTime(PtxDevice &device, const std::optional<bench::Card> &card) {
+  void checkAndTime(PtxDevice &device, const std::optional<bench::Testbed> &card) {
     if (!card && result.bytes > mostForCpu)
       fail("there is no GPU, and the simulator checks at most {} MiB of tensors; "
            "give smaller sizes with -D",

@@ -58,7 +58,7 @@ void build(const BuildOptions &options) {
   selection.refuseToOverwrite(options.output);
   const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
-  const Target target = options.target.value_or(Target::Sm90a);
+  const Target target = options.target.value_or(defaultTarget);
   if (options.stage == driver::Stage::C)
     writeC(options.output,
            codegen::emitC(compileForExport(selection, guard, target), options.name.value_or(name)),

@@ -9,7 +9,7 @@ void explainKernel(const ExplainOptions &options) {
   selection.refuseToOverwrite(options.output);
   const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
-  const Target target = options.target.value_or(Target::Sm90a);
+  const Target target = options.target.value_or(defaultTarget);
   if (!options.layout.empty()) {
     const unsigned column = options.layout.size() > 1 ? options.layout[1] : 0;
     return writeOutput(options.output, selection.library.drawLayout(name, guard, target,

@@ -4,7 +4,6 @@
 
 #include "codegen/device/kernel.h"
 #include "dialect/tile/scalar.h"
-#include "driver/explain/cards.h"
 #include "driver/library/cubin.h"
 #include "passes/analysis/accesses.h"
 #include "passes/support/rewriting.h"
@@ -78,12 +77,14 @@ Assembled readLog(StringRef log, const std::string &entry) {
 }
 
 void workOutOccupancy(Launch &launch, Target target) {
-  constexpr int64_t reservedBytes = 1024, quarterRegisters = 16384;
+  constexpr int64_t quarterRegisters = 16384;
   const int64_t warps = launch.threads / layout::warpSize;
   SmallVector<std::pair<int64_t, StringRef>> limits = {
       {32, "the most blocks of an SM"},
       {64 / warps, "threads"},
-      {cardFor(target).sharedBytesPerSm / (launch.sharedBytes + reservedBytes), "shared memory"}};
+      {(cardOf(target).sharedBytes + Card::reservedBytes) /
+           (launch.sharedBytes + Card::reservedBytes),
+       "shared memory"}};
   if (launch.assembled) {
     // Each quarter of an SM holds whole warps, whose registers come in eights.
     const int64_t perWarp = llvm::alignTo(std::max<int64_t>(launch.assembled->registers, 1), 8);

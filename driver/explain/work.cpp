@@ -3,7 +3,6 @@
 // A loop or grid axis whose counter decides no branch or bound inside it is followed once and
 // counted for every trip, so only loops like causal attention's are followed trip by trip.
 #include "dialect/tile/scalar.h"
-#include "driver/explain/cards.h"
 #include "driver/explain/explain.h"
 
 #include <llvm/ADT/MapVector.h>
@@ -51,7 +50,7 @@ DenseSet<Value> decidingValues(tile::KernelOp kernel) {
 class Counter {
 public:
   Counter(tile::KernelOp kernel, Target target, const Values &given)
-      : card(cardFor(target)), given(given), deciding(decidingValues(kernel)) {
+      : card(cardOf(target)), given(given), deciding(decidingValues(kernel)) {
     follow(*kernel.getBody(), 1);
   }
 
@@ -64,7 +63,7 @@ public:
           std::min(traffic.read, traffic.size) + std::min(traffic.written, traffic.size));
       moved += tensor.movedBytes;
     }
-    work.card = card.name;
+    work.card = card.product;
     work.computeSeconds = std::max(tensorCoreSeconds, otherSeconds);
     work.memorySeconds = moved / card.bytesPerSecond;
     return work;
@@ -103,7 +102,7 @@ private:
   static std::optional<Bits> valueOf(arith::ConstantOp op) {
     return tile::shapeOf(op).empty() ? std::optional(tile::bitsOf(op.getValue())) : std::nullopt;
   }
-  std::optional<Bits> valueOf(tile::SmCountOp) const { return card.sms; }
+  std::optional<Bits> valueOf(tile::SmCountOp) const { return card.multiprocessors; }
   template <class Parameter>
   std::optional<Bits> valueOf(Parameter op) const {
     const auto found = given.find(std::string_view(op.getName()));
@@ -211,7 +210,7 @@ private:
     assign(op->getResult(0), evaluate(arithmetic, operands[0], operands[1], operands[2]));
   }
 
-  Card card;
+  const Card &card;
   const Values &given;
   DenseSet<Value> deciding;
   DenseMap<Value, Bits> known;

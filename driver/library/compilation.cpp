@@ -4,6 +4,7 @@
 #include "driver/library/cache.h"
 #include "driver/library/cubin.h"
 #include "driver/library/mlir_signature.h"
+#include "passes/pipeline.h"
 
 namespace kiln::driver {
 
@@ -34,7 +35,8 @@ std::string Compilation::print(bool withLocations) const {
 }
 
 void Compilation::schedule(Target target) {
-  if (failed(codegen::schedule(*module, target, guard.facts)))
+  passes::specialize(kernel(), target, guard.facts);
+  if (failed(passes::schedule(kernel())))
     diagnostics.raise();
 }
 
@@ -43,11 +45,13 @@ std::string Compilation::emit(Target target, Stage stage) {
     return variant(target).ptx;
   if (stage == Stage::Cubin)
     return assemble(variant(target).ptx, target).cubin;
-  if (stage != Stage::Tile)
+  if (stage == Stage::Tile)
+    passes::specialize(kernel(), target, guard.facts);
+  else
     schedule(target);
   if (stage != Stage::Llvm)
     return print(/*withLocations=*/false);
-  auto text = codegen::emitLlvm(*module, target);
+  auto text = codegen::emitLlvm(*module);
   if (failed(text))
     diagnostics.raise();
   return std::move(*text);
@@ -59,7 +63,7 @@ Variant Compilation::variant(Target target) {
   std::optional<Variant> variant = entry.load();
   if (!variant) {
     schedule(target);
-    variant = codegen::emitVariant(*module, target);
+    variant = codegen::emitVariant(*module);
     if (!variant)
       diagnostics.raise();
     entry.store(*variant);

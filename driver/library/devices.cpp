@@ -16,7 +16,7 @@ public:
   int smCount() const override { return count; }
 
 private:
-  int count = sim::makeSimulator(Target::Sm90a)->smCount();
+  int count = sim::makeSimulator(defaultTarget)->smCount();
 };
 
 struct Registry {
@@ -34,7 +34,7 @@ std::unique_ptr<Device> makeDevice(DeviceKind kind, int ordinal, std::optional<T
   if (kind == DeviceKind::Gpu)
     return cuda::openGpu(ordinal, target);
   if (kind == DeviceKind::Sim)
-    return sim::makeSimulator(target.value_or(Target::Sm90a));
+    return sim::makeSimulator(target.value_or(defaultTarget));
   return std::make_unique<Interpreter>();
 }
 

@@ -8,7 +8,6 @@ namespace kiln::driver {
 namespace {
 
 constexpr std::array<std::string_view, 3> deviceNames = {"gpu", "sim", "interp"};
-constexpr std::array<std::string_view, 2> targetNames = {"sm_80", "sm_90a"};
 constexpr std::array<std::string_view, 6> stageNames = {"tile", "sched", "llvm",
                                                         "ptx",  "cubin", "c"};
 
@@ -25,8 +24,12 @@ Enum parseName(std::string_view name, std::span<const std::string_view> names, c
 DeviceKind parseDeviceKind(std::string_view name) {
   return parseName<DeviceKind>(name, deviceNames, "device");
 }
-Target parseTarget(std::string_view name) { return parseName<Target>(name, targetNames, "target"); }
+Target parseTarget(std::string_view name) {
+  std::array<std::string_view, cards.size()> names;
+  std::ranges::transform(cards, names.begin(), &Card::name);
+  return parseName<Target>(name, names, "target");
+}
 Stage parseStage(std::string_view name) { return parseName<Stage>(name, stageNames, "stage"); }
-std::string_view nameOf(Target target) { return targetNames[static_cast<size_t>(target)]; }
+std::string_view nameOf(Target target) { return cardOf(target).name; }
 
 } // namespace kiln::driver

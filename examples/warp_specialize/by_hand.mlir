@@ -12,6 +12,7 @@
 #fragments = #layout.registers<register = [2 on 1 by 1, 32 on 1 by 8, 2 on 0 by 8],
                                lane = [4 on 1 by 2, 8 on 0 by 1], warp = [8 on 0 by 16]>
 !sum = tensor<128x256xf32, #fragments>
+!running = !sched.token<!sum>
 !result = tensor<128x256xbf16, #fragments>
 
 tile.kernel @matmul_by_hand {
@@ -49,19 +50,19 @@ tile.kernel @matmul_by_hand {
     sched.role warps 8 registers 232 {
       %staging = sched.alloc : !staging
       scf.for %tile = %first to %tiles step %blocks : i64 {
-        %start = sched.undefined : !sum
-        %running = scf.for %k = %zero to %K step %BK iter_args(%acc = %start) -> (!sum) : i64 {
+        %start = sched.undefined : !running
+        %running = scf.for %k = %zero to %K step %BK iter_args(%acc = %start) -> (!running) : i64 {
           %left, %rows = sched.receive %ring : !a, !b
           %right = sched.view %rows : !b to !b_transposed
           %later = arith.cmpi ne, %k, %zero : i64
-          %next = sched.dot wgmma %left, %right plus(%acc : !sum) if %later
-              : !a, !b_transposed to !sum
+          %next = sched.dot wgmma %left, %right plus(%acc : !running) if %later
+              : !a, !b_transposed to !running
           // This trip's dot runs on. The one before has to finish before its slot is refilled.
           sched.wait pending 1
           sched.release %ring keep 1 : !ring
-          scf.yield %next : !sum
+          scf.yield %next : !running
         }
-        %total = sched.wait pending 0 %running : !sum
+        %total = sched.wait pending 0 %running : !running
         sched.release %ring keep 0 : !ring
 
         %i, %j = sched.program %tile in (%down, %across) {band = 16, cluster_axis = 0} : i64, i64

@@ -2,8 +2,8 @@
 
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/slice.h"
-#include "passes/analysis/slopes.h"
 #include "passes/support/hardware.h"
+#include "passes/support/loops.h"
 
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
@@ -26,6 +26,15 @@ Run runOf(tile::Access access, const Integers &integers) {
   const Value extent = tile::extentsOf(access.getMemory())[facts.getUnitAxis()];
   return {span.axis, vector,
           std::min(integers[span.stop].alignment, integers[extent].alignment) >= vector};
+}
+
+layout::Layout coalesced(layout::Shape shape, Run run, int64_t warps) {
+  // Shorter vectors are better than idle threads.
+  while (run.vector > 1 &&
+         run.vector * warps * layout::warpSize > ShapedType::getNumElements(shape))
+    run.vector /= 2;
+  return layout::Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector,
+                                 warps);
 }
 
 Obstacle obstacleToVectors(tile::Access access, const Integers &integers) {
@@ -82,8 +91,8 @@ bool stopsAtExtent(tile::Access access, size_t axis, const Integers &integers) {
   if (span.stop == extent || stop.low >= integers[extent].high ||
       (stop.low >= size && stop.low - size >= integers[span.index].high))
     return true;
-  auto sum = span.stop.getDefiningOp<arith::AddIOp>();
-  return sum && sum.getLhs() == span.index && integers[sum.getRhs()].low >= size;
+  const int64_t length = constantDifference(span.stop, span.index).value_or(0);
+  return length >= size && length <= INT32_MAX;
 }
 
 bool haveSameOwners(tile::Access a, tile::Access b) {
@@ -101,20 +110,20 @@ bool advancesWith(tile::Access access, Operation *loop) {
   auto counted = dyn_cast<scf::ForOp>(loop);
   if (!counted)
     return false;
-  const std::optional<int64_t> step = getConstantIntValue(counted.getStep());
-  auto known = [&](Value value) -> std::optional<int64_t> {
-    if (value == counted.getInductionVar())
-      return 1;
-    return counted.isDefinedOutsideOfLoop(value) ? std::optional(0) : std::nullopt;
-  };
+  const std::optional<int64_t> step = constantInteger(counted.getStep());
   return llvm::any_of(access.getSubscripts(), [&](const tile::Subscript &subscript) {
-    int64_t distance = 0;
-    if (subscript.index == counted.getInductionVar())
-      distance = step.value_or(1);
-    else if (step == 1 && !subscript.isGather())
-      distance = std::abs(slopeOf(subscript.index, known).value_or(0));
-    return distance > 0 &&
-           (subscript.isPoint() || tile::shapeOf(access.getTile())[subscript.axis] <= distance);
+    if (subscript.isGather())
+      return false;
+    const Linear index = *Linear::of(subscript.index);
+    const int64_t slope = index.factorOf(counted.getInductionVar());
+    // A small slope cannot wrap round to where it began.
+    if (slope == 0 || !llvm::isInt<20>(slope) || !llvm::all_of(index.terms, [&](Linear::Term term) {
+          return term.first == counted.getInductionVar() || isInvariant(term.first, loop);
+        }))
+      return false;
+    return subscript.isPoint() ||
+           tile::shapeOf(access.getTile())[subscript.axis] <=
+               std::abs(slope) * std::min<int64_t>(step.value_or(1), INT32_MAX);
   });
 }
 

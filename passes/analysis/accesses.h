@@ -18,6 +18,9 @@ struct Run {
 
 Run runOf(tile::Access access, const Integers &integers);
 
+/// The layout in which neighbouring lanes access neighbouring vectors along a run.
+layout::Layout coalesced(layout::Shape shape, Run run, int64_t warps);
+
 /// What keeps an access from moving 16 bytes at a time.
 Obstacle obstacleToVectors(tile::Access access, const Integers &integers);
 

@@ -1,7 +1,9 @@
 #include "passes/analysis/footprint.h"
 
+#include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
 #include "passes/support/hardware.h"
+#include "passes/support/rewriting.h"
 
 using namespace mlir;
 
@@ -21,20 +23,35 @@ bool isLoadedInto(Operation *op) {
 
 } // namespace
 
-Room::Room(tile::GridOp grid, Target target)
-    : comfortable(sharedMemoryBytes(target) - barriersAndPadding),
-      least(comfortable - exchangeBytes) {
-  grid.walk([&](Operation *op) {
+Room::Room(Operation *scope, int64_t resident)
+    : comfortable(sched::cardAt(scope).sharedBytesOfEach(resident) - barriersAndPadding),
+      least(comfortable) {
+  scope->walk([&](Operation *op) {
     if (isa<sched::AllocOp, sched::FetchOp, sched::RelayOp>(op))
       take(op, cast<sched::BufferType>(op->getResult(0).getType()));
   });
+  for (sched::ChannelOp channel : collect<sched::ChannelOp>(scope)) {
+    const int64_t usual = !channel->use_empty() && loopDepth(*channel->user_begin()) > 0 ? 2 : 1;
+    comfortable -= channel.getType().getSlotBytes() *
+                   (channel.getHinted() ? channel.getStagesAttr().getInt() : usual);
+  }
+  // Tiles that meet may need an exchange, as large as the largest of them.
+  int64_t exchange = 0;
+  scope->walk([&](Operation *op) {
+    for (const Type type : op->getResultTypes())
+      if (auto tile = dyn_cast<RankedTensorType>(type))
+        exchange = std::max(exchange, tile.getNumElements() * bytesOf(tile::dtypeOf(tile)));
+  });
+  least -= std::min(exchange, exchangeBytes);
 }
 
 void Room::take(Operation *op, sched::BufferType type) {
   const auto hint = op->getAttrOfType<IntegerAttr>("stages");
-  const int64_t usual = isLoadedInto(op) && loopDepth(op) > 0 ? 2 : 1;
-  comfortable -= type.getBytes() * (hint ? hint.getInt() : usual);
-  stage += !hint && usual == 2 ? type.getBytes() : 0;
+  const bool streams = isLoadedInto(op) && loopDepth(op) > 0;
+  const int64_t usual = std::min<int64_t>(streams ? 2 : 1, hint ? hint.getInt() : 2);
+  comfortable -= type.getBytes() * usual;
+  hinted += hint ? type.getBytes() * (hint.getInt() - usual) : 0;
+  stage += !hint && streams ? type.getBytes() : 0;
   least -= static_cast<int64_t>(llvm::alignTo(type.getBytes(), 1024));
 }
 
@@ -45,10 +62,7 @@ Obstacle Room::obstacleToChannels() const {
 Obstacle Room::obstacleTo(tile::LoadOp load, sched::BufferType type) const {
   Room after = *this;
   after.take(load, type);
-  // Stages that the user has fixed cannot give way to an exchange.
-  return after.least < 0 || after.comfortable < (load.getStages() ? exchangeBytes : 0)
-             ? "shared memory has no room for it"
-             : nullptr;
+  return after.least < 0 || after.comfortable < 0 ? "shared memory has no room for it" : nullptr;
 }
 
 } // namespace kiln::passes

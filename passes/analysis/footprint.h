@@ -3,17 +3,17 @@
 
 #include "dialect/sched/sched.h"
 #include "passes/support/obstacle.h"
-#include "runtime/base/variant.h"
 
 namespace kiln::passes {
 
 class Room {
 public:
-  Room(tile::GridOp grid, Target target);
+  /// Of a grid or a launch, which is to have `resident` blocks on a multiprocessor.
+  explicit Room(mlir::Operation *scope, int64_t resident = 1);
 
-  /// The bytes left beside all buffers, with two stages of each operand that a loop loads. May be
-  /// negative.
-  int64_t spare() const { return comfortable; }
+  /// The bytes left beside all buffers, with two stages of each operand that a loop loads, or as
+  /// many as hints ask for if those fit. May be negative.
+  int64_t spare() const { return comfortable >= hinted ? comfortable - hinted : comfortable; }
   /// What a third stage of each fetch in a loop would take.
   int64_t stageBytes() const { return stage; }
   /// Channels never share bytes, so they need room for every operand at once, and for an exchange.
@@ -25,6 +25,8 @@ public:
 
 private:
   int64_t comfortable, least, stage = 0;
+  /// What hints ask for beyond that.
+  int64_t hinted = 0;
 };
 
 } // namespace kiln::passes

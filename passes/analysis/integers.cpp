@@ -2,8 +2,10 @@
 
 #include "dialect/tile/scalar.h"
 #include "passes/support/hardware.h"
+#include "runtime/base/variant.h"
 
-#include <mlir/IR/Matchers.h>
+#include <mlir/Analysis/DataFlow/SparseAnalysis.h>
+#include <mlir/Analysis/DataFlow/Utils.h>
 
 using namespace mlir;
 
@@ -42,6 +44,10 @@ Bounds either(Bounds a, Bounds b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high), std::min(a.alignment, b.alignment)};
 }
 
+Bounds both(Bounds a, Bounds b) {
+  return {std::max(a.low, b.low), std::min(a.high, b.high), std::max(a.alignment, b.alignment)};
+}
+
 Bounds quotient(Opcode op, Type type, Bounds a, Bounds b) {
   if (b.low < 0)
     return anyOf(type);
@@ -54,6 +60,16 @@ Bounds quotient(Opcode op, Type type, Bounds a, Bounds b) {
                   {divide(a.low, least), divide(a.high, least), divide(a.low, b.high),
                    divide(a.high, b.high), divide(a.low, b.low)},
                   exact ? a.alignment / least : 1);
+}
+
+Bounds exactly(Type type, int64_t value) {
+  return spanning(type, {value},
+                  int64_t{1} << std::min(std::countr_zero(static_cast<uint64_t>(value)), 32));
+}
+
+Bounds powersOfTwo(Bounds exponents) {
+  const int64_t least = int64_t{1} << exponents.low;
+  return {least, int64_t{1} << exponents.high, std::min(least, maxAlignment)};
 }
 
 Bounds binary(Opcode op, Type type, Bounds a, Bounds b) {
@@ -77,10 +93,27 @@ Bounds binary(Opcode op, Type type, Bounds a, Bounds b) {
     return quotient(op, type, a, b);
   case Opcode::Mod:
     return b.low >= 0 ? Bounds{0, std::max<int64_t>(b.high - 1, 0), common} : anyOf(type);
-  case Opcode::And:
-    return a.low >= 0 || b.low >= 0 ? Bounds{0, a.low >= 0 ? a.high : b.high} : anyOf(type);
+  case Opcode::And: {
+    // A low bit that is clear on either side stays clear.
+    const int64_t alignment = std::max(a.alignment, b.alignment);
+    if (a.low < 0 && b.low < 0)
+      return spanning(type, {INT64_MIN, INT64_MAX}, alignment);
+    return {0, std::min(a.low >= 0 ? a.high : INT64_MAX, b.low >= 0 ? b.high : INT64_MAX),
+            alignment};
+  }
+  case Opcode::Or:
+  case Opcode::Xor:
+    if (a.low < 0 || b.low < 0)
+      return spanning(type, {INT64_MIN, INT64_MAX}, common);
+    return spanning(type, {0, Wide{a.high} + b.high}, common);
+  case Opcode::Shl:
+    if (b.low < 0 || b.high > 62)
+      return spanning(type, {INT64_MIN, INT64_MAX}, a.alignment);
+    return binary(Opcode::Mul, type, a, powersOfTwo(b));
   case Opcode::Shr:
-    return {std::min<int64_t>(a.low, 0), std::max<int64_t>(a.high, 0)};
+    if (b.low < 0 || b.high > 62)
+      return {std::min<int64_t>(a.low, 0), std::max<int64_t>(a.high, 0)};
+    return quotient(Opcode::FloorDiv, type, a, powersOfTwo(b));
   default:
     return anyOf(type);
   }
@@ -90,82 +123,18 @@ int64_t lengthOfAxis(Operation *op) {
   return tile::shapeOf(op->getOperand(0))[op->getAttrOfType<IntegerAttr>("axis").getInt()];
 }
 
-} // namespace
-
-bool isSum(Operation *op) {
-  auto reduce = dyn_cast<tile::ReduceOp>(op);
-  return reduce ? reduce.getCombiner() == tile::Combiner::Add : isa<tile::ScanOp>(op);
+/// The least value of `from - i`, if `i` is the variable of a loop that stops at or just after
+/// `from`, as in a reversed range.
+int64_t leastCountingDown(Value from, Value index) {
+  scf::ForOp loop = scf::getForInductionVarOwner(index);
+  const int64_t beyond = loop ? constantDifference(loop.getUpperBound(), from).value_or(-1) : -1;
+  return beyond == 0 || beyond == 1 ? 1 - beyond : INT64_MIN;
 }
 
-Integers::Integers(tile::KernelOp kernel) {
-  for (auto tensor : kernel.getOps<tile::TensorOp>())
-    recordFacts(tensor);
-  visit(*kernel.getBody());
-}
-
-Bounds Integers::operator[](Value value) const {
-  auto found = known.find(value);
-  return found == known.end() ? anyOf(value.getType()) : found->second;
-}
-
-void Integers::record(Value value, Bounds bounds) {
-  const Bounds before = (*this)[value];
-  known[value] = {std::max(before.low, bounds.low), std::min(before.high, bounds.high),
-                  std::max(before.alignment, bounds.alignment)};
-}
-
-void Integers::recordFacts(tile::TensorOp tensor) {
-  const tile::FactsAttr facts = tile::factsOf(tensor);
-  for (auto [axis, extent] : llvm::enumerate(tensor.getExtents())) {
-    const bool whole = facts.getWholeVectors() && static_cast<int>(axis) == facts.getUnitAxis();
-    record(extent, {facts.getAligned() ? 1 : 0, facts.getSmall() ? smallExtent : INT64_MAX,
-                    whole ? vectorBytes / bytesOf(tile::dtypeOf(tensor.getType())) : 1});
-  }
-}
-
-void Integers::recordIndices(ValueRange indices, ValueRange counts) {
-  for (auto [index, count] : llvm::zip(indices, counts))
-    record(index, {0, std::clamp<int64_t>((*this)[count].high, 1, INT32_MAX) - 1});
-}
-
-void Integers::visit(Block &block) {
-  for (Operation &op : block) {
-    if (auto grid = dyn_cast<tile::GridOp>(op))
-      recordIndices(grid.getBody()->getArguments(), grid.getCounts());
-    if (auto program = dyn_cast<sched::ProgramOp>(op))
-      recordIndices(program.getIndices(), program.getCounts());
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      const Bounds start = (*this)[loop.getLowerBound()], stop = (*this)[loop.getUpperBound()];
-      record(loop.getInductionVar(),
-             {start.low, stop.high > start.low ? stop.high - 1 : start.low,
-              std::min(start.alignment, (*this)[loop.getStep()].alignment)});
-    }
-    for (Region &region : op.getRegions())
-      for (Block &inner : region)
-        visit(inner);
-    if (auto branch = dyn_cast<scf::IfOp>(op))
-      for (const OpResult result : branch.getResults())
-        record(result, either((*this)[branch.thenYield().getOperand(result.getResultNumber())],
-                              (*this)[branch.elseYield().getOperand(result.getResultNumber())]));
-    else if (op.getNumResults() == 1 && isWiderThanBool(op.getResult(0).getType()))
-      record(op.getResult(0), infer(&op));
-  }
-}
-
-/// Whether an op is `stop - 1 - i`, in a loop whose `i` is below that stop.
-static bool countsDown(Operation *op) {
-  auto difference = dyn_cast<arith::SubIOp>(op);
-  scf::ForOp loop = difference ? scf::getForInductionVarOwner(difference.getRhs()) : nullptr;
-  return loop && matchPattern(difference.getLhs(),
-                              m_Op<arith::SubIOp>(matchers::m_Val(loop.getUpperBound()), m_One()));
-}
-
-Bounds Integers::infer(Operation *op) const {
+Bounds infer(Operation *op, ArrayRef<Bounds> operands) {
   const Type type = op->getResult(0).getType();
-  auto operand = [&](unsigned index) { return (*this)[op->getOperand(index)]; };
-  if (APInt constant; matchPattern(op->getResult(0), m_ConstantInt(&constant)))
-    return spanning(type, {constant.getSExtValue()},
-                    int64_t{1} << std::min(constant.countr_zero(), 32U));
+  if (const std::optional<int64_t> constant = constantInteger(op->getResult(0)))
+    return exactly(type, *constant);
   if (isa<tile::SizeOp>(op))
     return {0, INT64_MAX};
   if (isa<tile::SmCountOp>(op))
@@ -176,12 +145,12 @@ Bounds Integers::infer(Operation *op) const {
     return {0, layout::warpSize - 1};
   if (isa<tile::IotaOp>(op))
     return {0, tile::shapeOf(type)[0] - 1};
-  if (isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, sched::ConvertOp>(op))
-    return operand(0);
+  if (isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, tile::SliceOp, sched::ConvertOp>(op))
+    return operands[0];
   if (isa<tile::HistogramOp>(op))
     return {0, lengthOfAxis(op)};
   if (isSum(op)) {
-    const Bounds term = operand(0);
+    const Bounds term = operands[0];
     const Wide terms = lengthOfAxis(op);
     return spanning(type, {term.low, term.high, terms * term.low, terms * term.high});
   }
@@ -190,21 +159,180 @@ Bounds Integers::infer(Operation *op) const {
   if (!arithmetic || isFloat(arithmetic->type))
     return anyOf(type);
   if (arithmetic->op == Opcode::Select)
-    return either(operand(1), operand(2));
-  const bool reinterprets =
-      isUnsigned(arithmetic->type) &&
-      llvm::any_of(op->getOperands(), [&](Value v) { return (*this)[v].low < 0; });
+    return either(operands[1], operands[2]);
+  const bool reinterprets = isUnsigned(arithmetic->type) &&
+                            llvm::any_of(operands, [](Bounds operand) { return operand.low < 0; });
   if (arithmetic->op == Opcode::Cast && reinterprets)
     return spanning(type,
                     {0, llvm::maxUIntN(8 * static_cast<uint64_t>(bytesOf(arithmetic->type)))});
   if (arithmetic->op == Opcode::Cast)
-    return spanning(type, {operand(0).low, operand(0).high}, operand(0).alignment);
+    return spanning(type, {operands[0].low, operands[0].high}, operands[0].alignment);
   if (reinterprets || op->getNumOperands() != 2)
     return anyOf(type);
-  Bounds bounds = binary(arithmetic->op, type, operand(0), operand(1));
-  if (countsDown(op) && operand(1).low >= 0)
-    bounds.low = std::max<int64_t>(bounds.low, 0);
+  Bounds bounds = binary(arithmetic->op, type, operands[0], operands[1]);
+  if (isa<arith::SubIOp>(op) && operands[1].low >= 0)
+    bounds.low = std::max(bounds.low, leastCountingDown(op->getOperand(0), op->getOperand(1)));
   return bounds;
+}
+
+/// No bounds means that nothing has been seen to reach the value yet.
+struct Known {
+  std::optional<Bounds> bounds;
+
+  static Known join(const Known &a, const Known &b) {
+    return !a.bounds ? b : !b.bounds ? a : Known{either(*a.bounds, *b.bounds)};
+  }
+  bool operator==(const Known &) const = default;
+  void print(raw_ostream &out) const {
+    if (bounds)
+      out << bounds->low << ".." << bounds->high << " by " << bounds->alignment;
+  }
+};
+
+class BoundsLattice : public dataflow::Lattice<Known> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundsLattice)
+  using Lattice::join;
+  using Lattice::Lattice;
+
+  /// Control flow joins here. A bound that keeps moving as a loop goes round is given up.
+  ChangeResult join(const AbstractSparseLattice &other) override {
+    constexpr int patience = 2;
+    const std::optional<Bounds> before = getValue().bounds;
+    const ChangeResult change = Lattice::join(other);
+    if (change == ChangeResult::Change && isa<BlockArgument>(getAnchor()) && ++changes > patience) {
+      const Bounds widest = anyOf(getAnchor().getType());
+      Bounds &now = *getValue().bounds;
+      now.low = now.low < before->low ? widest.low : now.low;
+      now.high = now.high > before->high ? widest.high : now.high;
+    }
+    return change;
+  }
+
+private:
+  int changes = 0;
+};
+
+class BoundsAnalysis : public dataflow::SparseForwardDataFlowAnalysis<BoundsLattice> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundsAnalysis)
+
+  BoundsAnalysis(DataFlowSolver &solver, tile::KernelOp kernel)
+      : SparseForwardDataFlowAnalysis(solver) {
+    for (auto tensor : kernel.getOps<tile::TensorOp>()) {
+      const tile::FactsAttr facts = tile::factsOf(tensor);
+      for (auto [axis, extent] : llvm::enumerate(tensor.getExtents())) {
+        const bool whole = facts.getWholeVectors() && static_cast<int>(axis) == facts.getUnitAxis();
+        checked[extent] =
+            both(checked[extent],
+                 {facts.getAligned() ? 1 : 0, facts.getSmall() ? smallExtent : INT64_MAX,
+                  whole ? vectorBytes / bytesOf(tile::dtypeOf(tensor.getType())) : 1});
+      }
+    }
+  }
+
+private:
+  LogicalResult visitOperation(Operation *op, ArrayRef<const BoundsLattice *> operands,
+                               ArrayRef<BoundsLattice *> results) override {
+    if (results.empty() || !isWiderThanBool(op->getResult(0).getType())) {
+      setAllToEntryStates(results);
+      return success();
+    }
+    SmallVector<Bounds> given;
+    for (const BoundsLattice *operand : operands) {
+      if (!operand->getValue().bounds)
+        return success();
+      given.push_back(*operand->getValue().bounds);
+    }
+    if (isa<sched::ProgramOp>(op))
+      for (auto [index, count] : llvm::zip(results, llvm::drop_begin(given)))
+        learn(index, indexBelow(count));
+    else if (results.size() == 1)
+      learn(results[0], infer(op, given));
+    else
+      setAllToEntryStates(results);
+    return success();
+  }
+
+  void visitNonControlFlowArguments(Operation *op, const RegionSuccessor &successor,
+                                    ArrayRef<BoundsLattice *> arguments, unsigned first) override {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (loop && successor.getSuccessor()) {
+      const auto start = boundsAt(loop.getBody(), loop.getLowerBound()),
+                 stop = boundsAt(loop.getBody(), loop.getUpperBound()),
+                 step = boundsAt(loop.getBody(), loop.getStep());
+      if (start && stop && step)
+        learn(arguments[0], {start->low, stop->high > start->low ? stop->high - 1 : start->low,
+                             std::min(start->alignment, step->alignment)});
+    } else if (auto grid = dyn_cast<tile::GridOp>(op)) {
+      for (auto [index, count] : llvm::zip(arguments, grid.getCounts()))
+        if (const std::optional<Bounds> bounds = boundsAt(grid.getBody(), count))
+          learn(index, indexBelow(*bounds));
+    } else {
+      SparseForwardDataFlowAnalysis::visitNonControlFlowArguments(op, successor, arguments, first);
+    }
+  }
+
+  void setToEntryState(BoundsLattice *lattice) override {
+    learn(lattice, anyOf(lattice->getAnchor().getType()));
+  }
+
+  static Bounds indexBelow(Bounds count) {
+    return {0, std::clamp<int64_t>(count.high, 1, INT32_MAX) - 1};
+  }
+
+  /// The block is visited again whenever these change.
+  std::optional<Bounds> boundsAt(Block *block, Value value) {
+    return getLatticeElementFor(getProgramPointBefore(block), value)->getValue().bounds;
+  }
+
+  void learn(BoundsLattice *lattice, Bounds bounds) {
+    propagateIfChanged(lattice,
+                       lattice->join(Known{both(bounds, checked.lookup(lattice->getAnchor()))}));
+  }
+
+  /// What the launch checks about the extents of tensors.
+  DenseMap<Value, Bounds> checked;
+};
+
+} // namespace
+
+bool isSum(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return reduce ? reduce.getCombiner() == tile::Combiner::Add : isa<tile::ScanOp>(op);
+}
+
+Integers::Integers(tile::KernelOp kernel) {
+  DataFlowSolver solver;
+  dataflow::loadBaselineAnalyses(solver);
+  solver.load<BoundsAnalysis>(kernel);
+  // No visit fails.
+  std::ignore = solver.initializeAndRun(kernel);
+  auto keep = [&](Value value) {
+    if (const auto *lattice = solver.lookupState<BoundsLattice>(value);
+        lattice && lattice->getValue().bounds && isWiderThanBool(value.getType()))
+      known[value] = *lattice->getValue().bounds;
+  };
+  kernel.walk([&](Block *block) {
+    llvm::for_each(block->getArguments(), keep);
+    for (Operation &op : *block)
+      llvm::for_each(op.getResults(), keep);
+  });
+}
+
+Bounds Integers::operator[](Value value) const {
+  auto found = known.find(value);
+  return found == known.end() ? anyOf(value.getType()) : found->second;
+}
+
+Bounds Integers::operator[](const Linear &form) const {
+  Bounds sum{form.constant, form.constant};
+  for (auto [scalar, factor] : form.terms) {
+    const Type type = IntegerType::get(scalar.getContext(), 64);
+    sum = binary(Opcode::Add, type, sum,
+                 binary(Opcode::Mul, type, (*this)[scalar], exactly(type, factor)));
+  }
+  return sum;
 }
 
 } // namespace kiln::passes

@@ -1,7 +1,9 @@
-// The range and alignment of every integer in a kernel, given the facts of its tensors.
+// The range and alignment of every integer in a kernel, given the facts of its tensors: a sparse
+// dataflow analysis, which follows values round loops. With linear.h it answers every question
+// that the passes have about indices.
 #pragma once
 
-#include "dialect/sched/sched.h"
+#include "passes/analysis/linear.h"
 
 namespace kiln::passes {
 
@@ -13,6 +15,11 @@ struct Bounds {
   int64_t alignment = 1;
 
   bool fitsInt32() const { return low >= INT32_MIN && high <= INT32_MAX; }
+  /// Whether a few such values can be added and subtracted without wrapping.
+  bool isModerate() const { return low >= -moderate && high <= moderate; }
+  bool operator==(const Bounds &) const = default;
+
+  static constexpr int64_t moderate = int64_t{1} << 55;
 };
 
 /// Whether an op is a sum or a running sum along an axis.
@@ -24,14 +31,10 @@ public:
 
   /// For a value made after the analysis, what its type allows.
   Bounds operator[](mlir::Value value) const;
+  /// Of the element at position zero of a linear form in `i64`.
+  Bounds operator[](const Linear &form) const;
 
 private:
-  void visit(mlir::Block &block);
-  void record(mlir::Value value, Bounds bounds);
-  void recordFacts(tile::TensorOp tensor);
-  void recordIndices(mlir::ValueRange indices, mlir::ValueRange counts);
-  Bounds infer(mlir::Operation *op) const;
-
   llvm::DenseMap<mlir::Value, Bounds> known;
 };
 

@@ -38,6 +38,12 @@ DenseSet<Operation *> reloadableIn(tile::GridOp grid) {
   return loads;
 }
 
+/// Whether an access is a gather that only brings an operand of dots to shared memory.
+bool gathersOperand(tile::Access access) {
+  return llvm::any_of(access.getIndices(), isTile) && !access->use_empty() &&
+         llvm::all_of(access->getUsers(), llvm::IsaPred<sched::WriteOp>);
+}
+
 /// The same digits, rearranged so that each warp holds one range of an axis.
 Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
   auto rank = [](const Digit &d) { return std::pair(d.owner == Owner::Warp, d.stride); };
@@ -113,7 +119,21 @@ Layout LayoutClasses::ofDot(sched::DotOp dot) const {
 }
 
 Layout LayoutClasses::ofAccess(tile::Access access) const {
-  return coalesced(tile::shapeOf(access.getTile()), runOf(access, integers));
+  const Shape shape = tile::shapeOf(access.getTile());
+  const Run run = runOf(access, integers);
+  if (!gathersOperand(access) || shape.size() != 2 || run.axis != 1)
+    return coalesced(shape, run);
+  // Each row that a thread has a part of costs it an address, so its parts lie along few rows. A
+  // row's lanes still cover a whole line of the cache.
+  constexpr int64_t lineBytes = 128;
+  const int64_t width =
+      std::gcd(shape[1], lineBytes / bytesOf(tile::dtypeOf(access.getTile().getType())));
+  const Layout line = coalesced({shape[0], width}, run);
+  if (line.extent(1) != width || line.vector(1) != run.vector || line.hasReplicas())
+    return coalesced(shape, run);
+  SmallVector<Digit> digits(line.digits());
+  digits.push_back({Owner::Register, shape[1] / width, 1, width});
+  return Layout(digits);
 }
 
 Layout LayoutClasses::plain(Shape shape) const {
@@ -121,14 +141,10 @@ Layout LayoutClasses::plain(Shape shape) const {
 }
 
 Layout LayoutClasses::coalesced(Shape shape, Run run) const {
-  // Shorter vectors are better than idle threads.
-  while (run.vector > 1 && run.vector * warps * warpSize > ShapedType::getNumElements(shape))
-    run.vector /= 2;
   // Lanes that gather from shared memory at the stride of a vector would share its banks.
   if (llvm::is_contained(shuffled, shape))
     run.vector = 1;
-  Layout layout =
-      Layout::blocked(shape, run.axis < 0 ? std::ssize(shape) - 1 : run.axis, run.vector, warps);
+  Layout layout = passes::coalesced(shape, run, warps);
   // Otherwise a scan would need its tile converted, there and back.
   for (tile::ScanOp scan : scans)
     if (tile::shapeOf(scan) == shape)

@@ -12,9 +12,14 @@ using namespace kiln::layout;
 namespace kiln::passes {
 
 Source::Source(mlir::Value operand, int64_t sumAxis) : value(operand), sumAxis(sumAxis) {
-  while (auto permute = value.getDefiningOp<tile::PermuteOp>()) {
-    value = permute.getSource();
-    this->sumAxis = permute.getOrder()[this->sumAxis];
+  for (mlir::Operation *op = value.getDefiningOp();
+       mlir::isa_and_present<tile::PermuteOp, mlir::arith::NegFOp>(op);
+       op = value.getDefiningOp()) {
+    value = op->getOperand(0);
+    if (auto permute = mlir::dyn_cast<tile::PermuteOp>(op))
+      this->sumAxis = permute.getOrder()[this->sumAxis];
+    else
+      negated = !negated;
   }
 }
 
@@ -49,6 +54,37 @@ bool Source::isDecoded() const {
   return !isLoaded();
 }
 
+/// Whether a dot's result leads to stores, all of which run along its first axis in memory.
+static bool isStoredByColumns(tile::DotOp dot) {
+  bool stored = false;
+  llvm::SetVector<std::pair<mlir::Value, int64_t>> reached;
+  reached.insert({dot, 0});
+  for (size_t i = 0; i < reached.size(); ++i) {
+    const auto [tile, axis] = reached[i];
+    for (mlir::OpOperand &use : tile.getUses()) {
+      mlir::Operation *user = use.getOwner();
+      auto next = mlir::dyn_cast<tile::DotOp>(user);
+      if (auto access = mlir::dyn_cast<tile::Access>(user)) {
+        const int unit = tile::factsOf(access.getMemory()).getUnitAxis();
+        if (unit < 0 || access.getSubscripts()[unit].axis != axis)
+          return false;
+        stored = true;
+      } else if (auto permute = mlir::dyn_cast<tile::PermuteOp>(user)) {
+        reached.insert({permute, permute.getOrder()[axis]});
+      } else if (mlir::isa<mlir::scf::ForOp, mlir::scf::IfOp>(user->getParentOp()) &&
+                 mlir::isa<mlir::scf::YieldOp>(user)) {
+        reached.insert({user->getParentOp()->getResult(use.getOperandNumber()), axis});
+      } else if (user->hasTrait<mlir::OpTrait::Elementwise>() ||
+                 (next && next.getAccumulator() == tile)) {
+        reached.insert({user->getResult(0), axis});
+      } else {
+        return false;
+      }
+    }
+  }
+  return stored;
+}
+
 Product::Product(tile::DotOp dot, bool chained)
     : dot(dot), lhs(dot.getLhs(), 1), rhs(dot.getRhs(), 0), shape(tile::shapeOf(dot)) {
   if (obstacleToTensorCores(dot))
@@ -57,7 +93,9 @@ Product::Product(tile::DotOp dot, bool chained)
     std::tie(lhs.preferredAxis, rhs.preferredAxis) = std::pair(lhs.sumAxis, rhs.sumAxis);
   if (chained || dot.getMetadata() || shape[1] % 64 != 0 || shape[0] % 8 != 0 || shape[0] > 256)
     return;
-  transposed = shape[0] % 64 != 0 || (lhs.isLoaded() && rhs.isDecoded());
+  transposed =
+      shape[0] % 64 != 0 ||
+      (lhs.isLoaded() && (rhs.isDecoded() || (sched::cardAt(dot).tma && isStoredByColumns(dot))));
   if (transposed) {
     std::swap(lhs, rhs);
     std::swap(shape[0], shape[1]);
@@ -66,14 +104,18 @@ Product::Product(tile::DotOp dot, bool chained)
 
 DType Product::type() const { return tile::dtypeOf(lhs.value.getType()); }
 
-bool chainsDots(tile::GridOp grid) {
-  const llvm::SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
-  Slice slice(grid);
-  for (tile::DotOp dot : dots) {
-    slice.add(mlir::Value(dot.getLhs()));
-    slice.add(mlir::Value(dot.getRhs()));
-  }
-  return llvm::any_of(dots, [&](tile::DotOp dot) { return slice.contains(dot.getOperation()); });
+bool chainsDots(mlir::Operation *scope) {
+  Slice operands(scope);
+  scope->walk([&](mlir::Operation *op) {
+    if (mlir::isa<tile::DotOp, sched::DotOp>(op))
+      for (const mlir::Value operand : op->getOperands().take_front(2))
+        operands.add(operand);
+    if (auto write = mlir::dyn_cast<sched::WriteOp>(op);
+        write &&
+        llvm::any_of(write.getBuffer().getUsers(), llvm::IsaPred<sched::DotOp, sched::ViewOp>))
+      operands.add(write.getValue());
+  });
+  return llvm::any_of(operands.operations(), llvm::IsaPred<tile::DotOp, sched::DotOp>);
 }
 
 Obstacle obstacleToTensorCores(tile::DotOp dot) {
@@ -81,7 +123,8 @@ Obstacle obstacleToTensorCores(tile::DotOp dot) {
   if (type == DType::F32 && dot.getPrecision() != tile::Precision::Tf32)
     return "f32 is exact unless the dot has precision=\"tf32\"";
   if (type != DType::I8 && (!isFloat(type) || type == DType::F64))
-    return "they take only 8-bit integers and floats of at most 32 bits";
+    return type == DType::F64 ? "Kiln does not use them for f64"
+                              : "of integers, they take only those of 8 bits";
   return nullptr;
 }
 
@@ -97,7 +140,6 @@ bool suitsWgmma(const Product &product) {
 }
 
 std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
-  constexpr int64_t spareRegisters = 32;
   const int64_t groups = warps / sched::warpgroupWarps;
   if (warps % sched::warpgroupWarps != 0 || groups > 3 || shape[0] % 64 != 0 || shape[1] % 8 != 0)
     return std::nullopt;
@@ -106,7 +148,7 @@ std::optional<Layout> wgmmaLayout(Shape shape, int64_t warps) {
   Layout layout =
       Layout::accumulator(shape, rowGroups * sched::warpgroupWarps, columnGroups, warps);
   if (shape[1] / columnGroups > 256 ||
-      layout.count(Owner::Register) > consumerRegisters(groups) - spareRegisters)
+      layout.count(Owner::Register) >= consumerRegisters(groups) - besideTiles)
     return std::nullopt;
   return layout;
 }
@@ -117,8 +159,9 @@ Obstacle obstacleToWgmma(const Product &product) {
   const int64_t warps = sched::warpsAt(dot);
   if (!suitsWgmma(product))
     return dot.getMetadata() ? "it needs 16-bit floats, in steps of 32 terms"
-                             : "it needs 16-bit floats, or operands contiguous along the sum, in "
-                               "steps of 32 bytes";
+           : product.terms() * bytesOf(product.type()) % 32 != 0
+               ? "its sum is not a multiple of 32 bytes long; pad it with a longer span"
+               : "operands that are not 16-bit floats have to be contiguous along the sum";
   if (const std::optional<Layout> layout = wgmmaLayout(shape, warps)) {
     const bool integers = dot.getType().getElementType().isInteger();
     return integers && shape[1] / layout->count(Owner::Warp, 1) % 16 != 0
@@ -172,37 +215,44 @@ std::optional<Layout> fmaLayout(sched::DotOp dot) {
   return Layout(digits);
 }
 
-int64_t registersOf(mlir::Value value) {
-  if (!mlir::isa<mlir::RankedTensorType>(value.getType()))
-    return 0;
-  return layoutOf(value).count(Owner::Register) * bytesOf(tile::dtypeOf(value.getType())) / 4;
-}
-
-int64_t registersForDots(mlir::Operation *scope) {
-  constexpr int64_t besideDots = 56;
-  llvm::DenseMap<mlir::Block *, int64_t> inDots;
-  int64_t most = 0;
-  for (sched::DotOp dot : collect<sched::DotOp>(scope)) {
-    const bool continues =
-        dot.getAccumulator() && dot.getAccumulator().getDefiningOp<sched::DotOp>();
-    most = std::max(most, inDots[dot->getBlock()] += (continues ? 0 : registersOf(dot)) +
-                                                     (dot.getPromoted() ? stripColumns / 2 : 0) +
-                                                     registersOf(dot.getLhs()));
-  }
-  return most + besideDots;
-}
-
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {
   llvm::SmallVector<sched::DotOp> dots = collect<sched::DotOp>(scope);
   llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() != sched::Unit::Wgmma; });
   return dots;
 }
 
-sched::WaitOp waitFor(Writer &writer, int64_t pending, mlir::ValueRange results) {
-  auto wait = writer.make<sched::WaitOp>(pending, results);
-  for (auto [result, finished] : llvm::zip(results, wait.getFinished()))
-    mlir::Value(result).replaceAllUsesExcept(finished, wait);
-  return wait;
+sched::DotOp continuationOf(sched::DotOp dot) {
+  auto next = dot->hasOneUse() ? mlir::dyn_cast<sched::DotOp>(*dot->user_begin()) : nullptr;
+  return next && next.getUnit() == sched::Unit::Wgmma && !next.getPromoted() &&
+                 next->getBlock() == dot->getBlock() && next.getAccumulator() == dot.getResult()
+             ? next
+             : nullptr;
+}
+
+Obstacle obstacleToAccumulating(sched::DotOp dot, mlir::scf::ForOp loop) {
+  if (dot->getParentOp() != loop || dot.getUnit() != sched::Unit::Wgmma)
+    return "a dot is inside a branch or an inner loop";
+  if (dot.getPromoted())
+    return "an fp8 dot has to add up its partial sums";
+  for (const mlir::Value operand : dot->getOperands().take_front(2)) {
+    const mlir::Value buffer = sched::underlying(operand);
+    if (dot.getMetadata() || !mlir::isa<sched::BufferType>(buffer.getType()) ||
+        !(loop.isDefinedOutsideOfLoop(buffer) || buffer.getDefiningOp<sched::ReceiveOp>()))
+      return "an operand of its dot passes through registers";
+  }
+  mlir::Value start = dot.getAccumulator();
+  while (auto earlier = start ? start.getDefiningOp<sched::DotOp>() : nullptr) {
+    if (!continuationOf(earlier))
+      break;
+    start = earlier.getAccumulator();
+  }
+  while (const sched::DotOp next = continuationOf(dot))
+    dot = next;
+  auto carried = mlir::dyn_cast_if_present<mlir::BlockArgument>(start);
+  return carried && carried.getOwner() == loop.getBody() && carried.hasOneUse() &&
+                 dot->hasOneUse() && &*dot->use_begin() == loop.getTiedLoopYieldedValue(carried)
+             ? nullptr
+             : "each iteration does more with its dot's result than add to it";
 }
 
 } // namespace kiln::passes

@@ -10,7 +10,7 @@
 
 namespace kiln::passes {
 
-/// An operand with its transposes taken off.
+/// An operand with its transposes and its sign taken off.
 struct Source {
   /// `sumAxis` is the axis of `operand` that the dot sums over.
   Source(mlir::Value operand, int64_t sumAxis);
@@ -25,12 +25,14 @@ struct Source {
   int64_t sumAxis;
   /// The inner axis if memory does not decide it.
   int64_t preferredAxis = 1;
+  bool negated = false;
 };
 
 /// A dot as the tensor cores are to see it. Their left operand may be in registers and comes in
 /// blocks of 64 rows, so they compute the transpose, `b.T @ a.T`, of a dot that has
-///  - a decoded right operand and a loaded left one; or
-///  - too few rows, but enough columns.
+///  - a decoded right operand and a loaded left one;
+///  - too few rows, but enough columns; or
+///  - a result that is only stored, to tensors in which its columns are contiguous.
 /// Dots that feed one another are left as they are, since their layouts have to agree.
 struct Product {
   Product(tile::DotOp dot, bool chained);
@@ -45,8 +47,8 @@ struct Product {
   bool transposed = false;
 };
 
-/// Whether the result of a dot of this grid goes into an operand of one.
-bool chainsDots(tile::GridOp grid);
+/// Whether the result of a dot inside `scope` goes into an operand of one there.
+bool chainsDots(mlir::Operation *scope);
 
 Obstacle obstacleToTensorCores(tile::DotOp dot);
 
@@ -72,15 +74,14 @@ layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
 /// nearly square, so that it reads the least, and reads both operands 16 bytes at a time.
 std::optional<layout::Layout> fmaLayout(sched::DotOp dot);
 
-/// The 32-bit registers that each thread needs for a tile with a layout; none for anything else.
-int64_t registersOf(mlir::Value value);
-
-/// The registers that each thread wants for the dots of the busiest block, and to work beside them.
-int64_t registersForDots(mlir::Operation *scope);
-
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
 
-/// Makes a `sched.wait`, and gives what it passes on to the other users of these results.
-sched::WaitOp waitFor(Writer &writer, int64_t pending, mlir::ValueRange results);
+/// The wgmma that adds to a dot's result in its registers, if nothing else reads that. May be null.
+sched::DotOp continuationOf(sched::DotOp dot);
+
+/// What keeps a dot from running on into the next iteration of a loop. It has to do nothing but
+/// add, alone or with others, to a sum that the loop carries, from buffers that outlast the
+/// iteration.
+Obstacle obstacleToAccumulating(sched::DotOp dot, mlir::scf::ForOp loop);
 
 } // namespace kiln::passes

@@ -8,12 +8,12 @@
 //
 // Looking ahead needs
 //  1. a condition that follows from the loop's variable by arithmetic and loads, of tensors that
-//  the
-//     launch does not write;
+//     the launch does not write;
 //  2. whole warps, and a variable that stays within 32 bits when it overshoots.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/slice.h"
-#include "passes/support/passes.h"
+#include "passes/support/loops.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -78,9 +78,8 @@ void skipTrips(sched::GuardOp guard, ArrayRef<Operation *> test) {
 
   // No trip is loaded that does not run: its elements may never have been written.
   Writer writer(loop);
-  auto first =
-      writer.make<scf::IfOp>(condition.getType(), writer.compare(slt, loop.getLowerBound(), stop),
-                             /*withElseRegion=*/true);
+  auto first = writer.make<scf::IfOp>(condition.getType(), runsAtAll(loop, writer),
+                                      /*withElseRegion=*/true);
   writer.setInsertionPointToStart(first.thenBlock());
   writer.make<scf::YieldOp>(testAt(writer, loop.getLowerBound()));
   writer.setInsertionPointToStart(first.elseBlock());
@@ -112,17 +111,24 @@ void skipTrips(sched::GuardOp guard, ArrayRef<Operation *> test) {
 
 } // namespace
 
-LogicalResult lowerGuards(KernelOp kernel, Target) {
-  const Integers integers(kernel);
-  for (sched::GuardOp guard : collect<sched::GuardOp>(kernel)) {
-    auto role = guard->getParentOfType<sched::RoleOp>();
-    const auto test = testOf(guard, writtenIn(guard->getParentOfType<sched::LaunchOp>()));
-    if (test && !(role && role.getSingle()) && mayOvershoot(guard.getParentOp(), integers))
-      skipTrips(guard, *test);
-    else
-      makeBranch(guard);
+#define GEN_PASS_DEF_LOWERGUARDS
+#include "passes/passes.h.inc"
+
+struct LowerGuards : impl::LowerGuardsBase<LowerGuards> {
+  LogicalResult run(KernelOp kernel) override {
+    if (collect<sched::GuardOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    for (sched::GuardOp guard : collect<sched::GuardOp>(kernel)) {
+      auto role = guard->getParentOfType<sched::RoleOp>();
+      const auto test = testOf(guard, writtenIn(guard->getParentOfType<sched::LaunchOp>()));
+      if (test && !(role && role.getSingle()) && mayOvershoot(guard.getParentOp(), integers))
+        skipTrips(guard, *test);
+      else
+        makeBranch(guard);
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

@@ -7,7 +7,7 @@
 // Sums along an axis are narrowed by a pass of their own, before they are spread over warps.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -64,34 +64,46 @@ bool needsOnlyLowBits(Value sum, const Integers &integers) {
 
 } // namespace
 
-LogicalResult narrowSums(KernelOp kernel, Target) {
-  const Integers integers(kernel);
-  SmallVector<Operation *> sums = collect<Operation *>(kernel);
-  llvm::erase_if(sums, [&](Operation *op) {
-    return !isSum(op) || !isWide(op->getResult(0)) || !needsOnlyLowBits(op->getResult(0), integers);
-  });
-  for (Operation *sum : sums)
-    narrow(sum);
-  return success();
-}
+#define GEN_PASS_DEF_NARROWSUMS
+#include "passes/passes.h.inc"
 
-LogicalResult narrowIntegers(KernelOp kernel, Target) {
-  const Integers integers(kernel);
-  auto isNatural = [&](Value value) { return integers[value].low >= 0; };
-  SmallVector<Operation *> narrowed;
-  for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-    for (Operation *op : collect<Operation *>(launch)) {
-      if (canNarrow(op, integers))
-        narrowed.push_back(op);
-      if (isa<tile::FloorDivOp, tile::CeilDivOp, tile::ModOp>(op) &&
-          isInteger(tile::dtypeOf(op->getResult(0).getType())) &&
-          llvm::all_of(op->getOperands(), isNatural))
-        op->setAttr("is_unsigned", UnitAttr::get(op->getContext()));
-    }
+struct NarrowSums : impl::NarrowSumsBase<NarrowSums> {
+  LogicalResult run(KernelOp kernel) override {
+    SmallVector<Operation *> sums = collect<Operation *>(kernel);
+    llvm::erase_if(sums, [](Operation *op) { return !isSum(op) || !isWide(op->getResult(0)); });
+    if (sums.empty())
+      return success();
+    const Integers integers(kernel);
+    llvm::erase_if(sums,
+                   [&](Operation *op) { return !needsOnlyLowBits(op->getResult(0), integers); });
+    for (Operation *sum : sums)
+      narrow(sum);
+    return success();
   }
-  for (Operation *op : narrowed)
-    narrow(op);
-  return success();
-}
+};
+
+#define GEN_PASS_DEF_NARROWINTEGERS
+#include "passes/passes.h.inc"
+
+struct NarrowIntegers : impl::NarrowIntegersBase<NarrowIntegers> {
+  LogicalResult run(KernelOp kernel) override {
+    const Integers integers(kernel);
+    auto isNatural = [&](Value value) { return integers[value].low >= 0; };
+    SmallVector<Operation *> narrowed;
+    for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      for (Operation *op : collect<Operation *>(launch)) {
+        if (canNarrow(op, integers))
+          narrowed.push_back(op);
+        if (isa<tile::FloorDivOp, tile::CeilDivOp, tile::ModOp>(op) &&
+            isInteger(tile::dtypeOf(op->getResult(0).getType())) &&
+            llvm::all_of(op->getOperands(), isNatural))
+          op->setAttr("is_unsigned", UnitAttr::get(op->getContext()));
+      }
+    }
+    for (Operation *op : narrowed)
+      narrow(op);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -8,8 +8,9 @@
 // A thread has seven predicates. Any more that are live at once get packed into registers and
 // unpacked again, which doubles their cost. A mask moves only if what it is made from takes few
 // registers, since that stays live instead.
-#include "passes/analysis/tensor_cores.h"
-#include "passes/support/passes.h"
+#include "passes/analysis/registers.h"
+#include "passes/support/loops.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -21,42 +22,35 @@ constexpr int64_t predicates = 7;
 
 int64_t elementsOf(Value tile) { return layout::layoutOf(tile).count(layout::Owner::Register); }
 
-/// A broadcast takes no registers of its own.
-int64_t registersBehind(Value value) {
-  while (auto broadcast = value.getDefiningOp<tile::BroadcastOp>())
-    value = broadcast->getOperand(0);
-  return registersOf(value);
-}
-
-bool isWorthSinking(Operation *op) {
+bool isWorthSinking(Operation *op, const Registers &registers) {
   if (!isa<arith::CmpIOp, arith::CmpFOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
     return false;
   const Value mask = op->getResult(0);
   return !tile::shapeOf(mask).empty() && getElementTypeOrSelf(mask).isInteger(1) &&
          elementsOf(mask) > predicates &&
-         registersBehind(op->getOperand(0)) + registersBehind(op->getOperand(1)) < elementsOf(mask);
-}
-
-void sink(Operation *op) {
-  Operation *first = op->getBlock()->getTerminator();
-  for (Operation *user : op->getUsers())
-    if (user = op->getBlock()->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
-      first = user;
-  op->moveBefore(first);
+         registers.of(op->getOperand(0)) + registers.of(op->getOperand(1)) < elementsOf(mask);
 }
 
 } // namespace
 
-LogicalResult sinkMasks(KernelOp kernel, Target) {
-  llvm::SetVector<Block *> blocks;
-  for (const sched::WaitOp wait : collect<sched::WaitOp>(kernel))
-    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp>(wait->getParentOp()))
-      blocks.insert(wait->getBlock());
-  for (Block *block : blocks)
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(*block))))
-      if (isWorthSinking(op))
-        sink(op);
-  return success();
-}
+#define GEN_PASS_DEF_SINKMASKS
+#include "passes/passes.h.inc"
+
+struct SinkMasks : impl::SinkMasksBase<SinkMasks> {
+  LogicalResult run(KernelOp kernel) override {
+    llvm::SetVector<Block *> blocks;
+    for (const sched::WaitOp wait : collect<sched::WaitOp>(kernel))
+      if (isa<scf::ForOp, scf::WhileOp, scf::IfOp>(wait->getParentOp()))
+        blocks.insert(wait->getBlock());
+    if (blocks.empty())
+      return success();
+    const Registers registers(kernel);
+    for (Block *block : blocks)
+      for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(*block))))
+        if (isWorthSinking(op, registers))
+          sinkToFirstUser(op);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

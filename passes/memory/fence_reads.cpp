@@ -10,7 +10,7 @@
 // The fence goes before the first wait after the reads, if there is one, where it costs nothing.
 // A release that a barrier with a fence soon follows waits for that instead, if there are slots to
 // spare.
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -60,20 +60,25 @@ void fenceBefore(sched::ReleaseOp release) {
 
 } // namespace
 
-LogicalResult fenceReads(KernelOp kernel, Target) {
-  for (sched::ChannelOp channel : collect<sched::ChannelOp>(kernel)) {
-    if (!isFilledByTma(channel) || !readsSlot(channel->getParentOp(), channel))
-      continue;
-    for (sched::ReleaseOp release : collect<sched::ReleaseOp>(channel->getParentOp())) {
-      if (release.getChannel() != channel)
+#define GEN_PASS_DEF_FENCEREADS
+#include "passes/passes.h.inc"
+
+struct FenceReads : impl::FenceReadsBase<FenceReads> {
+  LogicalResult run(KernelOp kernel) override {
+    for (sched::ChannelOp channel : collect<sched::ChannelOp>(kernel)) {
+      if (!isFilledByTma(channel) || !readsSlot(channel->getParentOp(), channel))
         continue;
-      if (Operation *fence = fenceAfter(release); fence && channel.getStages() > 1)
-        release->moveAfter(fence);
-      else
-        fenceBefore(release);
+      for (sched::ReleaseOp release : collect<sched::ReleaseOp>(channel->getParentOp())) {
+        if (release.getChannel() != channel)
+          continue;
+        if (Operation *fence = fenceAfter(release); fence && channel.getStages() > 1)
+          release->moveAfter(fence);
+        else
+          fenceBefore(release);
+      }
     }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

@@ -8,8 +8,7 @@
 // cost a barrier, so if there is room left, buffers get bytes of their own after all.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
-#include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -34,7 +33,7 @@ struct Lifetime {
   int64_t end() { return offset + alloc.getType().getBytes(); }
 };
 
-/// Other than the slots of channels.
+/// Whether a role uses buffers of its own, apart from the slots of channels.
 bool usesBuffers(sched::RoleOp role) {
   return llvm::any_of(collect<Operation *>(role), [](Operation *op) {
     return llvm::any_of(op->getOperands(), [](Value operand) {
@@ -100,14 +99,18 @@ int64_t pack(MutableArrayRef<Lifetime> lifetimes, int64_t apart) {
 int64_t slotBytes(sched::ChannelOp channel) { return channel.getType().getSlotBytes(); }
 int64_t stagesOf(sched::ChannelOp channel) { return channel.getStagesAttr().getInt(); }
 
-/// The channel that can best spare a stage: the longest, and of those one used least often.
+/// The channel that can best spare a stage: the longest, and of those one used least often. A hint
+/// gives way only to keep the others from falling to a single stage.
 sched::ChannelOp longest(ArrayRef<sched::ChannelOp> channels) {
-  auto rank = [](sched::ChannelOp channel) {
-    return std::pair(channel.getFlexible() ? stagesOf(channel) : 0,
-                     channel->use_empty() ? 0 : -loopDepth(*channel->user_begin()));
+  const bool hinted = llvm::any_of(channels, [](sched::ChannelOp c) { return c.getHinted(); });
+  auto rank = [&](sched::ChannelOp channel) {
+    const int64_t stages = channel.getFlexible() ? stagesOf(channel) : 0;
+    const int64_t depth = channel->use_empty() ? 0 : loopDepth(*channel->user_begin());
+    return std::tuple(stages > 1, hinted && !channel.getHinted() && stages > (depth ? 2 : 1),
+                      stages, -depth);
   };
   const auto *found = std::ranges::max_element(channels, {}, rank);
-  return found != channels.end() && rank(*found).first > 1 ? *found : nullptr;
+  return found != channels.end() && std::get<0>(rank(*found)) ? *found : nullptr;
 }
 
 LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
@@ -137,9 +140,10 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
   return error;
 }
 
-LogicalResult plan(sched::LaunchOp launch, Target target) {
-  const int64_t limit = sharedMemoryBytes(target),
-                share = sharedMemoryBytes(target, static_cast<int64_t>(launch.getResident()));
+LogicalResult plan(sched::LaunchOp launch) {
+  const Card &card = sched::cardAt(launch);
+  const int64_t limit = card.sharedBytes,
+                share = card.sharedBytesOfEach(static_cast<int64_t>(launch.getResident()));
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
   int64_t buffers = pack(lifetimes, 0);
@@ -149,9 +153,14 @@ LogicalResult plan(sched::LaunchOp launch, Target target) {
       bytes += stagesOf(channel) * (slotBytes(channel) + barrierBytes);
     return bytes;
   };
+  const SmallVector<int64_t> asked = llvm::map_to_vector(channels, stagesOf);
   for (sched::ChannelOp channel = longest(channels); channel && needed() > share;
        channel = longest(channels))
     channel.setStages(stagesOf(channel) - 1);
+  for (auto [channel, wanted] : llvm::zip(channels, asked))
+    if (sched::ChannelOp(channel).getHinted() && stagesOf(channel) < wanted)
+      emitRemark(channel->getLoc())
+          << stagesOf(channel) << " stages, not " << wanted << ": shared memory holds no more";
   if (needed() > limit)
     return refuse(launch, needed(), limit, channels, lifetimes);
 
@@ -175,11 +184,16 @@ LogicalResult plan(sched::LaunchOp launch, Target target) {
 
 } // namespace
 
-LogicalResult planMemory(KernelOp kernel, Target target) {
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
-    if (!launch.getSharedBytes() && failed(plan(launch, target)))
-      return failure();
-  return success();
-}
+#define GEN_PASS_DEF_PLANMEMORY
+#include "passes/passes.h.inc"
+
+struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  LogicalResult run(KernelOp kernel) override {
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+      if (!launch.getSharedBytes() && failed(plan(launch)))
+        return failure();
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -9,7 +9,7 @@
 // touch the same bytes from different threads and one writes. wgmma reads through another proxy,
 // so it also needs a proxy fence after any write to its buffers. Channels order their own slots.
 #include "passes/analysis/accesses.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -111,6 +111,10 @@ private:
       const Kind kind = isa<tile::LoadOp>(op) ? Kind::Reads : Kind::Writes;
       effects.push_back({adds ? Kind::Adds : kind, access.getMemory(), 0, 1, access});
     }
+    // store-blocks has made sure that such a store meets nothing but earlier loads.
+    if (auto store = dyn_cast<sched::StoreBlockOp>(op))
+      effects.push_back(
+          {Kind::Adds, store.getMap().getDefiningOp<sched::TensorMapOp>().getMemory()});
     if (auto write = dyn_cast<sched::WriteOp>(op))
       addShared(effects, Kind::Writes, write.getBuffer());
     if (isa<sched::ReadOp, sched::GatherOp, sched::CountOp>(op))
@@ -225,13 +229,18 @@ void surroundHandOvers(sched::LaunchOp launch) {
 
 } // namespace
 
-LogicalResult synchronize(KernelOp kernel, Target) {
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-    surroundHandOvers(launch);
-    Pending pending;
-    Synchronizer(launch).walk(*launch.getBody(), pending, /*again=*/false);
+#define GEN_PASS_DEF_SYNCHRONIZE
+#include "passes/passes.h.inc"
+
+struct Synchronize : impl::SynchronizeBase<Synchronize> {
+  LogicalResult run(KernelOp kernel) override {
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      surroundHandOvers(launch);
+      Pending pending;
+      Synchronizer(launch).walk(*launch.getBody(), pending, /*again=*/false);
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

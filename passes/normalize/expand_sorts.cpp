@@ -5,7 +5,7 @@
 // on keys and indices. Either way the values are taken from the source at the end, bit for bit;
 // but integers whose indices nobody wants go through the network alone.
 #include "dialect/tile/scalar.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -163,10 +163,15 @@ private:
 
 } // namespace
 
-LogicalResult expandSorts(KernelOp kernel, Target) {
-  for (const tile::SortOp sort : collect<tile::SortOp>(kernel))
-    Sorter(sort).expand();
-  return success();
-}
+#define GEN_PASS_DEF_EXPANDSORTS
+#include "passes/passes.h.inc"
+
+struct ExpandSorts : impl::ExpandSortsBase<ExpandSorts> {
+  LogicalResult run(KernelOp kernel) override {
+    for (const tile::SortOp sort : collect<tile::SortOp>(kernel))
+      Sorter(sort).expand();
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -6,8 +6,9 @@
 //                            tile.store %code, %report[%at + 2]
 //                            tile.store bits(%x), %report[span from %at + 3]
 #include "dialect/tile/scalar.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
+#include "runtime/base/variant.h"
 
 using namespace mlir;
 
@@ -54,35 +55,40 @@ void lowerPrint(tile::PrintOp print, Writer &writer, sched::ReportOp report, Val
 
 } // namespace
 
-LogicalResult lowerReports(KernelOp kernel, Target) {
-  SmallVector<Operation *> ops;
-  SmallVector<Attribute> messages;
-  kernel.walk([&](Operation *op) {
-    if (isa<tile::FailOp, tile::PrintOp>(op)) {
-      ops.push_back(op);
-      messages.push_back(messageOf(op));
-    }
-  });
-  if (ops.empty())
-    return success();
+#define GEN_PASS_DEF_LOWERREPORTS
+#include "passes/passes.h.inc"
 
-  Writer host(&kernel.getBody()->front());
-  auto report = host.make<sched::ReportOp>(
-      tile::MemoryType::get(kernel.getContext(), 1, host.getIntegerType(64, /*isSigned=*/false)),
-      host.getI64Type(), host.index(reportWords), host.getArrayAttr(messages),
-      llvm::any_of(ops, llvm::IsaPred<tile::PrintOp>));
-  for (auto [number, op] : llvm::enumerate(ops)) {
-    Writer writer(op);
-    const Value code =
-        writer.make<arith::AddIOp>(report.getFirst(), writer.index(static_cast<int64_t>(number)));
-    if (auto print = dyn_cast<tile::PrintOp>(op))
-      lowerPrint(print, writer, report, code);
-    else
-      writer.make<tile::AtomicOp>(tile::AtomicKind::Max, code, report.getBuffer(),
-                                  tile::Subscript{writer.index(0)});
-    op->erase();
+struct LowerReports : impl::LowerReportsBase<LowerReports> {
+  LogicalResult run(KernelOp kernel) override {
+    SmallVector<Operation *> ops;
+    SmallVector<Attribute> messages;
+    kernel.walk([&](Operation *op) {
+      if (isa<tile::FailOp, tile::PrintOp>(op)) {
+        ops.push_back(op);
+        messages.push_back(messageOf(op));
+      }
+    });
+    if (ops.empty())
+      return success();
+
+    Writer host(&kernel.getBody()->front());
+    auto report = host.make<sched::ReportOp>(
+        tile::MemoryType::get(kernel.getContext(), 1, host.getIntegerType(64, /*isSigned=*/false)),
+        host.getI64Type(), host.index(reportWords), host.getArrayAttr(messages),
+        llvm::any_of(ops, llvm::IsaPred<tile::PrintOp>));
+    for (auto [number, op] : llvm::enumerate(ops)) {
+      Writer writer(op);
+      const Value code =
+          writer.make<arith::AddIOp>(report.getFirst(), writer.index(static_cast<int64_t>(number)));
+      if (auto print = dyn_cast<tile::PrintOp>(op))
+        lowerPrint(print, writer, report, code);
+      else
+        writer.make<tile::AtomicOp>(tile::AtomicKind::Max, code, report.getBuffer(),
+                                    tile::Subscript{writer.index(0)});
+      op->erase();
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

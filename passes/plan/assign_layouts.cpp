@@ -2,17 +2,16 @@
 // with its neighbours: where two layouts meet there is a `sched.convert`, and a free tile is
 // computed once for each layout that is asked of it. Nothing here can fail.
 //
-//   %d = sched.dot ... to tensor<128x256xf32>        %d = sched.dot ... to tensor<...,
-//   #accumulator> tile.store %d, %c[...]                     ->    %t = sched.convert %d to
-//   tensor<..., #blocked>
-//                                                    tile.store %t, %c[...]
+//   %d = sched.dot ...                  %d = sched.dot ... to tensor<..., #accumulator>
+//   tile.store %d, %c[...]      ->      %t = sched.convert %d to tensor<..., #blocked>
+//                                       tile.store %t, %c[...]
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/layout_classes.h"
 #include "passes/analysis/slice.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/Transforms/RegionUtils.h>
@@ -43,9 +42,10 @@ bool isEfficient(tile::Access access, const Layout &layout, const Run &run) {
 
 class Assigner {
 public:
-  Assigner(tile::GridOp grid, const Integers &integers, Target target)
-      : integers(integers), canConvert(Room(grid, target).spare() >= exchangeBytes),
-        classes(grid, integers), ops(collect<Operation *>(grid)) {}
+  Assigner(tile::GridOp grid, const Integers &integers)
+      : integers(integers), canConvert(Room(grid).spare() >= exchangeBytes),
+        streams(!collect<sched::FetchOp>(grid).empty()), classes(grid, integers),
+        ops(collect<Operation *>(grid)) {}
 
   void run() {
     // Decide everything first, since the classes know only the values as they are now.
@@ -70,7 +70,11 @@ private:
     const Layout &layout = classes[subject];
     if (auto dot = dyn_cast<sched::DotOp>(op); dot && dot.getUnit() != sched::Unit::Fma)
       return classes.ofDot(dot);
-    if (access && canConvert && !isEfficient(access, layout, runOf(access, integers)))
+    // Beside channels, a buffer for a load would cost a stage, and L1 joins up its half sectors.
+    const bool direct = streams && isa<tile::LoadOp>(op) &&
+                        sched::isAccumulator(layout, tile::shapeOf(subject)) &&
+                        runOf(access, integers).axis == 1;
+    if (access && canConvert && !direct && !isEfficient(access, layout, runOf(access, integers)))
       return classes.ofAccess(access);
     if (auto scan = dyn_cast<tile::ScanOp>(op);
         scan && !sched::warpsHoldRanges(layout, scan.getAxisAttr().getInt()))
@@ -164,6 +168,7 @@ private:
   const Integers &integers;
   /// Whether there is shared memory to spend on converting a tile just to coalesce an access.
   const bool canConvert;
+  const bool streams;
   const LayoutClasses classes;
   const SmallVector<Operation *> ops;
   /// The layout in which each tile that is not free comes to be, and the one each use needs.
@@ -184,12 +189,17 @@ void sinkConstantTiles(KernelOp kernel) {
 
 } // namespace
 
-LogicalResult assignLayouts(KernelOp kernel, Target target) {
-  sinkConstantTiles(kernel);
-  const Integers integers(kernel);
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    Assigner(grid, integers, target).run();
-  return success();
-}
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "passes/passes.h.inc"
+
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  LogicalResult run(KernelOp kernel) override {
+    sinkConstantTiles(kernel);
+    const Integers integers(kernel);
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      Assigner(grid, integers).run();
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -14,7 +14,7 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -23,10 +23,10 @@ using kiln::sched::Unit;
 namespace kiln::passes {
 namespace {
 
-Unit unitOf(const Product &product, Target target) {
+Unit unitOf(const Product &product) {
   if (ruledOut(product.dot, "tensor cores", obstacleToTensorCores(product.dot)))
     return Unit::Fma;
-  if (target != Target::Sm90a || ruledOut(product.dot, "wgmma", obstacleToWgmma(product)))
+  if (!sched::cardAt(product.dot).wgmma || ruledOut(product.dot, "wgmma", obstacleToWgmma(product)))
     return Unit::Mma;
   return Unit::Wgmma;
 }
@@ -69,10 +69,10 @@ Obstacle obstacleToFp8(const Product &product) {
   return nullptr;
 }
 
-void prepareFp8(Product &product, Target target) {
+void prepareFp8(Product &product) {
   tile::DotOp dot = product.dot;
   Writer writer(dot);
-  if (target != Target::Sm90a || ruledOut(dot, "fp8 wgmma", obstacleToFp8(product))) {
+  if (!sched::cardAt(dot).wgmma || ruledOut(dot, "fp8 wgmma", obstacleToFp8(product))) {
     for (Source *source : {&product.lhs, &product.rhs}) {
       source->preferredAxis = source->innerAxis();
       source->value = writer.make<tile::CastOp>(
@@ -112,7 +112,8 @@ public:
                 .make<sched::DotOp>(dot.getType(), unit, lhs,
                                     bufferOf(product.rhs, 0, writer, dot.getMetadata() != nullptr),
                                     dot.getAccumulator(), Value(), dot.getMetadata(),
-                                    dot.getIsUnsigned(), product.transposed, promoted)
+                                    dot.getIsUnsigned(), product.transposed, promoted, /*pieces=*/1,
+                                    product.lhs.negated != product.rhs.negated)
                 .getResult());
   }
 
@@ -165,31 +166,36 @@ private:
   DenseMap<std::tuple<Value, int64_t, int64_t>, Value> buffers;
 };
 
-void chooseDots(tile::GridOp grid, Target target) {
+void lowerDots(tile::GridOp grid) {
   const bool chained = chainsDots(grid);
   Stager stager(grid);
   SmallVector<Product, 2> products;
   for (const tile::DotOp dot : collect<tile::DotOp>(grid)) {
     Product &product = products.emplace_back(dot, chained);
     if (isFp8(product.type()))
-      prepareFp8(product, target);
-    if (target == Target::Sm90a)
+      prepareFp8(product);
+    if (sched::cardAt(grid).wgmma)
       stager.limitSwizzle(product);
   }
   // From the last, so that a dot whose result is staged is still there when that is recorded.
   for (const Product &product : llvm::reverse(products))
-    stager.lower(product, unitOf(product, target));
+    stager.lower(product, unitOf(product));
 }
 
 } // namespace
 
-LogicalResult chooseDots(KernelOp kernel, Target target) {
-  if (collect<tile::DotOp>(kernel).empty())
+#define GEN_PASS_DEF_CHOOSEDOTS
+#include "passes/passes.h.inc"
+
+struct ChooseDots : impl::ChooseDotsBase<ChooseDots> {
+  LogicalResult run(KernelOp kernel) override {
+    if (collect<tile::DotOp>(kernel).empty())
+      return success();
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      lowerDots(grid);
+    cleanUp(kernel);
     return success();
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    chooseDots(grid, target);
-  cleanUp(kernel);
-  return success();
-}
+  }
+};
 
 } // namespace kiln::passes

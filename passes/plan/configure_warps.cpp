@@ -4,11 +4,13 @@
 //   tile.grid (%m, %n) in (...) {   ->   tile.grid (%m, %n) in (...) attributes {warps = 8} {
 //
 // A program with a dot that wgmma can compute gets the warpgroups that suit its largest one. Any
-// other gets enough warps to keep its largest tile at a few dozen elements to a thread.
+// other gets enough warps to keep its largest tile at a few dozen elements to a thread, or
+// another number if its live tiles fit the registers only with that.
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/registers.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -48,10 +50,11 @@ FailureOr<int64_t> largestTile(tile::GridOp grid) {
 }
 
 /// The warps with which wgmma computes the most of these dots' work, or zero.
-int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots, bool chained) {
+int64_t wgmmaWarps(tile::GridOp grid, ArrayRef<tile::DotOp> dots) {
+  const bool chained = chainsDots(grid);
   int64_t best = 0, bestWork = 0;
   for (const int64_t warps : {8, 12, 4}) {
-    int64_t work = 0, registers = 0;
+    int64_t work = 0;
     for (const tile::DotOp dot : dots) {
       const Product product(dot, chained);
       const ArrayRef<int64_t> shape = product.shape;
@@ -62,10 +65,10 @@ int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots, bool chained) {
       // Warpgroups that share rows read the left operand twice, and exchange sums along rows.
       const bool shareRows = layout->count(layout::Owner::Warp, 1) > 1;
       work += shape[0] * shape[1] * product.terms() * (shareRows ? 2 : 3);
-      registers += layout->count(layout::Owner::Register);
     }
-    // The results are likely to be live together, and spilling them costs more than anything.
-    if (registers > consumerRegisters(warps / sched::warpgroupWarps))
+    // Spilling costs more than anything.
+    if (work && Registers(grid, warps).needed() + schedulingSlack >
+                    consumerRegisters(warps / sched::warpgroupWarps))
       work /= 2;
     if (work > bestWork)
       std::tie(best, bestWork) = std::pair(warps, work);
@@ -73,28 +76,40 @@ int64_t wgmmaWarps(ArrayRef<tile::DotOp> dots, bool chained) {
   return best;
 }
 
-int64_t chooseWarps(tile::GridOp grid, int64_t largest, Target target) {
+int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
-  if (const int64_t warps = target == Target::Sm90a ? wgmmaWarps(dots, chainsDots(grid)) : 0)
+  if (const int64_t warps = sched::cardAt(grid).wgmma ? wgmmaWarps(grid, dots) : 0)
     return warps;
   const int64_t least = std::min<int64_t>(4, warpsFor(largest, 4));
-  if (!dots.empty())
-    return std::max({least, std::min<int64_t>(8, warpsFor(largest, 64)), warpsFor(largest, 128)});
-  return std::max(least, warpsFor(largest, 32));
+  const int64_t usual =
+      dots.empty()
+          ? std::max(least, warpsFor(largest, 32))
+          : std::max({least, std::min<int64_t>(8, warpsFor(largest, 64)), warpsFor(largest, 128)});
+  // A thread has at most 255 registers, so it takes 8 warps to use them all, and each warp beyond
+  // that needs more of them for its addresses.
+  for (const int64_t warps : {usual, std::min<int64_t>(2 * usual, 16), int64_t{8}})
+    if (Registers(grid, warps).needed() <= registerLimit(warps))
+      return warps;
+  return std::clamp<int64_t>(usual, 8, 16);
 }
 
 } // namespace
 
-LogicalResult configureWarps(KernelOp kernel, Target target) {
-  for (tile::GridOp grid : collect<tile::GridOp>(kernel)) {
-    const FailureOr<int64_t> largest = largestTile(grid);
-    if (failed(largest))
-      return failure();
-    const int64_t warps =
-        grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, *largest, target);
-    grid.setWarps(std::min(std::max(warps, warpsFor(*largest, maxElementsPerThread)), maxWarps));
+#define GEN_PASS_DEF_CONFIGUREWARPS
+#include "passes/passes.h.inc"
+
+struct ConfigureWarps : impl::ConfigureWarpsBase<ConfigureWarps> {
+  LogicalResult run(KernelOp kernel) override {
+    for (tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+      const FailureOr<int64_t> largest = largestTile(grid);
+      if (failed(largest))
+        return failure();
+      const int64_t warps =
+          grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, *largest);
+      grid.setWarps(std::min(std::max(warps, warpsFor(*largest, maxElementsPerThread)), maxWarps));
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

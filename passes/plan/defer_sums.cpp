@@ -6,10 +6,16 @@
 //   }                                           }
 //                                               tile.reduce add %parts axis 1
 //
-// The loop must do nothing else with the sum. Scaling it is optional.
+// The loop must do nothing else with the sum. It may scale it, but only by a factor that is known
+// to be at most 1: parts that cancel in the sum could otherwise overflow on their own.
 #include "dialect/sched/layout_rules.h"
-#include "passes/support/passes.h"
+#include "passes/analysis/linear.h"
+#include "passes/support/loops.h"
+#include "passes/support/obstacle.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
+
+#include <mlir/Dialect/Math/IR/Math.h>
 
 using namespace mlir;
 using namespace kiln::layout;
@@ -46,6 +52,57 @@ std::optional<RunningSum> match(scf::ForOp loop, BlockArgument total) {
       !sum.add->hasOneUse() || &*sum.add->use_begin() != loop.getTiedLoopYieldedValue(total))
     return std::nullopt;
   return sum;
+}
+
+double positiveFactor(Value value) {
+  auto product = value.getDefiningOp<arith::MulFOp>();
+  if (product)
+    for (const unsigned side : {1, 0})
+      if (const double factor = constantReal(product->getOperand(side)).value_or(0); factor > 0)
+        return factor;
+  return 0;
+}
+
+Value withoutFactor(Value product) {
+  Operation *op = product.getDefiningOp();
+  return op->getOperand(constantReal(op->getOperand(1)) ? 0 : 1);
+}
+
+/// Whether `a <= b` wherever both are numbers, as for a running maximum and its next value.
+bool isAtMost(Value a, Value b, int depth = 4) {
+  if (a == b || depth == 0)
+    return a == b;
+  if (auto greater = b.getDefiningOp<arith::MaximumFOp>())
+    return isAtMost(a, greater.getLhs(), depth - 1) || isAtMost(a, greater.getRhs(), depth - 1);
+  // Whatever stands in for -inf is no less than it.
+  if (auto select = b.getDefiningOp<arith::SelectOp>()) {
+    auto test = select.getCondition().getDefiningOp<arith::CmpFOp>();
+    return test && constantReal(test.getRhs()) == -INFINITY &&
+           test.getLhs() ==
+               select.getOperand(test.getPredicate() == arith::CmpFPredicate::OEQ ? 2 : 1) &&
+           llvm::is_contained(
+               {arith::CmpFPredicate::OEQ, arith::CmpFPredicate::UNE, arith::CmpFPredicate::OGT},
+               test.getPredicate()) &&
+           isAtMost(a, test.getLhs(), depth - 1);
+  }
+  return positiveFactor(a) != 0 && positiveFactor(a) == positiveFactor(b) &&
+         isAtMost(withoutFactor(a), withoutFactor(b), depth - 1);
+}
+
+bool isAtMostOne(Value factor, int depth = 4) {
+  Operation *op = factor.getDefiningOp();
+  if (const std::optional<double> known = constantReal(factor))
+    return std::abs(*known) <= 1;
+  if (isa_and_present<math::ExpOp, tile::Exp2Op>(op)) {
+    Value exponent = op->getOperand(0);
+    while (positiveFactor(exponent) != 0)
+      exponent = withoutFactor(exponent);
+    auto difference = exponent.getDefiningOp<arith::SubFOp>();
+    return difference && isAtMost(difference.getLhs(), difference.getRhs());
+  }
+  return depth > 0 && isa_and_present<arith::MulFOp, arith::SelectOp, tile::BroadcastOp>(op) &&
+         llvm::all_of(op->getOperands().drop_front(isa<arith::SelectOp>(op)),
+                      [&](Value part) { return isAtMostOne(part, depth - 1); });
 }
 
 void defer(scf::ForOp loop, RunningSum sum) {
@@ -95,15 +152,22 @@ void defer(scf::ForOp loop, RunningSum sum) {
 
 } // namespace
 
-LogicalResult deferSums(KernelOp kernel, Target) {
-  // Inner loops go first: the reduction that one leaves behind may be a term of the next.
-  SmallVector<scf::ForOp> loops;
-  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
-  for (scf::ForOp loop : loops)
-    for (const BlockArgument total : loop.getRegionIterArgs())
-      if (const std::optional<RunningSum> sum = match(loop, total))
-        defer(loop, *sum);
-  return success();
-}
+#define GEN_PASS_DEF_DEFERSUMS
+#include "passes/passes.h.inc"
+
+struct DeferSums : impl::DeferSumsBase<DeferSums> {
+  LogicalResult run(KernelOp kernel) override {
+    // Inner loops go first: the reduction that one leaves behind may be a term of the next.
+    for (scf::ForOp loop : innerLoopsFirst(kernel))
+      for (const BlockArgument total : loop.getRegionIterArgs())
+        if (const std::optional<RunningSum> sum = match(loop, total);
+            sum && !ruledOut(sum->add, "single exchange for this running sum",
+                             !sum->factor || isAtMostOne(sum->factor->get())
+                                 ? nullptr
+                                 : "its factor is not known to be at most 1"))
+          defer(loop, *sum);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -4,7 +4,7 @@
 //   %c = tile.dot %values, %b sparse(%metadata)    ->    %a = tile.take %values[...] axis 1
 //                                                        %c = tile.dot %a, %b
 #include "passes/analysis/tensor_cores.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -52,14 +52,19 @@ void expand(tile::DotOp dot) {
 
 } // namespace
 
-LogicalResult expandSparseDots(KernelOp kernel, Target target) {
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    for (tile::DotOp dot : collect<tile::DotOp>(grid))
-      if (dot.getMetadata() &&
-          (target != Target::Sm90a ||
-           ruledOut(dot, "sparse wgmma", obstacleToWgmma(Product(dot, /*chained=*/true)))))
-        expand(dot);
-  return success();
-}
+#define GEN_PASS_DEF_EXPANDSPARSEDOTS
+#include "passes/passes.h.inc"
+
+struct ExpandSparseDots : impl::ExpandSparseDotsBase<ExpandSparseDots> {
+  LogicalResult run(KernelOp kernel) override {
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      for (tile::DotOp dot : collect<tile::DotOp>(grid))
+        if (dot.getMetadata() &&
+            (!sched::cardAt(kernel).wgmma ||
+             ruledOut(dot, "sparse wgmma", obstacleToWgmma(Product(dot, /*chained=*/true)))))
+          expand(dot);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -1,4 +1,4 @@
-// On Hopper, lets TMA bring the operands of dots straight to shared memory.
+// Lets TMA bring the operands of dots straight to shared memory.
 //
 //   %t = tile.load %a[span 0 from %m to %M, span 1 from %k to %K]
 //   %b = sched.alloc;  sched.write %t, %b             ->     %b = sched.fetch %a[%m, %k] rows on 0
@@ -20,7 +20,8 @@
 #include "passes/plan/progressions.h"
 #include "passes/plan/tma.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
+#include "runtime/base/variant.h"
 
 using namespace mlir;
 
@@ -143,10 +144,10 @@ SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
   return loads;
 }
 
-void fetchBlocks(tile::GridOp grid, const Integers &integers, Target target) {
+void fetchBlocks(tile::GridOp grid, const Integers &integers) {
   const DenseSet<Value> written = writtenIn(grid);
   fetchOperands(grid, written, integers);
-  Room room(grid, target);
+  Room room(grid);
   for (tile::LoadOp load : loadsBesideDots(grid)) {
     const ArrayRef<int64_t> shape = tile::shapeOf(load);
     const auto type = sched::BufferType::holding(shape, getElementTypeOrSelf(load.getType()),
@@ -161,14 +162,20 @@ void fetchBlocks(tile::GridOp grid, const Integers &integers, Target target) {
 
 } // namespace
 
-LogicalResult fetchBlocks(KernelOp kernel, Target target) {
-  if (target != Target::Sm90a)
+#define GEN_PASS_DEF_FETCHBLOCKS
+#include "passes/passes.h.inc"
+
+struct FetchBlocks : impl::FetchBlocksBase<FetchBlocks> {
+  LogicalResult run(KernelOp kernel) override {
+    if (!sched::cardAt(kernel).tma || collect<sched::DotOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      if (!collect<sched::DotOp>(grid).empty() &&
+          !ruledOut(grid, "TMA load", Room(grid).obstacleToChannels()))
+        fetchBlocks(grid, integers);
     return success();
-  const Integers integers(kernel);
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    if (!ruledOut(grid, "TMA load", Room(grid, target).obstacleToChannels()))
-      fetchBlocks(grid, integers, target);
-  return success();
-}
+  }
+};
 
 } // namespace kiln::passes

@@ -4,12 +4,12 @@
 //   %s = arith.select %seen, %x, %y               ->      scf.yield %x
 //                                                       } else { ...as before... }
 //
-// A mask made of comparisons of sums of indices and scalars holds everywhere if it holds at its
-// worst corner, which takes a few scalar instructions to test. That pays in a loop with a dot,
+// A mask that compares monotonic functions of indices and scalars holds everywhere if it holds at
+// its worst corner, which takes a few scalar instructions to test. That pays in a loop with a dot,
 // where masks guard a diagonal or an edge and the arithmetic competes with the tensor cores. Of a
 // conjunction, the terms of that kind are skipped, and the others keep a select of their own.
 #include "passes/analysis/integers.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -24,7 +24,6 @@ namespace {
 constexpr size_t maxMaskOps = 64;
 /// A conjunction is taken apart through this many ops.
 constexpr size_t maxTermDepth = 6;
-constexpr int64_t minElementsPerThread = 8;
 
 /// Works out scalar bounds on the elements of tiles. Each method gives null where it cannot.
 class Corners : Writer {
@@ -76,8 +75,8 @@ private:
 
   /// Sums that wrap have no order. Those of a mask cannot, if none of their terms is huge.
   Value moderate(Value term) {
-    constexpr int64_t huge = int64_t{1} << 55;
-    if (integers[term].low < -huge || integers[term].high > huge)
+    constexpr int64_t huge = Bounds::moderate;
+    if (!integers[term].isModerate())
       assumptions.push_back(compare(ult, make<arith::AddIOp>(term, index(huge)), index(2 * huge)));
     return term;
   }
@@ -91,8 +90,19 @@ private:
       return extreme(op->getOperand(0), greatest);
     if (isa<tile::IotaOp>(op))
       return index(greatest ? tile::shapeOf(value)[0] - 1 : 0);
-    if (!getElementTypeOrSelf(value).isInteger(64) ||
-        !isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
+    if (!getElementTypeOrSelf(value).isInteger(64))
+      return {};
+    // Scaling by a constant keeps the order, or reverses it.
+    if (isa<arith::MulIOp, tile::FloorDivOp, tile::CeilDivOp, tile::ShlOp, tile::ShrOp>(op)) {
+      const unsigned side = isa<arith::MulIOp>(op) && constantInteger(op->getOperand(0)) ? 0 : 1;
+      const std::optional<int64_t> by = constantInteger(op->getOperand(side));
+      const bool grows = isa<arith::MulIOp, tile::ShlOp>(op);
+      if (!by || op->hasAttr("is_unsigned") || (grows && !integers[value].isModerate()))
+        return {};
+      const bool reverses = *by < 0 && !isa<tile::ShlOp, tile::ShrOp>(op);
+      return onScalars(op, extreme(op->getOperand(1 - side), greatest != reverses), index(*by));
+    }
+    if (!isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp>(op))
       return {};
     return onScalars(op, extreme(op->getOperand(0), greatest),
                      extreme(op->getOperand(1), greatest != isa<arith::SubIOp>(op)));
@@ -142,6 +152,11 @@ void guard(arith::SelectOp select, const Integers &integers) {
   }
   Corners corners(select, integers);
   const Value unneeded = bounded ? corners.isUnneeded(bounded) : Value();
+  // A condition on data is no mask.
+  if (rest && !rest.getDefiningOp<arith::CmpFOp>())
+    emitRemark(select.getLoc()) << (unneeded ? "part of this mask" : "this mask")
+                                << " is computed in every iteration: only <, <=, > and >= on "
+                                   "indices can be decided for a whole tile";
   if (!unneeded)
     return;
   const Value otherwise = select.getFalseValue();
@@ -159,25 +174,32 @@ void guard(arith::SelectOp select, const Integers &integers) {
 
 } // namespace
 
-LogicalResult guardMasks(KernelOp kernel, Target) {
-  llvm::SetVector<Operation *> loops;
-  kernel.walk([&](sched::DotOp dot) {
-    if (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
-        loop && loop->getParentOfType<tile::GridOp>())
-      loops.insert(loop);
-  });
-  if (loops.empty())
+#define GEN_PASS_DEF_GUARDMASKS
+#include "passes/passes.h.inc"
+
+struct GuardMasks : impl::GuardMasksBase<GuardMasks> {
+  using Base::Base;
+
+  LogicalResult run(KernelOp kernel) override {
+    llvm::SetVector<Operation *> loops;
+    kernel.walk([&](sched::DotOp dot) {
+      if (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+          loop && loop->getParentOfType<tile::GridOp>())
+        loops.insert(loop);
+    });
+    if (loops.empty())
+      return success();
+    const Integers integers(kernel);
+    for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
+      const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
+      if (loops.contains(select->getParentOfType<LoopLikeOpInterface>()) &&
+          ShapedType::getNumElements(shape) >=
+              leastElements * layout::warpSize * sched::warpsAt(select))
+        guard(select, integers);
+    }
+    cleanUp(kernel);
     return success();
-  const Integers integers(kernel);
-  for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
-    const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
-    if (loops.contains(select->getParentOfType<LoopLikeOpInterface>()) &&
-        ShapedType::getNumElements(shape) >=
-            minElementsPerThread * layout::warpSize * sched::warpsAt(select))
-      guard(select, integers);
   }
-  cleanUp(kernel);
-  return success();
-}
+};
 
 } // namespace kiln::passes

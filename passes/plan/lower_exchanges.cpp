@@ -9,7 +9,7 @@
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -116,8 +116,6 @@ void lower(Writer &writer, tile::ScanOp op) {
 }
 
 void lower(Writer &writer, tile::ReshapeOp op) {
-  if (sched::resultLayout(op, layoutOf(op.getSource())))
-    return;
   const Type element = getElementTypeOrSelf(op.getType());
   const Value buffer =
       writer.stage(op.getSource(), rowMajor(tile::shapeOf(op.getSource()), element));
@@ -179,15 +177,21 @@ void lower(Writer &writer, tile::AtomicOp op) {
 
 } // namespace
 
-LogicalResult lowerExchanges(KernelOp kernel, Target) {
-  for (Operation *op : collect<Operation *>(kernel))
-    llvm::TypeSwitch<Operation *>(op)
-        .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::ReshapeOp, tile::SliceOp,
-              tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>([](auto typed) {
-          Writer writer(typed);
-          lower(writer, typed);
-        });
-  return success();
-}
+#define GEN_PASS_DEF_LOWEREXCHANGES
+#include "passes/passes.h.inc"
+
+struct LowerExchanges : impl::LowerExchangesBase<LowerExchanges> {
+  LogicalResult run(KernelOp kernel) override {
+    for (Operation *op : collect<Operation *>(kernel))
+      if (isa<tile::AtomicOp>(op) || sched::needsExchange(op))
+        llvm::TypeSwitch<Operation *>(op)
+            .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::ReshapeOp, tile::SliceOp,
+                  tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>([](auto typed) {
+              Writer writer(typed);
+              lower(writer, typed);
+            });
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -1,9 +1,8 @@
 // Turns each grid into a launch, and chooses the order of its programs.
 //
-//   tile.grid (%m, %n) in (%r, %c) {          sched.launch persistent (%r * %c) cluster %size {
-//     ...                              ->       scf.for %p = block_index to %r * %c step
-//     block_count {
-//   }                                             %m, %n = sched.program %p in (%r, %c)
+//   tile.grid (%m, %n) in (%r, %c) {       sched.launch persistent (%r * %c) cluster %size {
+//     ...                            ->      scf.for %p = block_index to %r * %c step block_count {
+//   }                                          %m, %n = sched.program %p in (%r, %c)
 //
 // A grid with fetches is persistent, so that its producer runs on into the next program while the
 // consumers finish this one. Neighbours that fetch the same data form clusters when the count
@@ -12,7 +11,7 @@
 // each launch: otherwise the clusters have one block, so that no block runs a program that is not
 // in the grid.
 #include "passes/analysis/reuse.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -21,9 +20,6 @@ namespace kiln::passes {
 namespace {
 
 constexpr int64_t maxPrograms = INT32_MAX;
-constexpr int64_t maxCluster = 8;
-/// About the square root of the number of programs that run at once, rounded up.
-constexpr int64_t bandRows = 16;
 
 Value countPrograms(Writer &writer, ValueRange counts) {
   Value programs;
@@ -62,11 +58,12 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, int64_t size) {
     fetch.getTogetherMutable().assign(together);
 }
 
-void lower(tile::GridOp grid, Target target) {
-  const int64_t wanted =
-      std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2, 1, maxCluster);
+void lower(tile::GridOp grid, int64_t bandRows) {
+  const int64_t wanted = std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2,
+                                             1, sched::cardAt(grid).clusterBlocks);
   Reuse reuse = reuseIn(grid, wanted);
-  // Tying blocks together costs more than it saves unless L2 serves two streams of reuse.
+  // Multicast makes the blocks of a cluster wait for each other. That is repaid only where both
+  // operands are shared with neighbours, as in a matrix product, and L2 bandwidth runs short.
   if (!grid.getCluster() && !reuse.crosswise)
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
@@ -84,8 +81,9 @@ void lower(tile::GridOp grid, Target target) {
     if (mixes)
       exceptLeftovers(grid, reuse, wanted);
   }
-  auto launch = writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent,
-                                             grid.getOverlap() && target == Target::Sm90a, nullptr);
+  auto launch = writer.make<sched::LaunchOp>(
+      programs, cluster, sched::warpsAt(grid), persistent,
+      grid.getOverlap() && sched::cardAt(grid).dependentLaunch, nullptr);
   writer.createBlock(&launch.getBodyRegion());
   Value number = writer.make<sched::BlockIndexOp>();
   if (persistent) {
@@ -107,10 +105,17 @@ void lower(tile::GridOp grid, Target target) {
 
 } // namespace
 
-LogicalResult lowerGrids(KernelOp kernel, Target target) {
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    lower(grid, target);
-  return success();
-}
+#define GEN_PASS_DEF_LOWERGRIDS
+#include "passes/passes.h.inc"
+
+struct LowerGrids : impl::LowerGridsBase<LowerGrids> {
+  using Base::Base;
+
+  LogicalResult run(KernelOp kernel) override {
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      lower(grid, band);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

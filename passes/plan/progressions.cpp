@@ -1,6 +1,6 @@
 #include "passes/plan/progressions.h"
 
-#include "passes/analysis/slopes.h"
+#include "passes/analysis/linear.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -10,26 +10,6 @@ namespace {
 
 /// The most that a tensor map can skip.
 constexpr int64_t maxStep = 8;
-
-/// The difference between neighbours in the simplest rows.
-std::optional<int64_t> plainStep(Value row) {
-  if (row.getDefiningOp<tile::IotaOp>())
-    return 1;
-  return repeatedBy(row) ? std::optional(0) : std::nullopt;
-}
-
-/// The first element of a row that has a step.
-Value startOf(Value row, Writer &writer) {
-  if (const Value scalar = repeatedBy(row))
-    return scalar;
-  Operation *op = row.getDefiningOp();
-  if (isa<tile::IotaOp>(op))
-    return writer.index(0);
-  const SmallVector<Value> starts = {startOf(op->getOperand(0), writer),
-                                     startOf(op->getOperand(1), writer)};
-  return writer.create(op->getLoc(), op->getName().getIdentifier(), starts, writer.getI64Type())
-      ->getResult(0);
-}
 
 /// The step of each subscript, if there are gathers and each is a row of its own that has one.
 std::optional<SmallVector<int64_t>> stepsOf(tile::Access access) {
@@ -43,9 +23,8 @@ std::optional<SmallVector<int64_t>> stepsOf(tile::Access access) {
     int64_t step = 1;
     if (subscript.isGather()) {
       const bool isUnit = static_cast<int>(axis) == tile::factsOf(access.getMemory()).getUnitAxis();
-      step = isUnit || tile::shapeOf(subscript.index).size() != 1
-                 ? 0
-                 : slopeOf(subscript.index, plainStep).value_or(0);
+      const std::optional<Linear> row = Linear::of(subscript.index);
+      step = !isUnit && row && row->slopes.size() == 1 ? row->slopes[0] : 0;
     }
     if (step < 1 || step > maxStep)
       return std::nullopt;
@@ -68,7 +47,8 @@ SpacedLoad::SpacedLoad(tile::LoadOp original) : load(original) {
   SmallVector<tile::Subscript> subscripts = tile::Access(original).getSubscripts();
   for (auto [subscript, extent] : llvm::zip(subscripts, tile::extentsOf(original.getMemory())))
     if (subscript.isGather())
-      subscript = {startOf(subscript.index, writer), extent, subscript.axis};
+      subscript = {Linear::of(subscript.index)->first(writer, writer.getI64Type()), extent,
+                   subscript.axis};
   load = writer.make<tile::LoadOp>(original.getType(), original.getMemory(), subscripts,
                                    original.getMask(), original.getFill());
   load.setStagesAttr(original.getStagesAttr());

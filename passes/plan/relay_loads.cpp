@@ -1,8 +1,8 @@
-// On Hopper, hands to a producer the operand loads that TMA cannot do, such as gathers of rows.
+// Hands to a producer the operand loads that TMA cannot do, such as gathers of rows.
 // Its threads copy them with `cp.async`, 16 bytes at a time, and compute the indices themselves.
 //
-//   %t = tile.load %cache[gather 0 by %rows, ...]        %t = tile.load %cache[gather 0 by %rows,
-//   ...] %b = sched.alloc;  sched.write %t, %b          ->    %b = sched.relay %t
+//   %t = tile.load %cache[gather ...]              %t = tile.load %cache[gather ...]
+//   %b = sched.alloc;  sched.write %t, %b    ->    %b = sched.relay %t
 //
 // That needs
 //  1. a load in a loop, with no fill but zero, that goes nowhere but to the buffer;
@@ -14,22 +14,12 @@
 #include "passes/analysis/slice.h"
 #include "passes/plan/tma.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
-
-bool isSameAlong(Value mask, int64_t axis) {
-  if (auto both = mask.getDefiningOp<arith::AndIOp>())
-    return isSameAlong(both.getLhs(), axis) && isSameAlong(both.getRhs(), axis);
-  auto broadcast = mask.getDefiningOp<tile::BroadcastOp>();
-  return broadcast &&
-         llvm::all_of(
-             llvm::zip(broadcast.getAxes(), tile::shapeOf(broadcast.getSource())),
-             [&](auto pair) { return std::get<0>(pair) != axis || std::get<1>(pair) == 1; });
-}
 
 bool needsNoOtherThread(Operation *op) {
   return op->getNumRegions() || op->hasTrait<OpTrait::Elementwise>() ||
@@ -61,27 +51,32 @@ Obstacle obstacleToRelay(tile::LoadOp load, sched::BufferType type, const DenseS
 
 } // namespace
 
-LogicalResult relayLoads(KernelOp kernel, Target target) {
-  if (target != Target::Sm90a)
-    return success();
-  const Integers integers(kernel);
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
-    if (Room(grid, target).obstacleToChannels())
-      continue;
-    const DenseSet<Value> written = writtenIn(grid);
-    for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
-      auto load = write.getValue().getDefiningOp<tile::LoadOp>();
-      const sched::BufferType type = write.getBuffer().getType();
-      if (!load || loopDepth(load) == 0 ||
-          ruledOut(load, "cp.async", obstacleToRelay(load, type, written, integers)))
+#define GEN_PASS_DEF_RELAYLOADS
+#include "passes/passes.h.inc"
+
+struct RelayLoads : impl::RelayLoadsBase<RelayLoads> {
+  LogicalResult run(KernelOp kernel) override {
+    if (!sched::cardAt(kernel).roles || collect<sched::WriteOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+      if (Room(grid).obstacleToChannels())
         continue;
-      const Value buffer = Writer(write).make<sched::RelayOp>(type, load, load.getStagesAttr());
-      Operation *alloc = write.getBuffer().getDefiningOp();
-      write.erase();
-      replace(alloc, buffer);
+      const DenseSet<Value> written = writtenIn(grid);
+      for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
+        auto load = write.getValue().getDefiningOp<tile::LoadOp>();
+        const sched::BufferType type = write.getBuffer().getType();
+        if (!load || loopDepth(load) == 0 ||
+            ruledOut(load, "cp.async", obstacleToRelay(load, type, written, integers)))
+          continue;
+        const Value buffer = Writer(write).make<sched::RelayOp>(type, load, load.getStagesAttr());
+        Operation *alloc = write.getBuffer().getDefiningOp();
+        write.erase();
+        replace(alloc, buffer);
+      }
     }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

@@ -1,4 +1,4 @@
-// On Hopper, stores tiles that are in the accumulator layout by TMA, which saves converting them
+// Stores tiles that are in the accumulator layout by TMA, which saves converting them
 // and lets the warps go on while the data leaves. An `atomic_add` whose old values nobody reads
 // becomes a TMA reduction in the same way.
 //
@@ -10,14 +10,14 @@
 //     TMA store clips no finer; and no coordinate is negative;
 //  2. the layout has no padding and no replicas;
 //  3. nothing orders it with other accesses, so no element that a store touches is touched
-//     again by its program, and a sum meets only other such sums;
+//     again by its program, though it may have been loaded, and a sum meets only other such sums;
 //  4. the staging leaves room for two stages of each fetch in a loop.
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/plan/tma.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
@@ -36,15 +36,6 @@ bool onlyAdds(Operation *op) {
   return isFloat(type) ? bytesOf(type) <= 4 : bytesOf(type) == 4;
 }
 
-/// An index as a value, which is null for zero, plus a constant.
-std::pair<Value, int64_t> splitIndex(Value index) {
-  auto sum = index.getDefiningOp<arith::AddIOp>();
-  if (const std::optional<int64_t> offset = getConstantIntValue(sum ? sum.getRhs() : index);
-      offset && llvm::isInt<32>(*offset))
-    return {sum ? sum.getLhs() : Value(), *offset};
-  return {index, 0};
-}
-
 /// Whether two accesses outside all loops are a fixed distance apart along some span.
 bool liesBeside(tile::Access access, Operation *op) {
   auto other = dyn_cast<tile::Access>(op);
@@ -54,32 +45,52 @@ bool liesBeside(tile::Access access, Operation *op) {
     const auto &[a, b] = pair;
     if (!a.isSpan() || !b.isSpan())
       return false;
-    const auto [base, start] = splitIndex(a.index);
-    const auto [otherBase, otherStart] = splitIndex(b.index);
-    return base == otherBase && (start + tile::shapeOf(access.getTile())[a.axis] <= otherStart ||
-                                 otherStart + tile::shapeOf(other.getTile())[b.axis] <= start);
+    const int64_t distance = constantDifference(b.index, a.index).value_or(0);
+    return llvm::isInt<32>(distance) && (distance >= tile::shapeOf(access.getTile())[a.axis] ||
+                                         -distance >= tile::shapeOf(other.getTile())[b.axis]);
   });
 }
 
-/// The accumulator behind a stored tile, which may have had its rows split over several axes.
-Value accumulatorBehind(Value tile) {
-  const ArrayRef<int64_t> stored = tile::shapeOf(tile);
-  while (isa_and_present<sched::ConvertOp, tile::ReshapeOp>(tile.getDefiningOp()) &&
-         (tile::shapeOf(tile).size() != 2 ||
-          !sched::isAccumulator(layoutOf(tile), tile::shapeOf(tile))))
-    tile = tile.getDefiningOp()->getOperand(0);
-  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
-  return shape.size() == 2 && stored.size() >= 2 && shape.back() == stored.back() &&
-                 sched::isAccumulator(layoutOf(tile), shape)
-             ? tile
-             : Value();
+/// Whether an op is a load that is over before a store that runs once.
+bool isEarlierLoad(tile::Access store, Operation *op) {
+  Operation *beside = store->getBlock()->findAncestorOpInBlock(*op);
+  return isa<tile::LoadOp>(op) && loopDepth(store) == 0 && beside && beside->isBeforeInBlock(store);
 }
 
-Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &integers) {
+/// Whether a tile has the accumulator layout, or with `turned`, its transpose has.
+bool isAccumulator(Value tile, bool turned) {
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return shape.size() == 2 && sched::isAccumulator(layoutOf(tile).select({turned, !turned}),
+                                                   {shape[turned], shape[!turned]});
+}
+
+/// The accumulator behind a stored tile, either way round, which may have had its rows split over
+/// several axes. May be null.
+Value accumulatorBehind(Value tile) {
+  const ArrayRef<int64_t> stored = tile::shapeOf(tile);
+  auto found = [&] { return isAccumulator(tile, false) || isAccumulator(tile, true); };
+  while (isa_and_present<sched::ConvertOp, tile::ReshapeOp>(tile.getDefiningOp()) && !found())
+    tile = tile.getDefiningOp()->getOperand(0);
+  return found() && stored.size() >= 2 && tile::shapeOf(tile).back() == stored.back() ? tile
+                                                                                      : Value();
+}
+
+Value transposed(Value tile, Writer &writer) {
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return writer.make<tile::PermuteOp>(
+      withLayout(tile::tileType({shape[1], shape[0]}, getElementTypeOrSelf(tile)),
+                 layoutOf(tile).select({1, 0})),
+      tile, ArrayRef<int64_t>{1, 0});
+}
+
+Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, Value tile,
+                         const Integers &integers) {
   if (const Obstacle obstacle = obstacleToTma(store, integers))
     return obstacle;
-  if (runOf(store, integers).axis != std::ssize(tile::shapeOf(store.getTile())) - 1)
-    return "the tile's rows are not contiguous in the tensor";
+  const bool byColumns =
+      runOf(store, integers).axis != std::ssize(tile::shapeOf(store.getTile())) - 1;
+  if (!isAccumulator(tile, byColumns))
+    return "the tensor is not contiguous along the rows that the tensor cores give";
   if (!tile::factsOf(store.getMemory()).getWholeVectors())
     return "the tensor's rows are not a multiple of 16 bytes long";
   if (llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
@@ -88,7 +99,7 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, const Integers &
     return "a program may store to an element twice";
   if (llvm::any_of(store.getMemory().getUsers(), [&](Operation *user) {
         return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user)) &&
-               !liesBeside(store, user);
+               !liesBeside(store, user) && !isEarlierLoad(store, user);
       }))
     return "the grid has another access to this tensor";
   return nullptr;
@@ -119,7 +130,8 @@ Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
   return staging.getBytes() > spare ? "shared memory has no room to stage it" : nullptr;
 }
 
-/// Up to the fifth, a stage is worth more than boxes wider than 64 bytes.
+/// Staging competes with the channels for shared memory. On an H100, boxes wider than 64 bytes gain
+/// less than another stage does, until there are five, so they get only what those leave.
 int64_t stagingBytes(const Room &room, int64_t warps) {
   for (const int64_t moreStages : {3, 2, 1})
     if (const int64_t beside = room.spare() - moreStages * room.stageBytes();
@@ -128,23 +140,25 @@ int64_t stagingBytes(const Room &room, int64_t warps) {
   return room.spare();
 }
 
-void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
-  const Room room(grid, target);
+void storeBlocks(tile::GridOp grid, const Integers &integers) {
+  const Room room(grid);
   // Stores whose staging has the same size and swizzle can take turns in one buffer.
   std::map<std::pair<int64_t, int64_t>, Value> stagings;
   auto keyOf = [](sched::BufferType type) { return std::pair(type.getBytes(), type.getSwizzle()); };
   int64_t used = 0;
   for (tile::Access store : collect<tile::Access>(grid)) {
-    const Value tile = accumulatorBehind(store.getTile());
+    Value tile = accumulatorBehind(store.getTile());
     if (!(isa<tile::StoreOp>(store) || onlyAdds(store)) || !tile ||
-        ruledOut(store, "TMA store", obstacleToStore(grid, store, integers)))
+        ruledOut(store, "TMA store", obstacleToStore(grid, store, tile, integers)))
       continue;
+    Writer writer(store);
+    if (runOf(store, integers).axis == 0)
+      tile = transposed(tile, writer);
     const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
     const bool known = type && stagings.contains(keyOf(type));
     if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, room.spare() - used)))
       continue;
 
-    Writer writer(store);
     writer.setInsertionPoint(grid);
     const Value map = writer.make<sched::TensorMapOp>(
         writer.getType<sched::MapType>(), store.getMemory(), sched::warpRows, tmaRowAxis(store),
@@ -172,13 +186,18 @@ void storeBlocks(tile::GridOp grid, const Integers &integers, Target target) {
 
 } // namespace
 
-LogicalResult storeBlocks(KernelOp kernel, Target target) {
-  if (target != Target::Sm90a)
+#define GEN_PASS_DEF_STOREBLOCKS
+#include "passes/passes.h.inc"
+
+struct StoreBlocks : impl::StoreBlocksBase<StoreBlocks> {
+  LogicalResult run(KernelOp kernel) override {
+    if (!sched::cardAt(kernel).tma || collect<sched::DotOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      storeBlocks(grid, integers);
     return success();
-  const Integers integers(kernel);
-  for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-    storeBlocks(grid, integers, target);
-  return success();
-}
+  }
+};
 
 } // namespace kiln::passes

@@ -6,62 +6,57 @@
 // A block of at most one warpgroup cannot hide its arithmetic behind its own dots, and a launch can
 // overlap the one before it only in the room which that leaves. There must be registers for all
 // the blocks, and shared memory for two stages of each channel that a loop uses.
-#include "passes/analysis/reuse.h"
+#include "passes/analysis/footprint.h"
+#include "passes/analysis/registers.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
 
-/// More blocks than this would each have too few bytes in flight.
-constexpr int64_t maxResident = 4;
-
-/// Whether the tensor cores can go from trip to trip with nothing to wait for.
+/// Whether the tensor cores go from one iteration to the next with nothing to wait for.
 bool onlyAccumulates(sched::DotOp dot) {
-  return dot.getUnit() == sched::Unit::Wgmma && !dot.getPromoted() &&
-         isa<sched::BufferType>(dot.getLhs().getType()) &&
-         isa_and_present<BlockArgument>(Value(dot.getAccumulator())) &&
-         llvm::all_of(dot->getUsers(), llvm::IsaPred<scf::YieldOp>);
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  return loop && !obstacleToAccumulating(dot, loop);
 }
 
-int64_t leastSharedBytes(sched::LaunchOp launch) {
-  int64_t bytes = 1024;
-  for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>()) {
-    const int64_t usual = loopDepth(*channel->user_begin()) > 0 ? 2 : 1;
-    bytes += channel.getType().getSlotBytes() *
-             (channel.getFlexible() ? usual : channel.getStagesAttr().getInt());
-  }
-  for (sched::AllocOp alloc : collect<sched::AllocOp>(launch))
-    bytes += static_cast<int64_t>(llvm::alignTo(alloc.getType().getBytes(), 1024));
-  return bytes;
-}
-
-int64_t residentBlocks(sched::LaunchOp launch, Target target) {
+int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
+  constexpr StringLiteral faster = "second block on each multiprocessor";
   const int64_t warps = sched::warpsAt(launch);
-  if (!launch.getOverlap() && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates))
+  int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, most);
+  if (resident == 1 ||
+      (!launch.getOverlap() && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))
     return 1;
-  int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, maxResident);
-  const int64_t kept = collect<sched::CopyTileOp>(launch).empty() ? leastRegisters : 56;
-  if (warps == sched::warpgroupWarps &&
-      registersForDots(launch) > consumerRegisters(1, kept, resident))
+  const int64_t kept =
+      collect<sched::CopyTileOp>(launch).empty() ? leastRegisters : gatheringRegisters;
+  const bool fits = warps != sched::warpgroupWarps ||
+                    Registers(launch).needed() <= consumerRegisters(1, kept, resident);
+  if (ruledOut(launch, faster, fits ? nullptr : "the registers hold only one"))
     return 1;
-  const int64_t bytes = leastSharedBytes(launch);
-  while (resident > 1 && bytes > sharedMemoryBytes(target, resident))
+  while (resident > 1 && Room(launch, resident).spare() < 0)
     --resident;
+  ruledOut(launch, faster, resident > 1 ? nullptr : "shared memory holds only one");
   return resident;
 }
 
 } // namespace
 
-LogicalResult chooseResidency(KernelOp kernel, Target target) {
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
-    if (!launch.getOps<sched::ChannelOp>().empty())
-      if (const int64_t resident = residentBlocks(launch, target); resident > 1)
-        launch.setResident(resident);
-  return success();
-}
+#define GEN_PASS_DEF_CHOOSERESIDENCY
+#include "passes/passes.h.inc"
+
+struct ChooseResidency : impl::ChooseResidencyBase<ChooseResidency> {
+  using Base::Base;
+
+  LogicalResult run(KernelOp kernel) override {
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+      if (!launch.getOps<sched::ChannelOp>().empty())
+        if (const int64_t resident = residentBlocks(launch, mostBlocks); resident > 1)
+          launch.setResident(resident);
+    return success();
+  }
+};
 
 } // namespace kiln::passes

@@ -8,7 +8,7 @@
 //
 // Clearing the counter takes microseconds, so a grid whose programs all start at once has none.
 #include "passes/analysis/accesses.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
@@ -66,19 +66,24 @@ void claim(sched::LaunchOp launch, ArrayRef<sched::ProgramOp> programs) {
 
 } // namespace
 
-LogicalResult claimPrograms(KernelOp kernel, Target) {
-  for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-    SmallVector<sched::ProgramOp> programs = collect<sched::ProgramOp>(launch);
-    llvm::erase_if(programs, [](sched::ProgramOp program) {
-      return !program->getParentOfType<sched::RoleOp>();
-    });
-    if (programs.size() == 2 && programs.back()->getParentOfType<sched::RoleOp>().getSingle() &&
-        llvm::all_of(programs, [](sched::ProgramOp program) {
-          return program.getUneven() && isProgramLoop(program->getParentOp());
-        }))
-      claim(launch, programs);
+#define GEN_PASS_DEF_CLAIMPROGRAMS
+#include "passes/passes.h.inc"
+
+struct ClaimPrograms : impl::ClaimProgramsBase<ClaimPrograms> {
+  LogicalResult run(KernelOp kernel) override {
+    for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      SmallVector<sched::ProgramOp> programs = collect<sched::ProgramOp>(launch);
+      llvm::erase_if(programs, [](sched::ProgramOp program) {
+        return !program->getParentOfType<sched::RoleOp>();
+      });
+      if (programs.size() == 2 && programs.back()->getParentOfType<sched::RoleOp>().getSingle() &&
+          llvm::all_of(programs, [](sched::ProgramOp program) {
+            return program.getUneven() && isProgramLoop(program->getParentOp());
+          }))
+        claim(launch, programs);
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

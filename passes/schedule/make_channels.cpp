@@ -11,9 +11,8 @@
 // costs the reader tens of cycles. So do all that lead up to one dot, where slots can be held for
 // the whole trip. A relay has a channel of its own.
 #include "passes/analysis/reuse.h"
-#include "passes/analysis/slice.h"
-#include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/Transforms/RegionUtils.h>
@@ -23,11 +22,11 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// Where memory planning starts from, for fetches in a loop and for those once a program.
-constexpr int64_t streamStages = 8, programStages = 2;
+/// A fetch that runs once a program needs only the slot for the next program.
+constexpr int64_t programStages = 2;
 
 /// Whether the fetches of a loop's body lose nothing by being held for the whole trip: there is
-/// room for several trips' worth, and no dot feeds another, so the loop will not be rotated.
+/// room for several trips' worth, and no dot feeds another, so all are in one stage of the loop.
 bool sharesOneSlot(Block *block) {
   constexpr int64_t enoughStages = 4;
   auto loop = dyn_cast<scf::ForOp>(block->getParentOp());
@@ -36,13 +35,7 @@ bool sharesOneSlot(Block *block) {
   int64_t bytes = 0;
   for (sched::FetchOp fetch : block->getOps<sched::FetchOp>())
     bytes += fetch.getType().getBytes();
-  Slice operands(loop);
-  for (sched::DotOp dot : collect<sched::DotOp>(loop))
-    operands.add(dot.getLhs());
-  for (sched::WriteOp write : collect<sched::WriteOp>(loop))
-    operands.add(write.getValue());
-  return enoughStages * bytes <= sharedMemoryBytes(Target::Sm90a) &&
-         llvm::none_of(operands.operations(), llvm::IsaPred<sched::DotOp>);
+  return enoughStages * bytes <= sched::cardAt(loop).sharedBytes && !chainsDots(loop);
 }
 
 /// From `first` on, and before `stop`.
@@ -120,7 +113,7 @@ SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
   return streams;
 }
 
-Value makeChannel(Writer &writer, const Stream &stream) {
+Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
   SmallVector<sched::BufferType> buffers;
   bool multicast = false;
   for (Operation *source : stream.sources) {
@@ -132,9 +125,9 @@ Value makeChannel(Writer &writer, const Stream &stream) {
   writer.setLoc(stream.sources.front()->getLoc());
   return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
                                        stream.stages() ? stream.stages().getInt() : stages,
-                                       /*flexible=*/!stream.stages(),
-                                       stream.onlyWgmma && stream.surelyRead, multicast, nullptr,
-                                       nullptr);
+                                       /*flexible=*/true, stream.onlyWgmma && stream.surelyRead,
+                                       multicast, nullptr, nullptr,
+                                       /*hinted=*/stream.stages() != nullptr);
 }
 
 /// The largest boxes, reaching over at most 256 rows, that divide each block's share of a fetch.
@@ -183,13 +176,20 @@ void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
 
 } // namespace
 
-LogicalResult makeChannels(KernelOp kernel, Target) {
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-    Writer top(&launch.getBody()->front());
-    for (const Stream &stream : streamsOf(launch))
-      send(stream, makeChannel(top, stream), launch);
+#define GEN_PASS_DEF_MAKECHANNELS
+#include "passes/passes.h.inc"
+
+struct MakeChannels : impl::MakeChannelsBase<MakeChannels> {
+  using Base::Base;
+
+  LogicalResult run(KernelOp kernel) override {
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      Writer top(&launch.getBody()->front());
+      for (const Stream &stream : streamsOf(launch))
+        send(stream, makeChannel(top, stream, streamStages), launch);
+    }
+    return success();
   }
-  return success();
-}
+};
 
 } // namespace kiln::passes

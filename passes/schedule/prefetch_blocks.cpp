@@ -11,16 +11,13 @@
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
-
-/// For all blocks together. L2 must keep it beside what the launch ahead is still reading.
-constexpr int64_t prefetchBytes = int64_t{12} << 20;
 
 bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
   Slice slice(producer);
@@ -31,6 +28,9 @@ bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
 
 /// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
 void limitTrips(scf::ForOp loop, int64_t tripBytes) {
+  // All blocks together take a quarter of L2, which must also keep what the launch ahead is
+  // reading.
+  const int64_t prefetchBytes = sched::cardAt(loop).l2Bytes / 4 >> 20 << 20;
   Writer writer(loop);
   const Value trips = isProgramLoop(loop)
                           ? writer.index(1)
@@ -69,18 +69,23 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
 
 } // namespace
 
-LogicalResult prefetchBlocks(KernelOp kernel, Target) {
-  bool changed = false;
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-    const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
-    if (!launch.getOverlap() || copies.empty())
-      continue;
-    prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
-    changed = true;
+#define GEN_PASS_DEF_PREFETCHBLOCKS
+#include "passes/passes.h.inc"
+
+struct PrefetchBlocks : impl::PrefetchBlocksBase<PrefetchBlocks> {
+  LogicalResult run(KernelOp kernel) override {
+    bool changed = false;
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
+      if (!launch.getOverlap() || copies.empty())
+        continue;
+      prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
+      changed = true;
+    }
+    if (changed)
+      cleanUp(kernel);
+    return success();
   }
-  if (changed)
-    cleanUp(kernel);
-  return success();
-}
+};
 
 } // namespace kiln::passes

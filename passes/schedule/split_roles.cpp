@@ -10,10 +10,10 @@
 // out. Both roles therefore follow the same control flow, and every wait is for something earlier
 // in program order, so no trip count can deadlock them. One thread runs it, unless it has tiles to
 // copy.
+#include "passes/analysis/registers.h"
 #include "passes/analysis/slice.h"
-#include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -34,23 +34,32 @@ void narrowLayouts(sched::RoleOp producer) {
   producer.walk([&](Block *block) { llvm::for_each(block->getArguments(), narrow); });
 }
 
-/// The producer keeps enough to work in comfort, unless the consumers' dots leave them short.
+/// The producer keeps enough to work in comfort, unless that leaves the consumers short. They then
+/// get their slack only if the producer does not need it for addresses.
 void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resident) {
   const int64_t groups = consumer.getWarpsAttr().getInt() / sched::warpgroupWarps;
-  const auto wanted = static_cast<int64_t>(llvm::alignTo(registersForDots(consumer), 8));
+  auto leaving = [&](int64_t kept) { return consumerRegisters(groups, kept, resident); };
+  auto whole = [](int64_t registers) { return static_cast<int64_t>(llvm::alignTo(registers, 8)); };
+  const int64_t needed = Registers(consumer).needed();
+  int64_t wanted = whole(needed + schedulingSlack);
+  if (!producer.getSingle())
+    wanted =
+        std::clamp(leaving(Registers(producer).needed() + schedulingSlack), whole(needed), wanted);
   const int64_t each =
-      std::clamp(wanted, consumerRegisters(groups, producer.getSingle() ? 40 : 88, resident),
-                 consumerRegisters(groups, leastRegisters, resident));
+      std::clamp(wanted, leaving(producer.getSingle() ? 40 : 88), leaving(leastRegisters));
   consumer.setRegisters(each);
   producer.setRegisters(registerPool(groups + 1, resident) - groups * each);
 }
 
+/// From eight warps on, a multiprocessor's registers run short, and the producer gives most of its
+/// own up.
+bool tradesRegisters(int64_t warps, sched::LaunchOp launch) {
+  return warps * launch.getResident() >= 8 && warps % sched::warpgroupWarps == 0;
+}
+
 void split(sched::LaunchOp launch) {
-  // Beyond eight warps a multiprocessor's registers run short, and the producer gives most of its
-  // own up.
-  const int64_t warps = sched::warpsAt(launch),
-                resident = static_cast<int64_t>(launch.getResident());
-  const bool trades = warps * resident >= 8 && warps % sched::warpgroupWarps == 0;
+  const int64_t warps = sched::warpsAt(launch);
+  const bool trades = tradesRegisters(warps, launch);
   const bool single = collect<sched::CopyTileOp>(launch).empty();
   const int64_t producerWarps = trades || !single ? std::gcd(warps, sched::warpgroupWarps) : 1;
   launch.setWarps(warps + producerWarps);
@@ -69,9 +78,6 @@ void split(sched::LaunchOp launch) {
   program.cloneInto(&producer.getBodyRegion(), copies);
   consumer.getBodyRegion().takeBody(program);
 
-  if (trades)
-    tradeRegisters(consumer, producer, resident);
-
   Slice slice(producer);
   auto isCopy = llvm::IsaPred<sched::CopyOp, sched::CopyTileOp>;
   for (Operation *op : collect<Operation *>(producer))
@@ -88,14 +94,23 @@ void split(sched::LaunchOp launch) {
 
 } // namespace
 
-LogicalResult splitRoles(KernelOp kernel, Target) {
-  if (collect<sched::ChannelOp>(kernel).empty())
+#define GEN_PASS_DEF_SPLITROLES
+#include "passes/passes.h.inc"
+
+struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
+  LogicalResult run(KernelOp kernel) override {
+    if (collect<sched::ChannelOp>(kernel).empty())
+      return success();
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+      if (!launch.getOps<sched::ChannelOp>().empty())
+        split(launch);
+    cleanUp(kernel);
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+      if (const auto roles = llvm::to_vector(launch.getOps<sched::RoleOp>());
+          roles.size() == 2 && tradesRegisters(sched::warpsAt(roles[0]), launch))
+        tradeRegisters(roles[0], roles[1], static_cast<int64_t>(launch.getResident()));
     return success();
-  for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
-    if (!launch.getOps<sched::ChannelOp>().empty())
-      split(launch);
-  cleanUp(kernel);
-  return success();
-}
+  }
+};
 
 } // namespace kiln::passes

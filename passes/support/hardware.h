@@ -1,7 +1,5 @@
-// What the passes need to know about the cards.
+// What all cards have in common. Their differences are in runtime/base/card.h.
 #pragma once
-
-#include "runtime/base/variant.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -10,8 +8,14 @@ namespace kiln::passes {
 
 inline constexpr int64_t maxWarps = 32;
 inline constexpr int64_t registerFileBytes = int64_t{256} * 1024;
-/// The fewest that a thread can keep.
-inline constexpr int64_t leastRegisters = 24;
+/// The fewest that a thread can keep, and the most that it can have.
+inline constexpr int64_t leastRegisters = 24, mostRegisters = 255;
+/// What a thread needs beside its tiles: for addresses, counters and descriptors.
+inline constexpr int64_t besideTiles = 24;
+/// What ptxas needs beyond the live values to schedule freely.
+inline constexpr int64_t schedulingSlack = 16;
+/// The fewest with which a producer can work out the addresses of a gather.
+inline constexpr int64_t gatheringRegisters = 56;
 /// The widest access of one thread.
 inline constexpr int64_t vectorBytes = 16;
 /// The most shared memory that one exchange between layouts uses at a time.
@@ -20,15 +24,6 @@ inline constexpr int64_t exchangeBytes = int64_t{32} * 1024;
 inline constexpr int64_t fp8Terms = 128;
 /// The width of the strips into which a wgmma is cut when registers are short.
 inline constexpr int64_t stripColumns = 128;
-
-constexpr int64_t sharedMemoryBytes(Target target) {
-  return int64_t{target == Target::Sm90a ? 227 : 163} * 1024;
-}
-
-/// The shared memory of each of several blocks on one multiprocessor, which keeps 1 KiB for each.
-constexpr int64_t sharedMemoryBytes(Target target, int64_t resident) {
-  return (sharedMemoryBytes(target) + 1024) / resident / 1024 * 1024 - 1024;
-}
 
 /// The registers that a block starts with, summed over one thread of each of its warpgroups.
 constexpr int64_t registerPool(int64_t warpgroups, int64_t resident = 1) {

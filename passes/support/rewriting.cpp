@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 
+#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 using namespace mlir;
@@ -13,6 +14,10 @@ Value Writer::constant(Type type, uint64_t bits) {
   if (isa<RankedTensorType>(type))
     return make<tile::BroadcastOp>(type, scalar, ArrayRef<int64_t>());
   return scalar;
+}
+
+Value Writer::real(Type type, double value) {
+  return constant(type, tile::bitsOf(getFloatAttr(getElementTypeOrSelf(type), value)));
 }
 
 Value Writer::broadcast(Value source, ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) {
@@ -28,6 +33,14 @@ Value Writer::indices(ArrayRef<int64_t> shape, int64_t axis) {
 Value Writer::clamp(Value value, int64_t low, int64_t high) {
   value = make<arith::MaxSIOp>(value, index(low));
   return make<arith::MinSIOp>(value, index(high));
+}
+
+Value Writer::resize(Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (value.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+    return make<arith::ExtSIOp>(type, value);
+  return make<arith::TruncIOp>(type, value);
 }
 
 Value Writer::bits(Value value, unsigned width) {
@@ -60,6 +73,23 @@ Type withElement(Type type, Type element) {
 void replace(Operation *op, ValueRange values) {
   op->replaceAllUsesWith(values);
   op->erase();
+}
+
+void setSubscripts(tile::Access access, ArrayRef<tile::Subscript> subscripts, Value mask) {
+  SmallVector<Value> indices, stops;
+  SmallVector<int64_t> axes;
+  for (const tile::Subscript &subscript : subscripts) {
+    indices.push_back(subscript.index);
+    axes.push_back(subscript.axis);
+    if (subscript.stop)
+      stops.push_back(subscript.stop);
+  }
+  TypeSwitch<Operation *>(access).Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>([&](auto op) {
+    op.getIndicesMutable().assign(indices);
+    op.getStopsMutable().assign(stops);
+    op.getMaskMutable().assign(mask ? ValueRange(mask) : ValueRange());
+    op.setAxes(axes);
+  });
 }
 
 void cleanUp(Operation *scope, RewritePatternSet patterns) {

@@ -19,6 +19,8 @@ public:
 
   /// A scalar, or a tile of one value, with these bits.
   mlir::Value constant(mlir::Type type, uint64_t bits);
+  /// Likewise, of the float nearest to a number.
+  mlir::Value real(mlir::Type type, double value);
   mlir::Value index(int64_t value) { return constant(getI64Type(), value); }
   /// Repeats `source`, whose axes become `axes`, to a shape that may be empty.
   mlir::Value broadcast(mlir::Value source, llvm::ArrayRef<int64_t> shape,
@@ -32,6 +34,8 @@ public:
     return make<mlir::arith::SelectOp>(condition, a, b);
   }
   mlir::Value clamp(mlir::Value value, int64_t low, int64_t high);
+  /// A signed integer scalar at another width.
+  mlir::Value resize(mlir::Value value, mlir::Type type);
   /// The bits of any value, zero-extended to an integer of this width.
   mlir::Value bits(mlir::Value value, unsigned width);
 
@@ -45,6 +49,10 @@ public:
 mlir::Type withElement(mlir::Type type, mlir::Type element);
 
 void replace(mlir::Operation *op, mlir::ValueRange values);
+
+/// Gives an access other subscripts, and another mask or none.
+void setSubscripts(tile::Access access, llvm::ArrayRef<tile::Subscript> subscripts,
+                   mlir::Value mask);
 
 /// The ops of some types inside `scope`, in program order, so that a pass can change them.
 template <class OpType>

@@ -1,6 +1,7 @@
 // One compiled form of a kernel, and the conditions under which it may run.
 #pragma once
 
+#include "runtime/base/card.h"
 #include "runtime/base/plan.h"
 #include "runtime/base/signature.h"
 
@@ -10,8 +11,6 @@
 #include <vector>
 
 namespace kiln {
-
-enum class Target : uint8_t { Sm80, Sm90a };
 
 /// What generated code may assume of one tensor. The default assumes nothing. The stride of an
 /// axis of extent 1 never matters, so the runtime replaces it by whatever serves these facts best.

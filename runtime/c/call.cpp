@@ -24,9 +24,10 @@ public:
   }
 
   void call(PtxDevice &device, Stream stream, const kiln_argument *given) {
-    if (exported.target == Target::Sm90a && device.target() != Target::Sm90a)
-      fail("{}: it was exported for sm_90a, which {} does not run; use --target sm_80",
-           exported.signature.name, device.name());
+    if (const Card &card = cardOf(exported.target);
+        !card.runsOn(cardOf(device.target()).capability))
+      fail("{}: it was exported for {}, which {} does not run; use --target {}",
+           exported.signature.name, card.name, device.name(), cardOf(device.target()).name);
     Arguments arguments;
     for (size_t i = 0; i < count; ++i)
       arguments.push_back(std::monostate());

@@ -7,7 +7,7 @@ using namespace kiln;
 
 int kiln_open_simulator(kiln_device **device) {
   return c::guarded([&] {
-    static PtxDevice *const simulator = sim::makeSimulator(Target::Sm90a).release();
+    static PtxDevice *const simulator = sim::makeSimulator(defaultTarget).release();
     c::required(device, "device") = c::handleOf(*simulator);
   });
 }

@@ -47,7 +47,7 @@ std::string tuningNameOf(const Device &device) {
   const auto *ptxDevice = dynamic_cast<const PtxDevice *>(&device);
   if (!ptxDevice)
     return device.name();
-  return device.name() + (ptxDevice->target() == Target::Sm90a ? " sm_90a" : " sm_80");
+  return device.name() + " " + std::string(cardOf(ptxDevice->target()).name);
 }
 
 Settings bucketOf(const Signature &signature, std::span<const Argument> bound) {

@@ -75,10 +75,13 @@ struct Model {
   }
 
   Target chooseTarget(std::optional<Target> wanted) const {
-    const bool isHopper = major == 9 && minor == 0;
-    if (wanted == Target::Sm90a && !isHopper)
-      fail("{}, but sm_90a code runs on 9.0 alone", describe());
-    return wanted.value_or(isHopper ? Target::Sm90a : Target::Sm80);
+    const int capability = 10 * major + minor;
+    if (const Card &card = cardOf(wanted.value_or(cards[0].target)); !card.runsOn(capability))
+      fail("{}, but {} code runs on {}.{} alone", describe(), card.name, card.capability / 10,
+           card.capability % 10);
+    return wanted.value_or(std::find_if(cards.rbegin(), cards.rend(), [&](const Card &card) {
+                             return card.runsOn(capability);
+                           })->target);
   }
 
   CUdevice device = 0;
@@ -90,14 +93,15 @@ class Gpu final : public PtxDevice {
 public:
   Gpu(int ordinal, std::optional<Target> wanted)
       : model(ordinal), chosen(model.chooseTarget(wanted)) {
-    card = {primaryContext(ordinal), model.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-            model.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
-    allocator.emplace(card.context);
-    const ContextScope scope(card.context);
+    properties = {primaryContext(ordinal),
+                  model.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                  model.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+    allocator.emplace(properties.context);
+    const ContextScope scope(properties.context);
   }
 
   std::string name() const override { return fmt::format("gpu ({})", model.name.data()); }
-  int smCount() const override { return card.smCount; }
+  int smCount() const override { return properties.smCount; }
   Target target() const override { return chosen; }
   bool isSynchronous() const override { return false; }
 
@@ -110,14 +114,14 @@ public:
   }
 
   void zero(std::byte *memory, size_t bytes, Stream stream) override {
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     if (bytes > 0)
       check(api().cuMemsetD8Async(addressOf(memory), 0, bytes, handleOf(stream)),
             "clear GPU memory");
   }
 
   void copy(std::byte *to, const std::byte *from, size_t bytes, Stream stream) override {
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     if (bytes > 0)
       check(api().cuMemcpyAsync(addressOf(to), addressOf(from), bytes, handleOf(stream)),
             "copy GPU memory");
@@ -128,14 +132,14 @@ public:
   }
 
   bool isCapturing(Stream stream) override {
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     CUstreamCaptureStatus status{};
     check(api().cuStreamIsCapturing(handleOf(stream), &status), "inspect the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   void waitFor(Stream stream) override {
-    const SetupScope scope(card.context);
+    const SetupScope scope(properties.context);
     check(api().cuStreamSynchronize(handleOf(stream)), "finish the stream's work");
   }
 
@@ -145,15 +149,15 @@ public:
     lock.unlock();
     const std::scoped_lock turn(loaded.assembling);
     if (!loaded.module)
-      loaded.module = assemble(card, ptx);
-    return programOf(card, loaded.module);
+      loaded.module = assemble(properties, ptx);
+    return programOf(properties, loaded.module);
   }
 
   void encode(const MapLayout &layout, TensorMap &map) override {
     const std::array<cuuint32_t, 5> steps = {1, layout.rowStep, 1, 1, 1};
     // `CUtensorMap` may be declared with more alignment than a `TensorMap` has.
     CUtensorMap encoded;
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     check(api().cuTensorMapEncodeTiled(
               &encoded, mapTypeOf(layout.type), layout.extents.size(), layout.address,
               layout.extents.data(), layout.strides.data(), layout.box.data(), steps.data(),
@@ -170,25 +174,25 @@ private:
   };
 
   void waitForAll() override {
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     check(api().cuCtxSynchronize(), "finish the GPU's work");
     allocator->collect();
   }
 
   /// Pinned host memory, so that a call sees a failed `assert` without waiting for anything.
   uint64_t *allocateReports() override {
-    const SetupScope scope(card.context);
+    const SetupScope scope(properties.context);
     void *memory = nullptr;
     constexpr size_t bytes = reportWords * sizeof(uint64_t);
     check(api().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
           "allocate the report buffer");
-    exitCheck.emplace(card.context, reports(), memory);
+    exitCheck.emplace(properties.context, reports(), memory);
     return static_cast<uint64_t *>(std::memset(memory, 0, bytes));
   }
 
   Model model;
   Target chosen{};
-  Card card;
+  Properties properties;
   std::optional<Memory> allocator;
   std::optional<ExitCheck> exitCheck;
   std::mutex mutex;

@@ -9,8 +9,9 @@ namespace {
 
 class GpuEntry final : public Entry {
 public:
-  GpuEntry(const Card &card, CUfunction function, uint32_t threads, uint32_t sharedBytes)
-      : card(card), function(function), threads(threads), sharedBytes(sharedBytes) {}
+  GpuEntry(const Properties &properties, CUfunction function, uint32_t threads,
+           uint32_t sharedBytes)
+      : properties(properties), function(function), threads(threads), sharedBytes(sharedBytes) {}
 
   uint32_t residentBlocks(uint32_t cluster) override {
     if (cluster >= resident.size())
@@ -21,7 +22,7 @@ public:
   }
 
   void launch(const LaunchRequest &request) override {
-    const ContextScope scope(card.context);
+    const ContextScope scope(properties.context);
     Attributes attributes;
     const CUlaunchConfig config = configure(request, attributes);
     check(api().cuLaunchKernelEx(&config, function, request.arguments.data(), nullptr),
@@ -56,7 +57,7 @@ private:
   }
 
   uint32_t queryResidentBlocks(uint32_t cluster) const {
-    const SetupScope scope(card.context);
+    const SetupScope scope(properties.context);
     int count = 0;
     if (cluster == 1) {
       check(api().cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -64,7 +65,7 @@ private:
             "find a kernel's occupancy");
     } else {
       Attributes attributes;
-      const CUlaunchConfig config = configure({cluster * card.smCount, cluster}, attributes);
+      const CUlaunchConfig config = configure({cluster * properties.smCount, cluster}, attributes);
       check(api().cuOccupancyMaxActiveClusters(&count, function, &config),
             "find a kernel's occupancy");
     }
@@ -72,10 +73,10 @@ private:
       fail("this GPU has no room for a cluster of {} blocks, each with {} threads and {} bytes of "
            "shared memory",
            cluster, threads, sharedBytes);
-    return count * (cluster == 1 ? card.smCount : cluster);
+    return count * (cluster == 1 ? properties.smCount : cluster);
   }
 
-  Card card;
+  Properties properties;
   CUfunction function;
   uint32_t threads;
   uint32_t sharedBytes;
@@ -85,15 +86,16 @@ private:
 
 class GpuProgram final : public Program {
 public:
-  GpuProgram(const Card &card, CUmodule module) : card(card), module(module) {}
+  GpuProgram(const Properties &properties, CUmodule module)
+      : properties(properties), module(module) {}
 
   std::unique_ptr<Entry> entry(const std::string &name, uint32_t threads,
                                uint32_t sharedBytes) override {
-    if (std::cmp_greater(sharedBytes, card.sharedBytes))
+    if (std::cmp_greater(sharedBytes, properties.sharedBytes))
       fail("{} needs {} bytes of shared memory, but this GPU gives a block {}; use smaller tiles "
            "or fewer stages",
-           name, sharedBytes, card.sharedBytes);
-    const SetupScope scope(card.context);
+           name, sharedBytes, properties.sharedBytes);
+    const SetupScope scope(properties.context);
     CUfunction function = nullptr;
     // The driver copies a function to the GPU only when it is asked for.
     check(makingRoom([&] { return api().cuModuleGetFunction(&function, module, name.c_str()); }),
@@ -105,18 +107,18 @@ public:
     if (std::cmp_greater(sharedBytes, limit))
       check(api().cuFuncSetAttribute(function, attribute, static_cast<int>(sharedBytes)),
             "reserve a kernel's shared memory");
-    return std::make_unique<GpuEntry>(card, function, threads, sharedBytes);
+    return std::make_unique<GpuEntry>(properties, function, threads, sharedBytes);
   }
 
 private:
-  Card card;
+  Properties properties;
   CUmodule module;
 };
 
 } // namespace
 
-CUmodule assemble(const Card &card, const std::string &ptx) {
-  const SetupScope scope(card.context);
+CUmodule assemble(const Properties &properties, const std::string &ptx) {
+  const SetupScope scope(properties.context);
   std::array<char, 8192> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void *, 2> values = {log.data()};
@@ -134,8 +136,8 @@ CUmodule assemble(const Card &card, const std::string &ptx) {
   return module;
 }
 
-std::unique_ptr<Program> programOf(const Card &card, CUmodule module) {
-  return std::make_unique<GpuProgram>(card, module);
+std::unique_ptr<Program> programOf(const Properties &properties, CUmodule module) {
+  return std::make_unique<GpuProgram>(properties, module);
 }
 
 } // namespace kiln::cuda

@@ -7,7 +7,7 @@
 namespace kiln::cuda {
 
 /// What launches need to know of a GPU.
-struct Card {
+struct Properties {
   Context context;
   int smCount = 0;
   /// The most that one block may ask for.
@@ -15,8 +15,8 @@ struct Card {
 };
 
 /// Has the driver assemble PTX. A failure carries the assembler's log.
-CUmodule assemble(const Card &card, const std::string &ptx);
+CUmodule assemble(const Properties &properties, const std::string &ptx);
 
-std::unique_ptr<Program> programOf(const Card &card, CUmodule module);
+std::unique_ptr<Program> programOf(const Properties &properties, CUmodule module);
 
 } // namespace kiln::cuda

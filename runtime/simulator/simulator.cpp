@@ -55,7 +55,7 @@ public:
 
   void launch(const LaunchRequest &request) override {
     const uint32_t cluster = kernel.directive(".reqnctapercluster", request.cluster);
-    const uint32_t largest = target == Target::Sm90a ? 8 : 1;
+    const auto largest = static_cast<uint32_t>(cardOf(target).clusterBlocks);
     if (cluster == 0 || cluster > largest || request.blocks == 0 || request.blocks % cluster)
       fail("cannot launch `{}` as {} blocks in clusters of {}", kernel.syntax.name, request.blocks,
            cluster);
@@ -80,7 +80,7 @@ private:
     if (threads == 0 || threads > mostThreads || threads != kernel.directive(".reqntid", threads))
       fail("`{}` cannot run with {} threads a block", kernel.syntax.name, threads);
     const uint64_t needed = uint64_t{sharedBytes} + kernel.dynamicShared - sharedStart;
-    const uint64_t most = (target == Target::Sm90a ? 227 : 163) * 1024;
+    const auto most = static_cast<uint64_t>(cardOf(target).sharedBytes);
     if (needed > most)
       fail("`{}` needs {} bytes of shared memory, but a block has {}", kernel.syntax.name, needed,
            most);
@@ -135,9 +135,7 @@ class Simulator final : public PtxDevice {
 public:
   Simulator(Target target, Options options) : simulated(target), options(options) {}
 
-  std::string name() const override {
-    return fmt::format("sim ({})", simulated == Target::Sm90a ? "sm_90a" : "sm_80");
-  }
+  std::string name() const override { return fmt::format("sim ({})", cardOf(simulated).name); }
   int smCount() const override { return static_cast<int>(options.smCount); }
   Target target() const override { return simulated; }
 

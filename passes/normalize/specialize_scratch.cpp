@@ -1,12 +1,12 @@
-// Attaches to each tensor what generated code may assume about it: for a parameter, what the
-// launch checks, and for scratch, what follows from its extents.
+// Attaches to each scratch tensor the facts that follow from its extents, as the launch checks them
+// of a parameter.
 //
-//   tile.scratch [%m, %c128]   ->   tile.scratch [%m, %c128] facts<unit_axis = 1, aligned = true,
-//   ...>
+//   tile.scratch [%m, %c128]     ->     tile.scratch [%m, %c128] facts<aligned = true, ...>
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
 #include "passes/support/hardware.h"
-#include "passes/support/passes.h"
+#include "passes/support/pass.h"
+#include "runtime/base/variant.h"
 
 using namespace mlir;
 
@@ -32,19 +32,17 @@ tile::FactsAttr factsOf(tile::ScratchOp scratch, const Integers &integers) {
 
 } // namespace
 
-void specialize(KernelOp kernel, const Facts &facts) {
-  for (auto tensor : kernel.getOps<tile::TensorOp>()) {
-    auto found = facts.find(tensor.getName().str());
-    const TensorFacts known = found == facts.end() ? TensorFacts() : found->second;
-    tensor.setFactsAttr(tile::FactsAttr::get(kernel.getContext(), known.unitAxis, known.aligned,
-                                             known.wholeVectors, known.small));
-  }
-}
+#define GEN_PASS_DEF_SPECIALIZESCRATCH
+#include "passes/passes.h.inc"
 
-LogicalResult specializeScratch(KernelOp kernel, Target) {
-  const Integers integers(kernel);
-  kernel.walk([&](tile::ScratchOp scratch) { scratch.setFactsAttr(factsOf(scratch, integers)); });
-  return success();
-}
+struct SpecializeScratch : impl::SpecializeScratchBase<SpecializeScratch> {
+  LogicalResult run(KernelOp kernel) override {
+    if (collect<tile::ScratchOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    kernel.walk([&](tile::ScratchOp scratch) { scratch.setFactsAttr(factsOf(scratch, integers)); });
+    return success();
+  }
+};
 
 } // namespace kiln::passes

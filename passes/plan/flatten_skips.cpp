@@ -15,7 +15,8 @@
 // Once the loop has been scheduled, lower-guards makes the guard a branch again.
 #include "passes/analysis/integers.h"
 #include "passes/analysis/slice.h"
-#include "passes/support/passes.h"
+#include "passes/support/obstacle.h"
+#include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -25,6 +26,8 @@ using enum mlir::arith::CmpIPredicate;
 
 namespace kiln::passes {
 namespace {
+
+constexpr StringLiteral faster = "overlap of iterations";
 
 /// What a loop yields when the branch that ends it takes one side.
 SmallVector<Value> yieldedBy(scf::IfOp branch, Block *side) {
@@ -72,13 +75,20 @@ public:
         op.walk([&](Operation *inner) { test.add(inner); });
   }
 
-  bool isPossible(const Integers &integers) {
-    return busy && !test.contains(branch.getOperation()) && !busy->getOps<sched::DotOp>().empty() &&
-           integers[loop.getUpperBound()].high <=
-               INT64_MAX - (std::max<int64_t>(integers[loop.getStep()].high, 1) - 1) &&
-           llvm::all_of(prefix(), onlyLoads) && llvm::all_of(prefix(), [&](Operation &op) {
-             return !test.contains(&op) || isScalarCode(&op);
-           });
+  Obstacle obstacle(const Integers &integers) {
+    if (!busy)
+      return "both sides of the branch round its dots do something";
+    if (test.contains(branch.getOperation()))
+      return "whether its dots run depends on their earlier results";
+    if (!llvm::all_of(prefix(), onlyLoads))
+      return "it stores something before the branch round its dots";
+    if (llvm::any_of(prefix(),
+                     [&](Operation &op) { return test.contains(&op) && !isScalarCode(&op); }))
+      return "whether its dots run depends on a tile";
+    return integers[loop.getUpperBound()].high <=
+                   INT64_MAX - (std::max<int64_t>(integers[loop.getStep()].high, 1) - 1)
+               ? nullptr
+               : "its variable may overflow";
   }
 
   void apply(const Integers &integers) {
@@ -150,16 +160,28 @@ private:
 
 } // namespace
 
-LogicalResult guardTrips(KernelOp kernel, Target target) {
-  if (target != Target::Sm90a)
+#define GEN_PASS_DEF_FLATTENSKIPS
+#include "passes/passes.h.inc"
+
+struct FlattenSkips : impl::FlattenSkipsBase<FlattenSkips> {
+  LogicalResult run(KernelOp kernel) override {
+    if (!sched::cardAt(kernel).wgmma || collect<sched::DotOp>(kernel).empty())
+      return success();
+    const Integers integers(kernel);
+    for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
+      for (auto branch : llvm::to_vector(loop.getOps<scf::IfOp>())) {
+        if (llvm::all_of(branch->getRegions(),
+                         [](Region &side) { return side.getOps<sched::DotOp>().empty(); }))
+          continue;
+        const bool last = branch->getNextNode() == loop.getBody()->getTerminator();
+        if (ruledOut(loop, faster, last ? nullptr : "something follows the branch round its dots"))
+          break;
+        if (Guarding guarding(loop, branch); !ruledOut(loop, faster, guarding.obstacle(integers)))
+          guarding.apply(integers);
+      }
+    }
     return success();
-  const Integers integers(kernel);
-  for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-    if (auto branch =
-            dyn_cast_if_present<scf::IfOp>(loop.getBody()->getTerminator()->getPrevNode()))
-      if (Guarding guarding(loop, branch); guarding.isPossible(integers))
-        guarding.apply(integers);
-  return success();
-}
+  }
+};
 
 } // namespace kiln::passes

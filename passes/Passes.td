@@ -1,0 +1,162 @@
+// Every pass, in the order in which `pipeline.cpp` runs them. The top of each pass's own file has
+// an example and its legality rules.
+include "mlir/Pass/PassBase.td"
+
+// A pass takes a kernel that has reached the form `from`, and has not got beyond `until`. The
+// forms are in `support/forms.h`.
+class KilnPass<string name, string from, string until = from>
+    : PassBase<name, "::kiln::passes::KernelPass<Form::" # from # ", Form::" # until # ">"> {
+  let dependentDialects = ["::kiln::sched::SchedDialect"];
+}
+
+def Verify : KilnPass<"verify", "Source", "Final"> {
+  let summary = "Check that the kernel is well formed, and has reached a form";
+  let options = [Option<"form", "form", "std::string", [{"final"}], "The form's name">];
+}
+
+// Normalize: bring programs that mean the same to one spelling.
+
+def Simplify : KilnPass<"simplify", "Source", "Normal"> {
+  let summary = "Fold constants, merge equal ops, and give masks one polarity";
+}
+def CountLoops : KilnPass<"count-loops", "Source", "Normal"> {
+  let summary = "Turn a counted while or break into a for, and counters into its variable";
+}
+def FormSpans : KilnPass<"form-spans", "Source", "Normal"> {
+  let summary = "Turn runs of indices into spans, and masks on them into stops";
+}
+def AccumulateDots : KilnPass<"accumulate-dots", "Source", "Normal"> {
+  let summary = "Move sums into dots, and scales out of the loops that sum dots";
+}
+def RelaxArithmetic : KilnPass<"relax-arithmetic", "Source", "Normal"> {
+  let summary = "Apply the licences of docs/numbers.md to fuse and to approximate";
+}
+def SpecializeScratch : KilnPass<"specialize-scratch", "Source", "Normal"> {
+  let summary = "Work out the facts of scratch tensors";
+}
+def ExpandSorts : KilnPass<"expand-sorts", "Source", "Normal"> {
+  let summary = "Turn sorts into loops of simpler tile ops";
+}
+def NarrowSums : KilnPass<"narrow-sums", "Source", "Normal"> {
+  let summary = "Add in 32 bits along an axis where that is enough";
+}
+def LowerReports : KilnPass<"lower-reports", "Source", "Normal"> {
+  let summary = "Turn print and assert into writes to the report buffer";
+}
+
+// Plan: choose warps, matrix units, transfers and layouts.
+
+def ConfigureWarps : KilnPass<"configure-warps", "Normal", "Warps"> {
+  let summary = "Choose the warps of each grid";
+}
+def ExpandSparseDots : KilnPass<"expand-sparse-dots", "Warps"> {
+  let summary = "Make dense the sparse dots that wgmma cannot take";
+}
+def ChooseDots : KilnPass<"choose-dots", "Warps"> {
+  let summary = "Give each dot a unit, and its operands buffers";
+}
+def FetchBlocks : KilnPass<"fetch-blocks", "Units"> {
+  let summary = "Load the operands of dots by TMA";
+}
+def GuardMasks : KilnPass<"guard-masks", "Units"> {
+  let summary = "Skip masks in the iterations that cannot need them";
+  let options = [Option<"leastElements", "least-elements", "int64_t", "8",
+                        "The elements to a thread from which a mask costs more than its test">];
+}
+def AssignLayouts : KilnPass<"assign-layouts", "Units"> {
+  let summary = "Give each tile a layout";
+}
+def RelayLoads : KilnPass<"relay-loads", "Layouts"> {
+  let summary = "Load the other operands of dots by cp.async";
+}
+def FlattenSkips : KilnPass<"flatten-skips", "Layouts", "Exchanges"> {
+  let summary = "Flatten loops that skip some iterations";
+}
+def DeferSums : KilnPass<"defer-sums", "Layouts"> {
+  let summary = "Add running sums across threads once, after their loop";
+}
+def ChunkChains : KilnPass<"chunk-chains", "Layouts"> {
+  let summary = "Work through elementwise chains in chunks where registers are short";
+  let options = [Option<"workingSet", "working-set", "int64_t", "32",
+                        "The registers that a chunk's intermediate values should stay within">];
+}
+def StoreBlocks : KilnPass<"store-blocks", "Layouts"> {
+  let summary = "Store accumulators by TMA";
+}
+def LowerExchanges : KilnPass<"lower-exchanges", "Layouts", "Exchanges"> {
+  let summary = "Pass elements between warps through shared memory";
+}
+def LowerGrids : KilnPass<"lower-grids", "Exchanges", "Launches"> {
+  let summary = "Turn grids into launches";
+  let options = [Option<"band", "band", "int64_t", "16",
+                        "The rows of programs in a band of the rasterisation: about the square "
+                        "root of the number that run at once">];
+}
+
+// Schedule: give each op of each loop a role, a stage and a place in the order.
+
+def MakeChannels : KilnPass<"make-channels", "Launches"> {
+  let summary = "Send fetches through channels";
+  let options = [Option<"streamStages", "stages", "int64_t", "8",
+                        "The most stages of a channel in a loop, which memory planning may lower">];
+}
+def PipelineDots : KilnPass<"pipeline-dots", "Channels"> {
+  let summary = "Run the last dots of an iteration during the arithmetic of the next";
+}
+def ChooseResidency : KilnPass<"choose-residency", "Channels"> {
+  let summary = "Plan for several small blocks on a multiprocessor";
+  let options = [Option<"mostBlocks", "most-blocks", "int64_t", "4",
+                        "More blocks than this would each have too few bytes in flight">];
+}
+def SplitRoles : KilnPass<"split-roles", "Channels"> {
+  let summary = "Move the filling of channels to a producer";
+}
+def PrefetchBlocks : KilnPass<"prefetch-blocks", "Roles"> {
+  let summary = "Prefetch while the launch ahead is still running";
+}
+def ClaimPrograms : KilnPass<"claim-programs", "Roles"> {
+  let summary = "Let blocks claim uneven programs as they become free";
+}
+
+// Memory: place buffers, and everything that orders accesses to them.
+
+def PlanMemory : KilnPass<"plan-memory", "Roles", "Final"> {
+  let summary = "Place buffers in shared memory";
+}
+def PlaceWaits : KilnPass<"place-waits", "Roles", "Offsets"> {
+  let summary = "Make each wgmma asynchronous, and wait for it as late as possible";
+}
+def Synchronize : KilnPass<"synchronize", "Offsets", "Final"> {
+  let summary = "Place barriers";
+}
+def FenceReads : KilnPass<"fence-reads", "Offsets", "Final"> {
+  let summary = "Finish reading a slot before TMA may refill it";
+}
+
+// Finish: order the instructions of each role.
+
+def InterleaveDots : KilnPass<"interleave-dots", "Offsets", "Final"> {
+  let summary = "Put arithmetic beside the dots that hide it: ping-pong, or dots in pieces";
+}
+def LowerGuards : KilnPass<"lower-guards", "Offsets", "Final"> {
+  let summary = "Turn guards back into branches, and jump over skipped iterations";
+}
+def MarkStreams : KilnPass<"mark-streams", "Final"> {
+  let summary = "Keep what is read only once out of L1";
+}
+def PipelineLoads : KilnPass<"pipeline-loads", "Final"> {
+  let summary = "Issue a loop's loads into registers some iterations early";
+  let options = [
+    Option<"besideDots", "beside-dots", "int64_t", "16",
+           "The most registers that early loads may hold in a loop with dots or copies">,
+    Option<"inFlight", "in-flight", "int64_t", "16384",
+           "The bytes that a block's loads aim to have in flight in other loops: about what a "
+           "multiprocessor's share of the bandwidth moves during the latency of memory">,
+    Option<"deepest", "deepest", "int64_t", "16", "The most iterations that they run ahead">];
+}
+def SinkMasks : KilnPass<"sink-masks", "Final"> {
+  let summary = "Compute large masks just before they are used";
+}
+def NarrowIntegers : KilnPass<"narrow-integers", "Final"> {
+  let summary = "Compute in 32 bits what provably fits";
+}

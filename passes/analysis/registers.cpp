@@ -1,0 +1,224 @@
+#include "passes/analysis/registers.h"
+
+#include "passes/analysis/linear.h"
+#include "passes/support/hardware.h"
+
+#include <mlir/Transforms/RegionUtils.h>
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Whether a tile goes to shared memory without passing through the registers of its program.
+bool isOnlyCopied(Value tile) {
+  if (auto permute = tile.getDefiningOp<tile::PermuteOp>())
+    return isOnlyCopied(permute.getSource());
+  auto copies = [&](Operation *user) {
+    auto dot = dyn_cast<tile::DotOp>(user);
+    return isa<sched::RelayOp, sched::CopyTileOp>(user) || (dot && dot.getAccumulator() != tile);
+  };
+  return tile.getDefiningOp<tile::LoadOp>() && llvm::all_of(tile.getUsers(), [&](Operation *user) {
+           return isa<tile::PermuteOp>(user) ? llvm::all_of(user->getUsers(), copies)
+                                             : copies(user);
+         });
+}
+
+/// Whether ptxas can do an op one element at a time, along with its neighbours.
+bool interleaves(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp,
+             tile::SliceOp, tile::ConcatOp, sched::ReadOp, sched::ViewOp, sched::TensorMapOp>(op);
+}
+
+/// What an op holds only while it runs: the address and the bound of each row of a gather, or a
+/// dot's share of its operands or of its partial sums.
+int64_t workingSet(Operation *op) {
+  if (auto access = dyn_cast<tile::Access>(op)) {
+    int64_t rows = 0;
+    for (const Value index : access.getIndices())
+      if (auto tile = dyn_cast<RankedTensorType>(index.getType());
+          tile && tile.getEncoding() && tile != access.getTile().getType())
+        rows = std::max(rows, layout::layoutOf(index).count(layout::Owner::Register));
+    return isOnlyCopied(access.getTile()) && !op->getParentOfType<sched::RoleOp>() ? 0 : 3 * rows;
+  }
+  auto dot = dyn_cast<sched::DotOp>(op);
+  if (!dot || !dot.getTile().getEncoding())
+    return 0;
+  if (dot.getUnit() == sched::Unit::Wgmma)
+    return dot.getPromoted() ? stripColumns / 2 : 0;
+  // One step of the sum, of each of the thread's rows and columns.
+  const layout::Layout result = sched::tileLayout(dot);
+  return result.count(layout::Owner::Register, 0) * 2 + result.count(layout::Owner::Register, 1);
+}
+
+} // namespace
+
+class Registers::Live {
+public:
+  explicit Live(const Registers &model) : model(&model) {}
+
+  void add(Value value) {
+    if (model->sizes.lookup(value).remade)
+      for (const Value operand : value.getDefiningOp()->getOperands())
+        add(operand);
+    if (const int64_t own = model->of(value); own && values.insert(value).second)
+      total += own;
+  }
+  void drop(Value value) { total -= values.erase(value) ? model->of(value) : 0; }
+
+  const Registers *model;
+  DenseSet<Value> values;
+  int64_t total = 0;
+};
+
+Registers::Registers(Operation *scope, int64_t warps) : scope(scope) {
+  visitUsedValuesDefinedAbove(scope->getRegions(),
+                              [&](OpOperand *operand) { measure(operand->get(), warps); });
+  scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    for (const Value result : op->getResults())
+      measure(result, warps);
+    for (Region &region : op->getRegions())
+      for (const Value argument : region.getArguments())
+        measure(argument, warps);
+  });
+  Live live(*this);
+  const int64_t inside = walkRegions(scope, live);
+  points[scope].inside = inside;
+}
+
+int64_t Registers::neededIn(Operation *op) const { return points.lookup(op).inside + besideTiles; }
+
+void Registers::measure(Value value, int64_t warps) {
+  if (!isa<RankedTensorType, sched::TokenType>(value.getType()))
+    return;
+  const auto tile = cast<RankedTensorType>(sched::tileOf(value.getType()));
+  Operation *op = value.getDefiningOp();
+  Size size{.varying = ~0U};
+  auto varyingIn = [&](Value operand) {
+    return tile::shapeOf(operand).empty() ? 0 : sizes.lookup_or(operand, Size{0, ~0U}).varying;
+  };
+  if (auto broadcast = dyn_cast_if_present<tile::BroadcastOp>(op)) {
+    size.varying = 0;
+    for (auto [from, to] : llvm::enumerate(broadcast.getAxes()))
+      if (tile::shapeOf(broadcast.getSource())[from] > 1)
+        size.varying |= (varyingIn(broadcast.getSource()) >> from & 1) << to;
+  } else if (op && (op->hasTrait<OpTrait::Elementwise>() ||
+                    isa<arith::ConstantOp, sched::UndefinedOp>(op))) {
+    size.varying = 0;
+    for (const Value operand : op->getOperands())
+      size.varying |= varyingIn(operand);
+  }
+
+  int64_t elements = 1;
+  for (const int64_t axis : llvm::seq(tile.getRank()))
+    if (size.varying >> axis & 1)
+      elements *= tile.getEncoding() ? sched::tileLayout(value).count(layout::Owner::Register, axis)
+                                     : tile.getDimSize(axis);
+  if (!tile.getEncoding())
+    elements = llvm::divideCeilSigned(elements, warps * layout::warpSize);
+  // Most 64-bit integers are narrowed in the end, and predicates are packed when they run out.
+  const unsigned width = tile.getElementTypeBitWidth();
+  const bool integers = tile.getElementType().isInteger();
+  if (size.varying && !isOnlyCopied(value) && !(integers && width > 1 && Linear::of(value)))
+    size.registers = llvm::divideCeilSigned(
+        elements * std::clamp<int64_t>(width, 4, integers ? 32 : 64), int64_t{32});
+  if (op && op->hasTrait<OpTrait::Elementwise>()) {
+    constexpr int mostOps = 2;
+    int64_t behind = 0;
+    for (const Value operand : op->getOperands()) {
+      behind += of(operand);
+      size.remade = std::max(size.remade, sizes.lookup(operand).remade + 1);
+    }
+    size.remade = size.remade <= mostOps && size.registers > 0 && 4 * behind <= 3 * size.registers
+                      ? size.remade
+                      : 0;
+    size.registers = size.remade ? 0 : size.registers;
+  }
+  sizes[value] = size;
+}
+
+int64_t Registers::count(const Live &live, int64_t extra) {
+  if (live.total + extra > peak) {
+    peak = live.total + extra;
+    // Ties are broken by the source position, since the set has no order.
+    auto rank = [&](Value value) {
+      auto place = value.getLoc()->findInstanceOf<FileLineColLoc>();
+      return std::pair(of(value), place ? place.getLine() : 0);
+    };
+    largestAtPeak =
+        live.values.empty() ? Value() : *std::ranges::max_element(live.values, {}, rank);
+  }
+  return live.total + extra;
+}
+
+int64_t Registers::walkRegions(Operation *op, Live &live) {
+  // What a loop takes from outside stays live all through it.
+  if (isa<LoopLikeOpInterface>(op))
+    visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) { live.add(use->get()); });
+  const Live across = live;
+  int64_t most = 0;
+  for (Region &region : op->getRegions()) {
+    for (Block &block : region) {
+      Live inside = across;
+      most = std::max(most, walkBackwards(block, inside));
+      llvm::for_each(block.getArguments(), [&](Value argument) { inside.drop(argument); });
+      llvm::for_each(inside.values, [&](Value value) { live.add(value); });
+    }
+  }
+  return most;
+}
+
+int64_t Registers::walkBackwards(Block &block, Live &live) {
+  int64_t most = 0;
+  for (Operation &op : llvm::reverse(block)) {
+    Point point{.after = live.total};
+    const bool counted =
+        !interleaves(&op) && (op.getNumRegions() || isa<sched::DotOp>(op) || !op.getNumResults() ||
+                              llvm::any_of(llvm::concat<Value>(op.getOperands(), op.getResults()),
+                                           [&](Value value) { return of(value) > 0; }));
+    if (counted)
+      most = std::max(most, count(live, workingSet(&op)));
+    llvm::for_each(op.getResults(), [&](Value result) { live.drop(result); });
+    if (op.getNumRegions())
+      point.inside = walkRegions(&op, live);
+    for (const Value operand : op.getOperands()) {
+      live.add(operand);
+      // A wgmma reads its registers until its result is waited for.
+      if (auto dot = operand.getDefiningOp<sched::DotOp>();
+          dot && dot.getUnit() == sched::Unit::Wgmma && dot->getBlock() == &block)
+        live.add(dot.getLhs());
+    }
+    point.before = live.total;
+    if (isa<sched::DotOp, tile::DotOp>(op) || op.hasTrait<OpTrait::IsTerminator>())
+      most = std::max(most, count(live));
+    most = std::max(most, point.inside);
+    points[&op] = point;
+  }
+  return most;
+}
+
+int64_t registerLimit(int64_t warps, int64_t resident) {
+  const int64_t groups = llvm::divideCeilSigned(warps * resident, sched::warpgroupWarps);
+  return std::min(mostRegisters, registerPool(groups) / groups);
+}
+
+int64_t registerLimit(Operation *op) {
+  while (!isa<sched::RoleOp, sched::LaunchOp, tile::GridOp>(op))
+    op = op->getParentOp();
+  if (auto role = dyn_cast<sched::RoleOp>(op))
+    return role.getRegisters() ? static_cast<int64_t>(*role.getRegisters())
+                               : registerLimit(role->getParentOp());
+  auto launch = dyn_cast<sched::LaunchOp>(op);
+  const int64_t warps = sched::warpsAt(op),
+                resident = launch ? static_cast<int64_t>(launch.getResident()) : 1;
+  const bool gainsProducer =
+      collect<sched::RoleOp>(op).empty() &&
+      llvm::any_of(collect<Operation *>(op),
+                   llvm::IsaPred<sched::FetchOp, sched::RelayOp, sched::ChannelOp>);
+  if (gainsProducer && warps % sched::warpgroupWarps == 0)
+    return consumerRegisters(warps / sched::warpgroupWarps, leastRegisters, resident);
+  return registerLimit(warps + gainsProducer, resident);
+}
+
+} // namespace kiln::passes

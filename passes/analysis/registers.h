@@ -1,0 +1,61 @@
+// How many registers a thread needs, from the liveness of its tiles. Every choice that depends on
+// registers asks this model; `scripts/registers.py` holds it against ptxas.
+//
+// A tile takes as many as the thread has distinct elements of it, so a broadcast takes few. An index
+// tile that is linear takes none, nor does one that an op or two make from broadcasts. ptxas interleaves a run of elementwise ops, element by
+// element, so what is made and used up within such a run is not counted, except by `after`.
+#pragma once
+
+#include "dialect/sched/sched.h"
+
+namespace kiln::passes {
+
+class Registers {
+public:
+  /// Of what runs inside `scope`. Tiles that have no layout yet are spread over `warps`.
+  explicit Registers(mlir::Operation *scope, int64_t warps = 1);
+
+  /// The most at any point of the scope, with those for addresses and counters.
+  int64_t needed() const { return neededIn(scope); }
+  /// The same, inside one op that has regions.
+  int64_t neededIn(mlir::Operation *op) const;
+  /// Those of the tiles that are live just before an op, and just after it.
+  int64_t before(mlir::Operation *op) const { return points.lookup(op).before; }
+  int64_t after(mlir::Operation *op) const { return points.lookup(op).after; }
+  /// Those of one value.
+  int64_t of(mlir::Value value) const { return sizes.lookup(value).registers; }
+  /// The largest tile that is live where the most are needed. May be null.
+  mlir::Value largest() const { return largestAtPeak; }
+
+private:
+  struct Size {
+    int64_t registers = 0;
+    /// One bit for each axis along which its elements may differ.
+    unsigned varying = 0;
+    /// How many ops make it anew from much smaller tiles, as ptxas will; zero if it is kept.
+    int remade = 0;
+  };
+  struct Point {
+    int64_t before = 0, after = 0, inside = 0;
+  };
+  class Live;
+
+  void measure(mlir::Value value, int64_t warps);
+  int64_t walkRegions(mlir::Operation *op, Live &live);
+  int64_t walkBackwards(mlir::Block &block, Live &live);
+  int64_t count(const Live &live, int64_t extra = 0);
+
+  mlir::Operation *scope;
+  llvm::DenseMap<mlir::Value, Size> sizes;
+  llvm::DenseMap<mlir::Operation *, Point> points;
+  int64_t peak = 0;
+  mlir::Value largestAtPeak;
+};
+
+/// The registers that each thread of a block of so many warps can have.
+int64_t registerLimit(int64_t warps, int64_t resident = 1);
+
+/// The same for the threads that run an op, counting on a producer's if there is going to be one.
+int64_t registerLimit(mlir::Operation *op);
+
+} // namespace kiln::passes

@@ -1,0 +1,246 @@
+// Software-pipelines the loads that go to registers, so that a loop does not wait for memory.
+//
+//   for k:                            s = load scales[0]
+//     s = load scales[k]      ->      for k:
+//     ...s...                           next = load scales[k + 1];  ...s...;  s = next
+//
+// A loop with dots or copies is slow enough for its loads to run one iteration ahead. Any other
+// needs many bytes in flight to keep memory busy, so it is unrolled until it has them, or `stages`
+// times, and each of its loads is issued again as soon as its registers are free.
+//
+// That needs, of a load directly in the body of a loop that does not `sched.skip`,
+//  1. subscripts that follow from the loop's variable, by arithmetic and by other such loads;
+//  2. a tensor that the loop does not write, except at the elements that the load has just read;
+//  3. registers to spare.
+#include "passes/analysis/accesses.h"
+#include "passes/analysis/registers.h"
+#include "passes/analysis/slice.h"
+#include "passes/schedule/loop_schedule.h"
+#include "passes/support/loops.h"
+#include "passes/support/pass.h"
+#include "passes/analysis/reuse.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+constexpr StringLiteral faster = "loads ahead of their iteration";
+/// Beyond this many ops, an unrolled body would push itself out of the instruction cache.
+constexpr int64_t mostOps = 1024;
+
+/// Whether a load's elements stay as they are from the start of the loop until its own iteration.
+bool staysUnchanged(tile::LoadOp load, scf::ForOp loop, const DenseSet<Value> &written) {
+  return !written.contains(load.getMemory()) ||
+         (!load.getMask() && !tile::shapeOf(load).empty() && advancesWith(load, loop) &&
+          llvm::all_of(collect<tile::Access>(loop), [&](tile::Access other) {
+            return other.getMemory() != load.getMemory() || isa<tile::LoadOp>(other) ||
+                   (other->getBlock() == load->getBlock() && load->isBeforeInBlock(other) &&
+                    haveSameOwners(load, other));
+          }));
+}
+
+Obstacle obstacleToLoadingEarly(tile::LoadOp load, scf::ForOp loop, const DenseSet<Value> &written,
+                                bool throughLoads) {
+  Slice slice(loop);
+  slice.add(load.getOperation());
+  if (llvm::any_of(loop.getRegionIterArgs(),
+                   [&](Value carried) { return slice.contains(carried); }))
+    return "its position depends on the iteration before";
+  for (Operation *op : slice.operations()) {
+    auto read = dyn_cast<tile::LoadOp>(op);
+    if (read && !staysUnchanged(read, loop, written))
+      return "the loop may write what it reads";
+    if (read ? op != load && !throughLoads : !isMovable(op))
+      return "its position is not a matter of arithmetic alone";
+  }
+  return nullptr;
+}
+
+/// Copies a load, and what in the loop it depends on, to the front of the body.
+Operation *copyToFront(tile::LoadOp load, scf::ForOp loop, IRMapping &copies, Writer &writer) {
+  Slice slice(loop);
+  slice.add(load.getOperation());
+  for (Operation &op : *loop.getBody())
+    if (slice.contains(&op) && !copies.contains(&op))
+      writer.clone(op, copies);
+  return copies.lookup(load.getOperation());
+}
+
+/// Makes some loads the first stage. Each goes before the op that `placeOf` names.
+void runAhead(scf::ForOp loop, ArrayRef<tile::LoadOp> loads,
+              function_ref<Operation *(tile::LoadOp)> placeOf) {
+  LoopSchedule schedule{.loop = loop, .speculative = true};
+  const auto body = llvm::to_vector(llvm::make_pointer_range(*loop.getBody()));
+  schedule.second.insert_range(ArrayRef(body).drop_back());
+
+  // The first stage gets its own copy of the arithmetic, which is cheaper than carrying it round.
+  DenseMap<Operation *, SmallVector<Operation *>> before;
+  Writer writer(body.front());
+  IRMapping copies;
+  Operation *place = body.front();
+  for (const tile::LoadOp load : loads) {
+    Operation *previous = body.front()->getPrevNode();
+    copyToFront(load, loop, copies, writer);
+    place = place->isBeforeInBlock(placeOf(load)) ? placeOf(load) : place;
+    for (Operation *op = previous ? previous->getNextNode() : &loop.getBody()->front();
+         op != body.front(); op = op->getNextNode())
+      before[place].push_back(op);
+  }
+  for (Operation *op : body) {
+    schedule.order.append(before.lookup(op));
+    if (op != body.back() && !llvm::is_contained(loads, op))
+      schedule.order.push_back(op);
+  }
+  for (const tile::LoadOp load : loads) {
+    schedule.second.erase(load);
+    replace(load, copies.lookup(load->getResult(0)));
+  }
+  commit(schedule, expand(schedule));
+}
+
+/// The op after the last that needs a tile's registers: a wider copy takes its place only when
+/// used.
+Operation *afterLastUse(Value tile, Block *body) {
+  Operation *last = tile.getDefiningOp()->getNextNode();
+  for (Operation *user : tile.getUsers()) {
+    user = body->findAncestorOpInBlock(*user);
+    Operation *next = user->hasTrait<OpTrait::IsTerminator>() ? user : user->getNextNode();
+    last = last->isBeforeInBlock(next) ? next : last;
+  }
+  return last;
+}
+
+struct Plan {
+  scf::ForOp loop;
+  /// The loads, by their places among those directly in the body.
+  SmallVector<bool> early;
+  int64_t depth = 1;
+
+  SmallVector<tile::LoadOp> loadsIn(scf::ForOp copy) const {
+    SmallVector<tile::LoadOp> loads;
+    for (auto [number, load] : llvm::enumerate(copy.getOps<tile::LoadOp>()))
+      if (early[number % early.size()])
+        loads.push_back(load);
+    return loads;
+  }
+
+  void apply() const {
+    if (depth > 1) {
+      scf::ForOp unrolled = unroll(loop, depth);
+      runAhead(unrolled, loadsIn(unrolled),
+               [&](tile::LoadOp load) { return afterLastUse(load, unrolled.getBody()); });
+    }
+    // Just before a wait for the tensor cores, the loads and their addresses cost nothing.
+    Block *body = scf::ForOp(loop).getBody();
+    auto waits = body->getOps<sched::WaitOp>();
+    Operation *place = waits.empty() ? &body->front() : *waits.begin();
+    runAhead(loop, loadsIn(loop), [&](tile::LoadOp) { return place; });
+  }
+};
+
+struct Limits {
+  int64_t besideDots, inFlight, deepest;
+};
+
+int64_t branchDepth(Operation *op) {
+  auto branch = op->getParentOfType<scf::IfOp>();
+  return branch ? 1 + branchDepth(branch) : 0;
+}
+
+/// The registers of the largest load that is likely to matter more than a loop's: one outside all
+/// loops, or under fewer conditions.
+int64_t largestRival(scf::ForOp loop, const Registers &registers) {
+  int64_t largest = 0;
+  for (tile::LoadOp load : collect<tile::LoadOp>(loop->getParentOfType<sched::LaunchOp>()))
+    if (loopDepth(load) == 0 || branchDepth(load) < branchDepth(loop))
+      largest = std::max(largest, registers.of(load));
+  return largest;
+}
+
+std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const Integers &integers,
+                            Limits limits) {
+  const SmallVector<Operation *> ops = collect<Operation *>(loop);
+  const bool busy = llvm::any_of(ops, llvm::IsaPred<sched::DotOp, sched::AcquireOp>);
+  const bool nests = llvm::count_if(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) > 1;
+  const int64_t spare = registerLimit(loop) - registers.neededIn(loop);
+  // A producer needs little but its addresses, which the model counts generously.
+  int64_t left =
+      busy ? std::clamp<int64_t>(spare / 2, collect<sched::DotOp>(loop).empty(), limits.besideDots)
+           : spare;
+
+  Plan plan{loop};
+  const DenseSet<Value> written = writtenIn(busy ? loop->getParentOfType<sched::LaunchOp>() : loop);
+  int64_t held = 0, hint = 0;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+    const int64_t own = std::max<int64_t>(registers.of(load), 1);
+    bool &early = plan.early.emplace_back(false);
+    if (llvm::any_of(load->getUsers(), llvm::IsaPred<sched::CopyTileOp>) ||
+        (!load.getStages() && !busy && nests))
+      continue;
+    Obstacle obstacle = obstacleToLoadingEarly(load, loop, written, /*throughLoads=*/!busy);
+    obstacle = obstacle || own <= left ? obstacle : "there are no registers to spare for it";
+    if (ruledOut(load, faster, obstacle))
+      continue;
+    early = true;
+    left -= own;
+    held += own;
+    hint = std::max(hint, static_cast<int64_t>(load.getStages().value_or(0)));
+  }
+  if (held == 0)
+    return std::nullopt;
+
+  // Registers cost the whole launch blocks on each multiprocessor, which a minor loop cannot repay.
+  if (!busy && !hint && largestRival(loop, registers) >= held &&
+      ruledOut(loop, faster, registers.neededIn(loop) + held > registers.needed()
+                   ? "other loads are larger, and need the registers more" : nullptr))
+    return std::nullopt;
+  const bool slow = busy || llvm::any_of(ops, llvm::IsaPred<sched::BarrierOp>) || largestRival(loop, registers) >= held;
+  const int64_t bytes = held * 4 * layout::warpSize * sched::warpsAt(loop);
+  const int64_t wanted = hint ? hint : slow ? 1 : std::min(limits.inFlight / bytes, limits.deepest);
+  const bool unrolls = !busy && integers[loop.getLowerBound()].isModerate() &&
+                       integers[loop.getUpperBound()].isModerate() &&
+                       integers[loop.getStep()].fitsInt32();
+  plan.depth = std::max<int64_t>(
+      1, std::min({wanted, unrolls ? spare / held : 1, hint ? wanted : mostOps / std::ssize(ops)}));
+  if (plan.depth < hint)
+    emitRemark(loop.getLoc()) << "loads into registers run " << plan.depth << " ahead, not " << hint
+                              << (unrolls
+                                      ? ": the registers hold no more"
+                                      : ": only a loop with no dots and with bounds of moderate "
+                                        "size is unrolled");
+  return plan;
+}
+
+} // namespace
+
+#define GEN_PASS_DEF_PIPELINELOADS
+#include "passes/passes.h.inc"
+
+struct PipelineLoads : impl::PipelineLoadsBase<PipelineLoads> {
+  using Base::Base;
+
+  LogicalResult run(KernelOp kernel) override {
+    SmallVector<Plan, 1> plans;
+    std::optional<Integers> integers;
+    for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      std::optional<Registers> registers;
+      for (scf::ForOp loop : innerLoopsFirst(launch)) {
+        if (loop.getOps<tile::LoadOp>().empty() || !loop.getOps<sched::SkipOp>().empty() ||
+            (isProgramLoop(loop) && collect<sched::ChannelOp>(launch).empty()))
+          continue;
+        if (!integers)
+          integers.emplace(kernel);
+        if (!registers)
+          registers.emplace(launch);
+        if (auto plan = planFor(loop, *registers, *integers, {besideDots, inFlight, deepest}))
+          plans.push_back(*plan);
+      }
+    }
+    for (const Plan &plan : plans)
+      plan.apply();
+    return success();
+  }
+};
+
+} // namespace kiln::passes

@@ -1,0 +1,218 @@
+// Lets the tensor cores do the sums that dots feed. A dot that adds to its accumulator needs no
+// registers for a result of its own, and the next can start before it has finished.
+//
+//   acc + dot(a, b) + dot(c, d)     ->     dot(c, d, plus=dot(a, b, plus=acc))
+//   acc - dot(a, b)                 ->     dot(-a, b, plus=acc)       the unit takes the sign
+//
+//   for k:                                 for k:
+//       acc += s * dot(a, b)        ->         sum = dot(a, b, plus=sum)
+//                                          acc += s * sum
+//
+// A factor leaves a loop if it is the same in every iteration and for every term of the sum. The
+// loop may scale the sum as well, if that starts from zero.
+#include "passes/analysis/linear.h"
+#include "passes/support/loops.h"
+#include "passes/support/obstacle.h"
+#include "passes/support/pass.h"
+#include "passes/normalize/tidy.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// The dots whose sum a value is, the last first, if each has no other user and they are all in
+/// `block`. Otherwise none.
+SmallVector<tile::DotOp> chainOf(Value sum, Block *block) {
+  SmallVector<tile::DotOp> chain;
+  for (; sum; sum = chain.back().getAccumulator()) {
+    auto dot = sum.getDefiningOp<tile::DotOp>();
+    if (!dot || !dot->hasOneUse() || dot->getBlock() != block)
+      return {};
+    chain.push_back(dot);
+  }
+  return chain;
+}
+
+/// Replaces a sum or a difference by the chain that is one of its operands.
+LogicalResult startChainFrom(Operation *sum, unsigned side, PatternRewriter &rewriter) {
+  SmallVector<tile::DotOp> chain = chainOf(sum->getOperand(side), sum->getBlock());
+  if (chain.empty())
+    return failure();
+  for (tile::DotOp dot : llvm::reverse(chain)) {
+    rewriter.moveOpBefore(dot, sum);
+    if (isa<arith::SubFOp>(sum)) {
+      rewriter.setInsertionPoint(dot);
+      const Value negative = arith::NegFOp::create(rewriter, dot.getLoc(), dot.getLhs());
+      rewriter.modifyOpInPlace(dot, [&] { dot.getLhsMutable().assign(negative); });
+    }
+  }
+  rewriter.modifyOpInPlace(chain.back(), [&] {
+    chain.back().getAccumulatorMutable().assign(sum->getOperand(1 - side));
+  });
+  rewriter.replaceOp(sum, chain.front());
+  return success();
+}
+
+template <class Add>
+LogicalResult fuseSum(Add add, PatternRewriter &rewriter) {
+  return success(succeeded(startChainFrom(add, 1, rewriter)) ||
+                 succeeded(startChainFrom(add, 0, rewriter)));
+}
+
+LogicalResult fuseDifference(arith::SubFOp difference, PatternRewriter &rewriter) {
+  return startChainFrom(difference, 1, rewriter);
+}
+
+/// No unit negates integers, but a factor of -1 can leave a loop.
+LogicalResult addNegative(arith::SubIOp difference, PatternRewriter &rewriter) {
+  if (chainOf(difference.getRhs(), difference->getBlock()).empty())
+    return failure();
+  Writer writer(difference);
+  writer.setListener(rewriter.getListener());
+  rewriter.replaceOpWithNewOp<arith::AddIOp>(
+      difference, difference.getLhs(),
+      writer.make<arith::MulIOp>(difference.getRhs(), writer.constant(difference.getType(), -1)));
+  return success();
+}
+
+void fuseSums(KernelOp kernel) {
+  RewritePatternSet patterns(kernel.getContext());
+  patterns.add(fuseSum<arith::AddFOp>).add(fuseSum<arith::AddIOp>);
+  patterns.add(fuseDifference).add(addNegative);
+  tidy(kernel, std::move(patterns));
+}
+
+/// What a loop yields for a tile, as a linear function of that tile and of scaled dots.
+struct Recurrence {
+  /// The operands that are dots, in products and quotients.
+  SmallVector<OpOperand *> terms;
+  bool reachesTile = false;
+  /// The tile is only added to.
+  bool plain = true;
+
+  bool follow(Value value, BlockArgument carried, bool positive = true) {
+    if (value == carried) {
+      reachesTile = true;
+      plain &= positive;
+      return true;
+    }
+    Operation *op = value.getDefiningOp();
+    if (!op || !op->hasOneUse() || op->getBlock() != carried.getOwner())
+      return false;
+    if (isa<arith::AddFOp, arith::AddIOp, arith::SubFOp, arith::SubIOp>(op))
+      return follow(op->getOperand(0), carried, positive) &&
+             follow(op->getOperand(1), carried, positive && isa<arith::AddFOp, arith::AddIOp>(op));
+    if (!isa<arith::MulFOp, arith::MulIOp, arith::DivFOp>(op))
+      return false;
+    for (OpOperand &scaled : op->getOpOperands().take_front(isa<arith::DivFOp>(op) ? 1 : 2)) {
+      if (!chainOf(scaled.get(), op->getBlock()).empty()) {
+        terms.push_back(&scaled);
+        return true;
+      }
+      if (Recurrence inner = *this; inner.follow(scaled.get(), carried, /*positive=*/false)) {
+        *this = inner;
+        return true;
+      }
+    }
+    return false;
+  }
+};
+
+Value factorOf(OpOperand *term) {
+  return term->getOwner()->getOperand(1 - term->getOperandNumber());
+}
+
+Obstacle obstacleToScalingOnce(const Recurrence &recurrence, BlockArgument carried,
+                               scf::ForOp loop) {
+  OpOperand *first = recurrence.terms.front();
+  if (!isInvariant(factorOf(first), loop))
+    return "its factor changes from one iteration to the next";
+  if (llvm::any_of(recurrence.terms, [&](OpOperand *term) {
+        return factorOf(term) != factorOf(first) ||
+               term->getOwner()->getName() != first->getOwner()->getName();
+      }))
+    return "the terms of the sum have different factors";
+  if (!carried.hasOneUse())
+    return "the loop reads the sum";
+  return recurrence.plain || isZeros(loop.getTiedLoopInit(carried)->get())
+             ? nullptr
+             : "the loop scales the sum, which does not start from zero";
+}
+
+/// Moves what only one op needs down to that op, so that it holds no registers until then.
+void sinkOperands(Operation *user) {
+  for (const Value operand : user->getOperands()) {
+    Operation *op = operand.getDefiningOp();
+    if (op && op->hasOneUse() && op->getBlock() == user->getBlock() && isMovable(op)) {
+      op->moveBefore(user);
+      sinkOperands(op);
+    }
+  }
+}
+
+void scaleOnce(const Recurrence &recurrence, BlockArgument carried, scf::ForOp loop) {
+  const Type type = carried.getType();
+  const bool real = isa<FloatType>(getElementTypeOrSelf(type));
+  Writer writer(loop);
+  OpOperand *start = loop.getTiedLoopInit(carried);
+  const Value initial = start->get(), sum = loop.getTiedLoopResult(carried);
+  start->set(writer.constant(type, 0));
+
+  const auto uses = llvm::to_vector(llvm::make_pointer_range(sum.getUses()));
+  Operation *product = recurrence.terms.front()->getOwner();
+  writer.setInsertionPointAfter(loop);
+  writer.setLoc(product->getLoc());
+  Value factor = copyOutOf(loop, factorOf(recurrence.terms.front()), writer);
+  // An empty sum stays zero even if its factor is not finite.
+  if (const double known = constantReal(factor).value_or(NAN); real && !std::isnormal(known))
+    factor = writer.select(runsAtAll(loop, writer), factor, writer.real(type, 1));
+  Operation *result =
+      writer.create(product->getLoc(), product->getName().getIdentifier(), {sum, factor}, type);
+  if (!isZeros(initial)) {
+    result = real ? writer.make<arith::AddFOp>(initial, result->getResult(0)).getOperation()
+                  : writer.make<arith::AddIOp>(initial, result->getResult(0));
+    sinkOperands(result);
+  }
+  for (OpOperand *use : uses)
+    use->set(result->getResult(0));
+  for (OpOperand *term : recurrence.terms)
+    replace(term->getOwner(), term->get());
+}
+
+/// Whether anything has changed.
+bool moveFactorsOut(KernelOp kernel) {
+  bool changed = false;
+  for (scf::ForOp loop : innerLoopsFirst(kernel)) {
+    for (const BlockArgument carried : loop.getRegionIterArgs()) {
+      Recurrence recurrence;
+      if (!recurrence.follow(loop.getTiedLoopYieldedValue(carried)->get(), carried) ||
+          !recurrence.reachesTile || recurrence.terms.empty() ||
+          ruledOut(recurrence.terms.front()->getOwner(), "sum in the tensor cores",
+                   obstacleToScalingOnce(recurrence, carried, loop)))
+        continue;
+      scaleOnce(recurrence, carried, loop);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+} // namespace
+
+#define GEN_PASS_DEF_ACCUMULATEDOTS
+#include "passes/passes.h.inc"
+
+struct AccumulateDots : impl::AccumulateDotsBase<AccumulateDots> {
+  LogicalResult run(KernelOp kernel) override {
+    if (collect<tile::DotOp>(kernel).empty())
+      return success();
+    // A term may have several factors, and each round takes out one.
+    do
+      fuseSums(kernel);
+    while (moveFactorsOut(kernel));
+    return success();
+  }
+};
+
+} // namespace kiln::passes

@@ -1,0 +1,77 @@
+#include "passes/support/loops.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+/// Longer computations are not looked into.
+constexpr size_t maxInvariantOps = 64;
+
+bool isInside(Value value, Operation *loop) {
+  return loop->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+Value copy(Operation *loop, Value value, Writer &writer, IRMapping &copies) {
+  if (isInside(value, loop) && !copies.contains(value)) {
+    for (const Value operand : value.getDefiningOp()->getOperands())
+      copy(loop, operand, writer, copies);
+    writer.clone(*value.getDefiningOp(), copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+} // namespace
+
+bool isMovable(Operation *op) {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  auto tensor = load ? load.getMemory().getDefiningOp<tile::TensorOp>() : nullptr;
+  return tensor ? tensor.getMode() == tile::Mode::In : !op->getNumRegions() && isPure(op);
+}
+
+bool isInvariant(Value value, Operation *loop) {
+  llvm::SetVector<Value> inside;
+  if (isInside(value, loop))
+    inside.insert(value);
+  for (size_t i = 0; i < inside.size(); ++i) {
+    Operation *op = inside[i].getDefiningOp();
+    if (!op || !isMovable(op) || i == maxInvariantOps)
+      return false;
+    for (const Value operand : op->getOperands())
+      if (isInside(operand, loop))
+        inside.insert(operand);
+  }
+  return true;
+}
+
+Value copyOutOf(Operation *loop, Value value, Writer &writer) {
+  IRMapping copies;
+  return copy(loop, value, writer, copies);
+}
+
+void sinkToFirstUser(Operation *op) {
+  Operation *first = nullptr;
+  for (Operation *user : op->getUsers())
+    if (user = op->getBlock()->findAncestorOpInBlock(*user); !first || user->isBeforeInBlock(first))
+      first = user;
+  if (first)
+    op->moveBefore(first);
+}
+
+Value runsAtAll(scf::ForOp loop, Writer &writer) {
+  return writer.compare(arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
+}
+
+Value countSteps(Writer &writer, Value start, Value stop, Value step, bool moderate) {
+  if (moderate)
+    return writer.make<tile::CeilDivOp>(
+        writer.make<arith::MaxSIOp>(writer.make<arith::SubIOp>(stop, start), writer.index(0)),
+        step);
+  const Value distance =
+      writer.make<arith::SubIOp>(writer.make<arith::MaxSIOp>(stop, start), start);
+  return writer.make<arith::MinUIOp>(
+      writer.make<tile::CeilDivOp>(distance, step, /*is_unsigned=*/true),
+      writer.index(int64_t{1} << 62));
+}
+
+} // namespace kiln::passes
