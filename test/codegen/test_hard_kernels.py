@@ -328,7 +328,7 @@ def test_attention_rows_with_no_key_are_zero(device, integers):
     [
         ("y[m, n] = x[m, n] * 2", r":5:.*error: .*\d+ bytes.*registers.*\d+"),
         (
-            "for k in tiles(N, 256, stages=8): y[m.start + arange(64), 0:64] = dot("
+            "for k in tiles(N, 1024): y[m.start + arange(64), 0:64] = dot("
             "x[span(0, 64), k], x[k, 0:64])",
             r"(?s)error: .*\d+ bytes of shared memory, but the limit is \d+.*:5:",
         ),

@@ -351,8 +351,51 @@ tile.kernel @k {
 
 !b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
 %b = sched.alloc : !b
-// expected-error @+1 {{cannot multiply [16, 16] by [16, 16] into [16, 8]}}
+// expected-error @+1 {{cannot multiply [16, 16] by [16, 16] into [16, 32]}}
+%d = sched.dot mma %b, %b : !b, !b to tensor<16x32xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+// expected-error @+1 {{can give a token, or only some columns, only as a wgmma}}
 %d = sched.dot mma %b, %b : !b, !b to tensor<16x8xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
+!t = tensor<64x32xf32, #layout.registers<register = [2 on 1 by 1, 4 on 1 by 8, 2 on 0 by 8], lane = [4 on 1 by 2, 8 on 0 by 1], warp = [4 on 0 by 16]>>
+%b = sched.alloc : !b
+// expected-error @+1 {{takes only some columns where those are whole panels or groups of 8}}
+%d = sched.dot wgmma %b, %b {first_column = 32} : !b, !b to !t
+
+// -----
+
+!b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
+!token = !sched.token<tensor<64x64xf32>>
+%b = sched.alloc : !b
+%t = sched.dot wgmma %b, %b : !b, !b to !token
+// expected-error @+1 {{needs a sched.wait for its accumulator}}
+%d = sched.dot wgmma %b, %b plus(%t : !token) : !b, !b to tensor<64x64xf32>
+
+// -----
+
+!b = !sched.buffer<tensor<32x32xi8>, <inner = 1, swizzle = 32>>
+%b = sched.alloc : !b
+// expected-error @+1 {{can be negated only on floats}}
+%d = sched.dot mma %b, %b {negated} : !b, !b to tensor<32x32xi32>
+
+// -----
+
+// expected-error @+1 {{names no card that Kiln knows}}
+tile.kernel @k attributes {sched.card = "sm_1"} {
+}
+
+// -----
+
+%x = sched.undefined : f32
+// expected-error @+1 {{cannot be marked "sched.rounded"}}
+%y = arith.addf %x, %x {sched.rounded} : f32
 
 // -----
 
@@ -402,9 +445,9 @@ tile.kernel @k {
 
 // -----
 
-%t = sched.undefined : tensor<8xf32>
-// expected-error @+1 {{must give what it takes}}
-"sched.wait"(%t) <{pending = 0 : i64}> : (tensor<8xf32>) -> ()
+%t = sched.undefined : !sched.token<tensor<8xf32>>
+// expected-error @+1 {{must give the tiles of its tokens}}
+"sched.wait"(%t) <{pending = 0 : i64}> : (!sched.token<tensor<8xf32>>) -> ()
 
 // -----
 

@@ -1,6 +1,6 @@
 // C = A B^T on aligned, row-major tensors, in tiles of 128 x 256 x 64.
 !acc = tensor<128x256xf32>
-tile.kernel @matmul {
+tile.kernel @matmul attributes {sched.card = "sm_90a"} {
   %M = tile.size "M"
   %N = tile.size "N"
   %K = tile.size "K"

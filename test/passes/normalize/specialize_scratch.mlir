@@ -1,0 +1,17 @@
+// RUN: %alone %s --specialize-scratch | FileCheck %s
+
+tile.kernel @k {
+  %n = tile.size "N"
+  %three = arith.constant 3 : i64
+  %four = arith.constant 4 : i64
+  // CHECK: facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true>
+  %a = tile.scratch [%three, %four] : <2, f32>
+  // CHECK: facts<unit_axis = 1, aligned = false, whole_vectors = false, small = true>
+  %b = tile.scratch [%three, %four] : <2, f16>
+  // Nothing bounds N, but a multiple of 4 floats is a multiple of 16 bytes.
+  %wide = arith.muli %n, %four : i64
+  // CHECK: facts<unit_axis = 1, aligned = true, whole_vectors = true, small = false>
+  %c = tile.scratch [%three, %wide] : <2, f32>
+  // CHECK: facts<unit_axis = 0, aligned = true, whole_vectors = false, small = false>
+  %d = tile.scratch [%n] : <1, f32>
+}

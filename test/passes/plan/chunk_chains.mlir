@@ -1,0 +1,58 @@
+// RUN: %alone %s --chunk-chains=working-set=64 | FileCheck %s
+
+#line = #tile.facts<unit_axis = 0, aligned = true, whole_vectors = true, small = true>
+!t = tensor<4096xf32, #layout.registers<register = [4 on 0 by 1, 32 on 0 by 128], lane = [32 on 0 by 4], warp = []>>
+!small = tensor<512xf32, #layout.registers<register = [4 on 0 by 1, 4 on 0 by 128], lane = [32 on 0 by 4], warp = []>>
+
+// Three tiles of 128 registers would be live at once. Each chunk is stored before the next starts.
+// CHECK-LABEL: @stored
+// CHECK: tile.slice
+// CHECK: math.sin
+// CHECK-NEXT: math.cos
+// CHECK-COUNT-2: arith.addf
+// CHECK-NEXT: tile.store
+// CHECK-NEXT: math.sin
+// CHECK-NOT: tile.concat
+tile.kernel @stored {
+  %n = tile.size "N"
+  %y = tile.tensor out "y"[%n] facts #line : <1, f32>
+  tile.grid (%p) in (%n) attributes {warps = 1} {
+    %x = "test.make"() : () -> !t
+    %a = math.sin %x : !t
+    %b = math.cos %x : !t
+    %c = arith.addf %a, %b : !t
+    %d = arith.addf %c, %x : !t
+    tile.store %d, %y[span 0 from %p to %n] : !t -> <1, f32>
+  }
+}
+
+// The chunks of a sum are added up and reduced once, and those of a tile that is kept are joined.
+// CHECK-LABEL: @summed
+// CHECK: tile.slice
+// CHECK: %[[SUM:.*]] = tile.reduce add
+// CHECK-NOT: tile.reduce
+// CHECK: %[[WHOLE:.*]] = tile.concat
+// CHECK: "test.use"(%[[SUM]], %[[WHOLE]])
+tile.kernel @summed {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 1} {
+    %x = "test.make"() : () -> !t
+    %a = math.sin %x : !t
+    %b = math.cos %x : !t
+    %c = arith.addf %a, %b : !t
+    %sum = tile.reduce add %c axis 0 : !t to f32
+    "test.use"(%sum, %c) : (f32, !t) -> ()
+  }
+}
+
+// CHECK-LABEL: @fits
+// CHECK-NOT: tile.slice
+tile.kernel @fits {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 1} {
+    %x = "test.make"() : () -> !small
+    %a = math.sin %x : !small
+    %b = arith.addf %a, %x : !small
+    "test.use"(%b) : (!small) -> ()
+  }
+}

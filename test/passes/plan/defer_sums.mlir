@@ -1,0 +1,71 @@
+// RUN: %alone %s --defer-sums | FileCheck %s
+
+!terms = tensor<8x16xf32, #layout.registers<register = [4 on 1 by 4], lane = [4 on 1 by 1, 8 on 0 by 1], warp = []>>
+!sums = tensor<8xf32, #layout.registers<register = [], lane = [4, 8 on 0 by 1], warp = []>>
+
+// Each of the four lanes of a row keeps a part of its own until the loop is over.
+// CHECK-LABEL: @scaled
+// CHECK: %[[PARTS:.*]] = scf.for {{.*}} -> (tensor<8x4xf32
+// CHECK-NOT: tile.reduce
+// CHECK: sched.fold per_thread add
+// CHECK: scf.yield
+// CHECK: tile.reduce add %[[PARTS]] axis 1
+tile.kernel @scaled {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %half = arith.constant 0.5 : f32
+  %decay = tile.broadcast %half [] : f32 to !sums
+  %last = scf.for %i = %n to %n step %n iter_args(%total = %decay) -> (!sums) : i64 {
+    %term = tile.reduce add %x axis 1 : !terms to !sums
+    %old = arith.mulf %total, %decay : !sums
+    %new = arith.addf %old, %term : !sums
+    scf.yield %new : !sums
+  }
+}
+
+// A running maximum only grows, so the factor of an online softmax is at most 1.
+// CHECK-LABEL: @softmax
+// CHECK: sched.fold per_thread add
+tile.kernel @softmax {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %any = sched.undefined : !sums
+  %last:2 = scf.for %i = %n to %n step %n iter_args(%total = %any, %top = %any) -> (!sums, !sums) : i64 {
+    %higher = arith.maximumf %top, %any : !sums
+    %drop = arith.subf %top, %higher : !sums
+    %decay = tile.exp2 %drop : !sums
+    %term = tile.reduce add %x axis 1 : !terms to !sums
+    %old = arith.mulf %total, %decay : !sums
+    %new = arith.addf %old, %term : !sums
+    scf.yield %new, %higher : !sums, !sums
+  }
+}
+
+// CHECK-LABEL: @growing
+// CHECK-NOT: sched.fold
+tile.kernel @growing {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %any = sched.undefined : !sums
+  %last = scf.for %i = %n to %n step %n iter_args(%total = %any) -> (!sums) : i64 {
+    %term = tile.reduce add %x axis 1 : !terms to !sums
+    %old = arith.mulf %total, %any : !sums
+    // expected-remark @+1 {{no single exchange for this running sum: its factor is not known to be at most 1}}
+    %new = arith.addf %old, %term : !sums
+    scf.yield %new : !sums
+  }
+}
+
+// CHECK-LABEL: @looked_at
+// CHECK-NOT: sched.fold
+tile.kernel @looked_at {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %first = sched.undefined : !sums
+  %last = scf.for %i = %n to %n step %n iter_args(%total = %first) -> (!sums) : i64 {
+    %term = tile.reduce add %x axis 1 : !terms to !sums
+    %new = arith.addf %total, %term : !sums
+    "test.use"(%new) : (!sums) -> ()
+    scf.yield %new : !sums
+  }
+}

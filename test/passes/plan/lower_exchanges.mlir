@@ -1,0 +1,64 @@
+// RUN: %alone %s --lower-exchanges | FileCheck %s
+
+!rows = tensor<4x32xf32, #layout.registers<register = [], lane = [32 on 1 by 1], warp = [4 on 0 by 1]>>
+!columns = tensor<4x32xf32, #layout.registers<register = [], lane = [4 on 0 by 1, 8 on 1 by 1], warp = [4 on 1 by 8]>>
+!by_warp = tensor<4xf32, #layout.registers<register = [], lane = [32], warp = [4 on 0 by 1]>>
+!by_lane = tensor<32xf32, #layout.registers<register = [], lane = [32 on 0 by 1], warp = [4]>>
+
+// CHECK-LABEL: @within_warps
+// CHECK-NOT: sched.alloc
+// CHECK: tile.reduce add
+tile.kernel @within_warps {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !rows
+    %sums = tile.reduce add %t axis 1 : !rows to !by_warp
+    "test.use"(%sums) : (!by_warp) -> ()
+  }
+}
+
+// CHECK-LABEL: @across_warps
+// CHECK: %[[PART:.*]] = sched.fold add %{{.*}} axis 0
+// CHECK: sched.write %[[PART]], %[[BUFFER:.*]] at
+// CHECK: %[[PARTS:.*]] = sched.read %[[BUFFER]]
+// CHECK: tile.reduce add %[[PARTS]] axis 0
+tile.kernel @across_warps {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !rows
+    %sums = tile.reduce add %t axis 0 : !rows to !by_lane
+    "test.use"(%sums) : (!by_lane) -> ()
+  }
+}
+
+// CHECK-LABEL: @conversion
+// CHECK: sched.write %{{.*}}, %[[BUFFER:.*]] at [0, 0]
+// CHECK-NEXT: %[[SAME:.*]] = sched.read %[[BUFFER]] at [0, 0] step [1, 1]
+// CHECK-NEXT: "test.use"(%[[SAME]])
+tile.kernel @conversion {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !rows
+    %u = sched.convert %t : !rows to !columns
+    "test.use"(%u) : (!columns) -> ()
+  }
+}
+
+!long = tensor<128x128xf32, #layout.registers<register = [4 on 1 by 32, 32 on 0 by 4], lane = [32 on 1 by 1], warp = [4 on 0 by 1]>>
+!tall = tensor<128x128xf32, #layout.registers<register = [32 on 1 by 4, 4 on 0 by 32], lane = [32 on 0 by 1], warp = [4 on 1 by 1]>>
+
+// 64 KiB pass in two halves.
+// CHECK-LABEL: @in_chunks
+// CHECK: sched.write
+// CHECK: %[[HALF:.*]] = sched.read
+// CHECK: sched.write
+// CHECK: sched.read {{.*}} other(%[[HALF]]
+// CHECK-NEXT: test.use
+tile.kernel @in_chunks {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !long
+    %u = sched.convert %t : !long to !tall
+    "test.use"(%u) : (!tall) -> ()
+  }
+}

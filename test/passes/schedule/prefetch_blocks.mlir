@@ -1,0 +1,36 @@
+// RUN: %alone %s --prefetch-blocks | FileCheck %s --implicit-check-not=sched.prefetch
+
+// Only a launch that overlaps has time to prefetch, and not from a position that is in memory.
+// RUN: sed 's/attributes {overlap}//' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
+// RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s | %alone --prefetch-blocks \
+// RUN:   | FileCheck %s --check-prefix=NONE
+
+#dense = #tile.facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true>
+!b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
+
+// CHECK: sched.launch
+// CHECK: %[[SOME:.*]] = arith.minsi
+// CHECK: scf.for %{{.*}} to %[[SOME]]
+// CHECK: sched.prefetch
+// CHECK: sched.role
+// CHECK: sched.copy
+
+// NONE-NOT: sched.prefetch
+// NONE: sched.copy
+tile.kernel @k {
+  %n = tile.size "N"
+  %start = tile.scalar "start" : i64
+  %x = tile.tensor in "x"[%n, %n] facts #dense : <2, f16>
+  %rows = tile.tensor in "rows"[%n] : <1, i64>
+  %map = sched.tensor_map %x rows 64 on 0 swizzle 128 : <2, f16>
+  sched.launch %n cluster %n warps 1 attributes {overlap} {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    sched.role single warps 1 {
+      scf.for %k = %start to %n step %n : i64 {
+        %row = arith.muli %k, %k : i64
+        %free = sched.acquire %c : !b
+        sched.copy %map[%row, %n] to %free : !b
+      }
+    }
+  }
+}
