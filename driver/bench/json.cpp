@@ -45,6 +45,8 @@ Json write(const Report &report, const Case &result) {
                {"name", result.name},
                {"flops", result.flops},
                {"bytes", result.bytes}};
+  if (!result.arithmetic.empty())
+    json["arithmetic"] = result.arithmetic;
   if (report.setup.card && result.kiln().isTimed()) {
     json["argument_sets"] = result.sets;
     json["cold_l2"] = staysCold(result.sets, result.bytes, report.setup.card->l2Bytes);
@@ -64,6 +66,8 @@ Json write(const Setup &setup) {
                     {"l2_bytes", setup.card->l2Bytes},
                     {"flops_per_second", setup.card->roofline.flopsPerSecond},
                     {"bytes_per_second", setup.card->roofline.bytesPerSecond}};
+  if (setup.card && setup.card->roofline.model)
+    json["card"]["target"] = setup.card->roofline.model->name;
   json["method"] = {{"graphs", setup.method.graphs},
                     {"calls_per_graph", setup.method.callsPerGraph},
                     {"warm_up_ms", setup.method.warmUpMs},
@@ -90,6 +94,8 @@ Candidate readCandidate(const Json &json) {
 Case readCase(const Json &json) {
   Case result{json.at("family"), json.at("name"), json.value("flops", 0.0),
               json.value("bytes", 0.0), json.value("argument_sets", 1)};
+  result.arithmetic = json.value("arithmetic", "");
+  checkArithmetic(result.arithmetic);
   for (const Json &candidate : json.at("candidates"))
     result.candidates.push_back(readCandidate(candidate));
   if (result.candidates.empty())
@@ -107,7 +113,8 @@ Setup readSetup(const Json &json) {
               .commit = json.value("commit", "")};
   if (json.contains("card")) {
     const Json &card = json.at("card");
-    Roofline roofline{card.at("flops_per_second"), card.at("bytes_per_second")};
+    Roofline roofline{card.at("flops_per_second"), card.at("bytes_per_second"),
+                      cardNamed(card.value("target", ""))};
     if (roofline.flopsPerSecond <= 0 || roofline.bytesPerSecond <= 0)
       fail("the card's rates must be positive");
     setup.card = {card.at("name"), card.at("driver"), card.at("l2_bytes"), roofline};

@@ -46,7 +46,8 @@ int Report::countFailures() const {
 std::optional<double> Report::rooflineShare(const Case &result, const Candidate &candidate) const {
   if (!setup.card || !candidate.isTimed())
     return std::nullopt;
-  return setup.card->roofline.secondsFor(result.flops, result.bytes) / candidate.seconds();
+  return setup.card->roofline.secondsFor(result.flops, result.arithmetic, result.bytes) /
+         candidate.seconds();
 }
 
 void Report::merge(Report other) {

@@ -18,6 +18,8 @@ struct Case {
   int sets = 1;
   /// Kiln first, then its peers.
   std::vector<Candidate> candidates;
+  /// What its FLOPs are done in, as `explain::rateOf` names it. Empty for 16-bit floats.
+  std::string arithmetic;
 
   /// As in `gemm/bf16-4096x4096x4096`.
   std::string fullName() const { return family + "/" + name; }

@@ -3,6 +3,7 @@
 #include "driver/bench/roofline.h"
 
 #include "driver/bench/card.h"
+#include "driver/explain/rates.h"
 #include "runtime/base/error.h"
 
 #include <fmt/ranges.h>
@@ -118,6 +119,17 @@ double secondsPerCall(const std::function<void()> &enqueue) {
 
 } // namespace
 
+double Roofline::secondsFor(double flops, std::string_view arithmetic, double bytes) const {
+  const double ratio =
+      model && !arithmetic.empty() ? explain::rateOf(*model, arithmetic) / model->rate16 : 1;
+  return std::max(flops / (ratio * flopsPerSecond), bytes / bytesPerSecond);
+}
+
+void checkArithmetic(std::string_view name) {
+  if (!name.empty() && explain::rateOf(cards.front(), name) == 0)
+    fail("a case's arithmetic is an element type, tf32 or sparse, but got '{}'", name);
+}
+
 std::string tensorCorePtx(Target target) {
   Products products = productsFor(target);
   // Storing the total keeps the assembler from dropping any product.
@@ -143,7 +155,7 @@ Roofline measureRoofline(PtxDevice &gpu) {
   std::array<void *, 1> arguments = {static_cast<void *>(&address)};
   double multiply = secondsPerCall([&] { entry->launch({blocks, 1, arguments}); });
   return {productsFor(gpu.target()).flopsPerBlockAndStep * blocks * steps / multiply,
-          2 * half / copy};
+          2 * half / copy, &cardOf(gpu.target())};
 }
 
 } // namespace kiln::bench

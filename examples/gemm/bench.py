@@ -49,7 +49,9 @@ def other_forms(shape: tuple[int, int, int]) -> list[bench.Case]:
     return [
         case("f16", variants.matmul_typed, shape, float16, slow_peers={"triton": triton}),
         case("i8", types.matmul_i8, shape, int8, int32, tolerance=0, peers=int_mm),
-        case("tf32", types.matmul_tf32, shape, float32, tolerance=1e-3, peers=tf32),
+        case(
+            "tf32", types.matmul_tf32, shape, float32, tolerance=1e-3, peers=tf32, arithmetic="tf32"
+        ),
         case("f32", types.matmul_f32, shape, float32, tolerance=5e-6),
         case(
             "kn",

@@ -56,6 +56,7 @@ def product(m: int, n: int, k: int, small: bool = False) -> bench.Case:
         # Rounding to bf16 costs 1.7e-3; one step missing from one tile adds 2.8e-3 at 8192.
         tolerance=2e-3,
         flops=2 * m * n * k,
+        arithmetic="sparse",
         bytes=m * k + m * k // 8 + 2 * n * k + 2 * m * n,
         peers={"cusparselt": cusparselt},
         yardsticks={"cublas-dense": lambda _v, _m, b, a, _packed, c: torch.mm(a, b.T, out=c)},

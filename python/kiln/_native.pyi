@@ -48,6 +48,7 @@ def add_case(
     sets: int,
     stream: int,
     candidates: list[Any],
+    arithmetic: str = "",
     /,
 ) -> str:
     """Times the candidates (name, error, failure, record) that can record. Gives their rows."""

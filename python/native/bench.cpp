@@ -73,11 +73,13 @@ PyObject *setsFor(PyObject *, PyObject *arguments) {
 PyObject *addCase(PyObject *, PyObject *arguments) {
   return guarded([&] {
     PyObject *capsule = nullptr, *candidates = nullptr;
-    const char *family = nullptr, *name = nullptr;
+    const char *family = nullptr, *name = nullptr, *arithmetic = "";
     uintptr_t stream = 0;
     bench::Case added;
-    unpack(arguments, "OssddikO", &capsule, &family, &name, &added.flops, &added.bytes, &added.sets,
-           &stream, &candidates);
+    unpack(arguments, "OssddikO|s", &capsule, &family, &name, &added.flops, &added.bytes,
+           &added.sets, &stream, &candidates, &arithmetic);
+    bench::checkArithmetic(arithmetic);
+    added.arithmetic = arithmetic;
     auto &report = contentsOf<bench::Report>(capsule);
     added.family = family;
     added.name = name;

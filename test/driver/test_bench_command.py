@@ -223,6 +223,32 @@ def test_table_markdown_chart_and_trace():
     assert lengths == pytest.approx([4 * 200] * 40, rel=0.005)
 
 
+def test_roofline_has_each_types_own_peak():
+    content = json.loads(Path(report("run.json", {"plain": 100})).read_text())
+    content["card"]["target"] = "sm_90a"
+    peaks = dict(bf16=989, i8=1979, e4m3=1979, sparse=1978, tf32=495, f32=67, f64=34)
+    content["cases"] = [content["cases"][0] | dict(name=n, arithmetic=n, bytes=0) for n in peaks]
+    assert kiln("bench", write("run.json", json.dumps(content)), "--out", "out").returncode == 0
+    assert results()["card"]["target"] == "sm_90a"
+    shares = {c["arithmetic"]: c["candidates"][0]["roofline_share"] for c in results()["cases"]}
+    assert shares == pytest.approx({n: 0.5 * 989 / peak for n, peak in peaks.items()}, rel=0.005)
+
+    content["cases"][0]["arithmetic"] = "fp7"
+    assert "but got 'fp7'" in kiln("bench", write("run.json", json.dumps(content))).stderr
+
+
+def test_arithmetic_is_said_or_inferred():
+    cases = (
+        "case('none'), replace(case('inferred'), flops=1),"
+        " replace(case('said'), flops=1, arithmetic='tf32')"
+    )
+    write("a/bench.py", "from dataclasses import replace" + DRIVER.format(cases=cases))
+    kiln("bench", "a", "--out", "out")
+    assert [case.get("arithmetic") for case in results()["cases"]] == [None, "f32", "tf32"]
+    kiln("bench", MATMUL, *sizes(8, 8, 8), "--out", "out")
+    assert results()["cases"][0]["arithmetic"] == "bf16"
+
+
 def test_every_verdict():
     old = dict(same=100, slower=100, faster=100, drifted=(100, 100), hidden=(100, 100), missing=9)
     new = dict(same=101, slower=105, faster=90, drifted=(110, 110), hidden=(100, 95), new=9)

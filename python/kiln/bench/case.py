@@ -11,6 +11,15 @@ import torch
 Candidate = Callable[..., Any]
 """Takes a case's inputs followed by its outputs, and returns its results: a tensor or a tuple."""
 
+_ARITHMETIC = {
+    torch.int8: "i8",
+    torch.float8_e4m3fn: "e4m3",
+    torch.float8_e5m2: "e5m2",
+    torch.float32: "f32",
+    torch.float64: "f64",
+}
+"""The types whose peak rate is not that of 16-bit floats."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -29,6 +38,9 @@ class Case:
     compared: Callable[..., Any] = lambda results, *inputs: results
     """Given results and the inputs, what to compare: for results that have several right forms."""
     flops: float = 0
+    arithmetic: str | None = None
+    """The type whose peak rate bounds `flops`: one of Kiln's, "tf32" or "sparse". By default, that
+    of the first tensor among the inputs."""
     bytes: float | None = None
     """What a call has to read and write. By default, each tensor once."""
     peers: Mapping[str, Candidate] = field(default_factory=dict)
@@ -50,6 +62,11 @@ class Case:
             # All ones is NaN in every float type.
             output.new_empty(0, dtype=torch.uint8).set_(output.untyped_storage()).fill_(0xFF)
         return inputs, outputs
+
+    def arithmetic_of(self, inputs: Sequence[Any]) -> str:
+        """Empty for 16-bit floats."""
+        first = next((value.dtype for value in inputs if isinstance(value, torch.Tensor)), None)
+        return self.arithmetic or (_ARITHMETIC.get(first, "") if first and self.flops else "")
 
     def argument_sets(self, count: int, seed: int, device: str) -> list[list[Any]]:
         """Arguments for calls that are timed: no two sets share a tensor."""

@@ -88,12 +88,13 @@ class Runner:
         """Adds the case to the report, and gives its rows of the table."""
         with torch.cuda.stream(self.stream):
             try:
-                moved, sets, rows = self._prepare(case)
+                moved, arithmetic, sets, rows = self._prepare(case)
             except Exception as error:
-                moved, sets, rows = 0, 1, [Row("kiln", failure=describe(error))]
+                moved, arithmetic, sets, rows = 0, "", 1, [Row("kiln", failure=describe(error))]
             stream = self.stream.cuda_stream if self.stream else 0
+            name, flops = case.name, case.flops
             return _native.add_case(
-                self.report, self.family, case.name, case.flops, moved, sets, stream, rows
+                self.report, self.family, name, flops, moved, sets, stream, rows, arithmetic
             )
 
     def is_usable(self) -> bool:
@@ -113,16 +114,17 @@ class Runner:
             for peer in [*case.peers.values(), *case.yardsticks.values()]:
                 peer(*inputs, *outputs)
 
-    def _prepare(self, case: Case) -> tuple[float, int, list[Row]]:
+    def _prepare(self, case: Case) -> tuple[float, str, int, list[Row]]:
         if self.options.list:
-            return 0, 1, [Row("kiln")]
+            return 0, "", 1, [Row("kiln")]
         inputs, outputs = case.arguments(self.options.seed, self.device)
         moved = count_bytes(inputs + outputs) if case.bytes is None else case.bytes
+        arithmetic = case.arithmetic_of(inputs)
         expected = case.reference(*inputs)
         candidates = self._candidates(case)
         rows = [self._check(case, name, call, expected) for name, call in candidates.items()]
         if case.small:
-            return moved, 1, rows
+            return moved, arithmetic, 1, rows
 
         sets = case.argument_sets(
             _native.sets_for(self.report, moved), self.options.seed, self.device
@@ -134,7 +136,7 @@ class Runner:
         rows += [self._yardstick_row(name, call, sets) for name, call in case.yardsticks.items()]
         if case.beside_copy:
             rows.append(self._copy_row(moved, len(sets)))
-        return moved, len(sets), rows
+        return moved, arithmetic, len(sets), rows
 
     def _candidates(self, case: Case) -> dict[str, Candidate]:
         kiln = {"kiln": functools.partial(case.kernel, **dict(self.options.constants))}
