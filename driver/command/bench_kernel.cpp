@@ -89,14 +89,15 @@ private:
       time(device);
   }
 
-  /// Those of the dots, unless their number depends on the data.
+  /// Those of the dots, unless their number depends on inputs that are going to be random.
   void countFlops(Target target) {
     Guard guard = Binder(selection.signature).assume(selection.arguments);
     auto work =
-        selection.library.explain(selection.signature.name, guard, target, selection.integers())
-            .work;
-    if (work && work->complete)
+        selection.library.explain(selection.signature.name, guard, target, selection.values()).work;
+    if (work && work->complete) {
       result.flops = work->dotFlops;
+      result.arithmetic = work->dotType;
+    }
   }
 
   /// All ones is NaN in every float type.

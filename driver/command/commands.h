@@ -28,6 +28,8 @@ struct BuildOptions : KernelOptions {
 };
 
 struct ExplainOptions : KernelOptions {
+  /// A file of tensors, for the loops and branches that depend on them.
+  std::string input;
   bool json = false;
   /// A line, and perhaps a column, whose tile is to be drawn instead.
   std::vector<unsigned> layout;

@@ -1,12 +1,15 @@
 #include "driver/command/outputs.h"
-#include "driver/command/selection.h"
+#include "driver/command/workload.h"
 #include "runtime/call/binder.h"
 
 namespace kiln::command {
 
 void explainKernel(const ExplainOptions &options) {
-  const Selection selection(options);
+  Selection selection(options);
   selection.refuseToOverwrite(options.output);
+  refuseToOverwrite(options.output, options.input);
+  const NamedTensors inputs =
+      options.input.empty() ? NamedTensors() : readInputs(options.input, selection);
   const std::string &name = selection.signature.name;
   const Guard guard = Binder(selection.signature).assume(selection.arguments);
   const Target target = options.target.value_or(defaultTarget);
@@ -15,8 +18,13 @@ void explainKernel(const ExplainOptions &options) {
     return writeOutput(options.output, selection.library.drawLayout(name, guard, target,
                                                                     options.layout[0], column));
   }
-  const explain::Explanation explanation =
-      selection.library.explain(name, guard, target, selection.integers());
+  explain::Values values = selection.values();
+  // The inputs' shapes give the sizes.
+  const Arguments bound = inputs.empty() ? Arguments() : bindShapes(selection);
+  for (size_t position = 0; position < bound.size(); ++position)
+    if (const Bits *bits = std::get_if<Bits>(&bound[position]))
+      values.integers[nameAt(selection.signature, position)] = *bits;
+  const explain::Explanation explanation = selection.library.explain(name, guard, target, values);
   writeOutput(options.output, options.json ? toJson(explanation) : toText(explanation));
 }
 

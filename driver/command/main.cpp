@@ -77,6 +77,8 @@ void addBuild(CLI::App &kiln, BuildOptions &options) {
 void addExplain(CLI::App &kiln, ExplainOptions &options) {
   CLI::App &app = *kiln.add_subcommand("explain", "Say what a kernel compiles to, and why");
   addKernelOptions(app, options);
+  app.add_option("--in", options.input, "Tensors by parameter name, for bounds and branches")
+      ->type_name("IN.safetensors");
   CLI::Option *json = app.add_flag("--json", options.json, "Write JSON instead of text");
   app.add_option("--layout", options.layout, "Draw the layout of that line's tile as SVG instead")
       ->type_name("LINE[:COLUMN]")

@@ -113,7 +113,7 @@ void Selection::reopenTunedConstants() {
       arguments[i] = {};
 }
 
-explain::Values Selection::integers() const {
+explain::Values Selection::values() const {
   explain::Values values;
   const auto &parameters = signature.parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -124,7 +124,9 @@ explain::Values Selection::integers() const {
     std::visit(
         [&]<class T>(const T &value) {
           if constexpr (std::is_integral_v<T>)
-            values[nameAt(signature, i)] = value;
+            values.integers[nameAt(signature, i)] = value;
+          else if constexpr (std::is_same_v<T, Tensor>)
+            values.tensors[nameAt(signature, i)] = value;
         },
         argument);
   }

@@ -14,8 +14,8 @@ struct Selection {
   /// The options must outlive it, and their `capture`, if any, is that of one call.
   explicit Selection(const KernelOptions &options);
 
-  /// The integers that were defined, or else have a default.
-  explain::Values integers() const;
+  /// The tensors that were given, and the integers that were defined or else have a default.
+  explain::Values values() const;
   /// Fails if `output` is one of the files that the kernel comes from.
   void refuseToOverwrite(const std::filesystem::path &output) const;
 

@@ -8,7 +8,7 @@
 
 namespace kiln::command {
 
-double bytesNeeded(const Selection &selection) {
+Arguments bindShapes(const Selection &selection) {
   // Binding looks at addresses, but never through them.
   alignas(256) static std::byte nowhere;
   const auto pretend = [](size_t, DType type, const Dims &shape) {
@@ -16,8 +16,12 @@ double bytesNeeded(const Selection &selection) {
   };
   Arguments bound;
   Binder(selection.signature).bind(selection.arguments, pretend, bound);
+  return bound;
+}
+
+double bytesNeeded(const Selection &selection) {
   double bytes = 0;
-  for (const Argument &argument : bound)
+  for (const Argument &argument : bindShapes(selection))
     if (const auto *tensor = std::get_if<Tensor>(&argument))
       bytes += bytesOf(tensor->type, tensor->shape);
   return bytes;

@@ -6,7 +6,11 @@
 
 namespace kiln::command {
 
-/// The size of all the call's tensors together. Fails as a call would, but allocates nothing.
+/// The call's arguments, in which the tensors that were not given have a shape but no elements.
+/// Fails as a call would, but allocates nothing.
+Arguments bindShapes(const Selection &selection);
+
+/// The size of all the call's tensors together.
 double bytesNeeded(const Selection &selection);
 
 /// Reads the tensors of a file into the arguments.

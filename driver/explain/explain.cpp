@@ -4,22 +4,20 @@
 
 #include "codegen/device/kernel.h"
 #include "dialect/tile/scalar.h"
+#include "driver/explain/known.h"
 #include "driver/library/cubin.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/registers.h"
 #include "passes/support/rewriting.h"
 #include "runtime/simulator/syntax.h"
 
+#include <fmt/format.h>
 #include <llvm/Support/Regex.h>
 
 using namespace mlir;
 
 namespace kiln::explain {
 namespace {
-
-Place placeOf(Location location) {
-  auto position = location->findInstanceOf<FileLineColLoc>();
-  return position ? Place{position.getFilename().str(), position.getLine()} : Place{};
-}
 
 std::string describeTile(sched::BufferType type) {
   return describe(tile::dtypeOf(type.getTile()), type.getShape());
@@ -54,7 +52,8 @@ Launch describeLaunch(sched::LaunchOp op, const passes::Integers &integers) {
                 .persistent = op.getPersistent(),
                 .cluster = integers[op.getCluster()].high,
                 .sharedBytes = op.getSharedBytesAttr().getInt(),
-                .buffers = buffersOf(op)};
+                .buffers = buffersOf(op),
+                .loops = describeLoops(op)};
   for (sched::RoleOp role : op.getOps<sched::RoleOp>())
     launch.roles.push_back({role.getWarpsAttr().getInt(),
                             !passes::collect<sched::AcquireOp>(role).empty(), role.getRegisters()});
@@ -94,6 +93,85 @@ void workOutOccupancy(Launch &launch, Target target) {
   for (const auto &[blocks, name] : limits)
     if (blocks == launch.blocksPerSm)
       launch.limitedBy += (launch.limitedBy.empty() ? "" : " and ") + name.str();
+}
+
+/// The op that computes a tile which a loop or a branch only hands on.
+Value originOf(Value tile) {
+  for (DenseSet<Value> seen; seen.insert(tile).second;) {
+    auto result = dyn_cast<OpResult>(tile);
+    auto loop = dyn_cast<scf::ForOp>(tile.getParentBlock()->getParentOp());
+    if (result && isa<scf::ForOp, scf::IfOp>(result.getOwner()))
+      tile = result.getOwner()->getRegion(0).front().back().getOperand(result.getResultNumber());
+    else if (!result && loop)
+      tile = loop.getTiedLoopYieldedValue(cast<BlockArgument>(tile))->get();
+  }
+  return tile;
+}
+
+std::string adviceOnSpills(Operation *scope, const passes::Registers &model, bool isCertain) {
+  std::string advice = isCertain ? "registers spill" : "registers are likely to spill";
+  if (const Value largest = model.largest()) {
+    const Place place = placeOf(originOf(largest).getLoc());
+    advice += fmt::format(": the tiles of {}:{} hold the most", place.file, place.line);
+  }
+  if (!passes::collect<sched::AcquireOp>(scope).empty())
+    return advice + "; gather fewer rows at a time";
+  // A thread has at most 255 registers, so it takes 8 warps to use all of a multiprocessor's.
+  return advice + (sched::warpsAt(scope) < 8
+                       ? "; use smaller tiles, or spread them with grid(..., warps=8)"
+                       : "; more warps would bring no more registers, so use smaller tiles");
+}
+
+/// Asks the register model about each role, or else about the whole launch.
+void modelRegisters(sched::LaunchOp op, Launch &launch) {
+  SmallVector<Operation *> scopes(op.getOps<sched::RoleOp>());
+  if (scopes.empty())
+    scopes.push_back(op);
+  // Spills are blamed on the role with least to spare. One that has no tiles cannot be helped.
+  std::optional<std::pair<bool, int64_t>> worst;
+  std::string advice;
+  for (auto [number, scope] : llvm::enumerate(scopes)) {
+    const passes::Registers model(scope);
+    const Modelled own{model.needed(), passes::registerLimit(scope)};
+    if (!launch.roles.empty())
+      launch.roles[number].modelled = own;
+    if (own.registers > launch.modelled.registers)
+      launch.modelled = own;
+    const std::pair excess(model.largest() != nullptr, own.registers - own.limit);
+    const bool spills = launch.assembled ? launch.assembled->spillBytes > 0 : excess.second > 0;
+    if (spills && worst < excess)
+      std::tie(worst, advice) =
+          std::pair(excess, adviceOnSpills(scope, model, launch.assembled.has_value()));
+  }
+  if (worst)
+    launch.advice.push_back(advice);
+}
+
+void setAgainstCard(Launch &launch, const Card &card) {
+  constexpr double busyEnough = 0.75;
+  launch.blocksAtOnce = launch.blocksPerSm * card.multiprocessors;
+  const int64_t programs = launch.programs.value_or(0);
+  if (programs < 1)
+    return;
+  const int64_t most = llvm::divideCeilSigned(programs, card.multiprocessors);
+  const double busy = 1.0 * programs / (most * card.multiprocessors);
+  if (busy < busyEnough)
+    launch.advice.push_back(fmt::format(
+        "the card is {:.0f}% idle: {} of its {} multiprocessors {}; use smaller tiles, or split a "
+        "long loop among programs",
+        100 * (1 - busy), most * card.multiprocessors - programs, card.multiprocessors,
+        most == 1 ? "get no program" : "get one program fewer than the others"));
+}
+
+/// The values that host code has outside its loops and branches.
+Known hostValues(tile::KernelOp kernel, const Card &card, const Values &values) {
+  Known known(kernel, card, values);
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!op->getNumRegions())
+      known.evaluate(op);
+    return isa<sched::LaunchOp>(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  return known;
 }
 
 /// Those that move data, synchronise, or use the tensor cores or the special function units.
@@ -142,13 +220,22 @@ void quoteSource(const driver::Source &source, std::map<Place, Line> &lines) {
 
 void remarkOnNarrowAccesses(tile::KernelOp kernel, const passes::Integers &integers) {
   kernel.walk([&](tile::Access access) {
-    if (!isa<tile::AtomicOp>(access) && !tile::shapeOf(access.getTile()).empty() &&
+    const Value tile = access.getTile();
+    // A thread that has only one element to move loses nothing.
+    if (!isa<tile::AtomicOp>(access) && !tile::shapeOf(tile).empty() &&
+        ShapedType::getNumElements(tile::shapeOf(tile)) >
+            sched::warpsAt(access) * layout::warpSize &&
         !access.getMemory().getDefiningOp<sched::ReportOp>())
       passes::ruledOut(access, "16-byte accesses", passes::obstacleToVectors(access, integers));
   });
 }
 
 } // namespace
+
+Place placeOf(Location location) {
+  auto position = location->findInstanceOf<FileLineColLoc>();
+  return position ? Place{position.getFilename().str(), position.getLine()} : Place{};
+}
 
 Explanation explain(const driver::Source &source, std::string_view name, const Guard &guard,
                     Target target, const Values &values) {
@@ -157,7 +244,7 @@ Explanation explain(const driver::Source &source, std::string_view name, const G
   tile::KernelOp kernel = compilation.kernel();
   if (!compilation.isScheduled()) {
     for (tile::SizeOp size : kernel.getOps<tile::SizeOp>())
-      if (!values.contains(std::string_view(size.getName())))
+      if (!values.integers.contains(std::string_view(size.getName())))
         explanation.missing.push_back(size.getName().str());
     if (explanation.missing.empty())
       explanation.work = countWork(kernel, target, values);
@@ -179,11 +266,15 @@ Explanation explain(const driver::Source &source, std::string_view name, const G
   countInstructions(ptx, explanation.lines);
   quoteSource(source, explanation.lines);
   const std::string log = driver::hasPtxas() ? driver::assemble(ptx, target).log : "";
+  const Known host = hostValues(kernel, cardOf(target), values);
   for (auto [index, op] : llvm::enumerate(passes::collect<sched::LaunchOp>(kernel))) {
     Launch &launch = explanation.launches.emplace_back(describeLaunch(op, integers));
     if (!log.empty())
       launch.assembled = readLog(log, codegen::entryName(kernel, index));
     workOutOccupancy(launch, target);
+    modelRegisters(op, launch);
+    launch.programs = host.integer(sched::LaunchOp(op).getBlocks());
+    setAgainstCard(launch, cardOf(target));
   }
   return explanation;
 }

@@ -1,7 +1,7 @@
 // The steps of `kiln explain` that read IR.
 #pragma once
 
-#include "dialect/layout/layout.h"
+#include "dialect/sched/sched.h"
 #include "driver/explain/explanation.h"
 #include "driver/library/compilation.h"
 
@@ -9,6 +9,11 @@ namespace kiln::explain {
 
 Explanation explain(const driver::Source &source, std::string_view name, const Guard &guard,
                     Target target, const Values &values);
+
+Place placeOf(mlir::Location location);
+
+/// The schedule of each loop of a finished launch that loads or multiplies.
+std::vector<Loop> describeLoops(sched::LaunchOp launch);
 
 /// Counts the work of a kernel in the `tile` dialect, all of whose sizes are among the values.
 Work countWork(tile::KernelOp kernel, Target target, const Values &values);

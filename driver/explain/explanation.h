@@ -1,14 +1,20 @@
 // What `kiln explain` finds out about one variant of a kernel, with no GPU.
 #pragma once
 
+#include "runtime/base/tensor.h"
 #include "runtime/base/variant.h"
 
 #include <optional>
 
 namespace kiln::explain {
 
-/// The bits of the sizes and integer scalars whose values are known, by name.
-using Values = std::map<std::string, Bits, std::less<>>;
+/// What is known of a call's arguments, by name.
+struct Values {
+  /// Sizes and integer scalars.
+  std::map<std::string, Bits, std::less<>> integers;
+  /// In host memory.
+  std::map<std::string, Tensor, std::less<>> tensors;
+};
 
 /// A line of a source file.
 struct Place {
@@ -29,6 +35,8 @@ struct Work {
 
   double dotFlops = 0;
   double otherFlops = 0;
+  /// The operand type of the dots that take longest, or `tf32`. Empty if there are none.
+  std::string dotType;
   std::vector<Tensor> tensors;
   /// False if some loop or branch was left out, because its course cannot be known beforehand.
   bool complete = true;
@@ -46,11 +54,35 @@ struct Assembled {
   std::vector<std::string> warnings;
 };
 
+/// How the iterations of one loop of the source overlap.
+struct Loop {
+  Place place;
+  /// Those of the channels that feed it, each number once.
+  std::vector<int64_t> stages;
+  /// How many iterations early its loads into registers are issued.
+  int64_t loadsAhead = 0;
+  bool dots = false;
+  /// Its dots run on while the same warps do arithmetic, or into the next iteration.
+  bool overlapsArithmetic = false, overlapsIterations = false;
+  bool pingPong = false;
+  /// It jumps over the iterations that have no work.
+  bool skips = false;
+
+  bool operator==(const Loop &) const = default;
+};
+
+/// The registers of a thread by the compiler's model, and the most that it can have.
+struct Modelled {
+  int64_t registers = 0;
+  int64_t limit = 0;
+};
+
 struct Launch {
   struct Role {
     int64_t warps = 0;
     bool producer = false;
     std::optional<int64_t> registers;
+    Modelled modelled;
   };
 
   /// A buffer, or a channel if it has stages.
@@ -72,10 +104,21 @@ struct Launch {
   int64_t sharedBytes = 0;
   std::vector<Role> roles;
   std::vector<Buffer> buffers;
+  std::vector<Loop> loops;
+  /// Of the role that needs most, if there are roles.
+  Modelled modelled;
   /// Nothing where there is no `ptxas`.
   std::optional<Assembled> assembled;
   int64_t blocksPerSm = 0;
   std::string limitedBy;
+  /// Nothing unless the sizes of its grid were given.
+  std::optional<int64_t> programs;
+  /// On the whole card.
+  int64_t blocksAtOnce = 0;
+  /// That it spills or leaves the card idle, and what to change.
+  std::vector<std::string> advice;
+
+  double waves() const { return blocksAtOnce ? 1.0 * programs.value_or(0) / blocksAtOnce : 0; }
 };
 
 struct Line {

@@ -30,6 +30,27 @@ std::string counted(int64_t count, std::string_view noun) {
 
 std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
 
+std::string scheduleOf(const Loop &loop) {
+  std::vector<std::string> parts;
+  if (!loop.stages.empty())
+    parts.push_back(loop.stages.size() == 1
+                        ? counted(loop.stages[0], "stage")
+                        : fmt::format("{} stages", fmt::join(loop.stages, " and ")));
+  if (loop.overlapsIterations)
+    parts.emplace_back("dots overlap the next iteration");
+  if (loop.overlapsArithmetic)
+    parts.emplace_back("dots overlap arithmetic");
+  if (loop.dots && !loop.overlapsIterations && !loop.overlapsArithmetic)
+    parts.emplace_back("warps wait for each dot");
+  if (loop.pingPong)
+    parts.emplace_back("ping-pong");
+  if (loop.loadsAhead)
+    parts.push_back(fmt::format("loads run {} ahead", counted(loop.loadsAhead, "iteration")));
+  if (loop.skips)
+    parts.emplace_back("jumps over idle iterations");
+  return parts.empty() ? "not pipelined" : fmt::to_string(fmt::join(parts, ", "));
+}
+
 class Page {
 public:
   template <class... Args>
@@ -57,19 +78,23 @@ public:
     line("  block       {} threads{}{}", launch.threads, launch.persistent ? ", persistent" : "",
          launch.cluster > 1 ? fmt::format(", in clusters of up to {}", launch.cluster) : "");
     for (const Launch::Role &role : launch.roles)
-      line("  role        {} of {}{}", role.producer ? "producer" : "consumer",
-           counted(role.warps, "warp"),
-           role.registers ? fmt::format(", {} registers a thread", *role.registers) : "");
-    if (launch.assembled) {
-      line("  registers   {} a thread at launch, {} bytes spilled", launch.assembled->registers,
-           launch.assembled->spillBytes);
-      for (const std::string &warning : launch.assembled->warnings)
-        line("  warning     {}", warning);
-    } else {
-      line("  registers   unknown without ptxas on the PATH");
-    }
+      line("  role        {} of {}, modelled at {} of {} registers a thread",
+           role.producer ? "producer" : "consumer", counted(role.warps, "warp"),
+           role.modelled.registers, role.modelled.limit);
+    line("  registers   {}{}",
+         launch.assembled ? fmt::format("{} a thread at launch, {} bytes spilled",
+                                        launch.assembled->registers, launch.assembled->spillBytes)
+                          : "unknown without ptxas on the PATH",
+         launch.roles.empty() ? fmt::format("; modelled at {} of {}", launch.modelled.registers,
+                                            launch.modelled.limit)
+                              : "");
     line("  occupancy   {} an SM, limited by {}", counted(launch.blocksPerSm, "block"),
          launch.limitedBy);
+    if (launch.programs)
+      line("  programs    {}, with {} blocks at once: {:.2f} waves", *launch.programs,
+           launch.blocksAtOnce, launch.waves());
+    for (const Loop &loop : launch.loops)
+      line("  loop        {}: {}", nameOf(loop.place), scheduleOf(loop));
     line("  shared      {} bytes", launch.sharedBytes);
     for (const Launch::Buffer &buffer : launch.buffers)
       line("    {:>6} at {:<6}  {}{}, for {}", buffer.bytes, buffer.offset,
@@ -77,6 +102,11 @@ public:
                                        counted(buffer.stages, "stage"))
                          : "",
            fmt::join(buffer.tiles, " and "), nameOf(buffer.place));
+    for (const std::string &advice : launch.advice)
+      line("  warning     {}", advice);
+    if (launch.assembled)
+      for (const std::string &warning : launch.assembled->warnings)
+        line("  warning     {}", warning);
   }
 
   void add(const Place &place, const Line &source) {
@@ -115,11 +145,27 @@ Json workJson(const Work &work) {
                 {"roofline_seconds", std::max(work.computeSeconds, work.memorySeconds)}};
 }
 
+Json loopJson(const Loop &loop) {
+  return Object{{"file", textJson(loop.place.file)},
+                {"line", loop.place.line},
+                {"stages", loop.stages},
+                {"dots_overlap_iterations", loop.overlapsIterations},
+                {"dots_overlap_arithmetic", loop.overlapsArithmetic},
+                {"ping_pong", loop.pingPong},
+                {"loads_ahead", loop.loadsAhead},
+                {"skips", loop.skips}};
+}
+
 Json launchJson(const Launch &launch) {
-  Array roles, buffers;
+  Array roles, buffers, loops, advice;
   for (const Launch::Role &role : launch.roles)
-    roles.push_back(
-        Object{{"warps", role.warps}, {"producer", role.producer}, {"registers", role.registers}});
+    roles.push_back(Object{{"warps", role.warps},
+                           {"producer", role.producer},
+                           {"registers", role.registers},
+                           {"modelled_registers", role.modelled.registers},
+                           {"register_limit", role.modelled.limit}});
+  llvm::transform(launch.loops, std::back_inserter(loops), loopJson);
+  llvm::transform(launch.advice, std::back_inserter(advice), textJson);
   for (const Launch::Buffer &buffer : launch.buffers)
     buffers.push_back(Object{{"file", textJson(buffer.place.file)},
                              {"line", buffer.place.line},
@@ -138,6 +184,13 @@ Json launchJson(const Launch &launch) {
                 {"registers", assembled ? Json(assembled->registers) : nullptr},
                 {"spill_bytes", assembled ? Json(assembled->spillBytes) : nullptr},
                 {"warnings", assembled ? Json(assembled->warnings) : nullptr},
+                {"modelled_registers", launch.modelled.registers},
+                {"register_limit", launch.modelled.limit},
+                {"advice", std::move(advice)},
+                {"programs", launch.programs},
+                {"blocks_at_once", launch.blocksAtOnce},
+                {"waves", launch.programs ? Json(launch.waves()) : nullptr},
+                {"loops", std::move(loops)},
                 {"blocks_per_sm", launch.blocksPerSm},
                 {"limited_by", launch.limitedBy},
                 {"shared_bytes", launch.sharedBytes},

@@ -1,12 +1,17 @@
-// Counts a call's arithmetic and traffic by following its scalar code, with tiles left out.
+// Counts a call's arithmetic and traffic by following its control flow, and computing only the
+// values on which that depends.
 //
 // A loop or grid axis whose counter decides no branch or bound inside it is followed once and
-// counted for every trip, so only loops like causal attention's are followed trip by trip.
+// counted for every iteration, so only loops like causal attention's are followed one by one.
 #include "dialect/tile/scalar.h"
 #include "driver/explain/explain.h"
+#include "driver/explain/known.h"
+#include "driver/explain/rates.h"
+#include "passes/analysis/tensor_cores.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 using namespace mlir;
 
@@ -15,6 +20,8 @@ namespace {
 
 /// About a second's worth of ops.
 constexpr int64_t maxSteps = 20'000'000;
+/// Computing this many elements of a tile takes as long as an op.
+constexpr int64_t elementsPerStep = 8;
 
 double elementsOf(Value value) {
   double elements = 1;
@@ -23,26 +30,47 @@ double elementsOf(Value value) {
   return elements;
 }
 
+/// The values that a loop or a branch may hand on as one of its arguments or results.
+SmallVector<Value> sourcesOf(Value value, Operation *owner) {
+  const auto argument = dyn_cast<BlockArgument>(value);
+  const unsigned number =
+      argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
+  if (auto branch = dyn_cast<scf::IfOp>(owner))
+    return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
+  if (auto loop = dyn_cast<scf::ForOp>(owner); loop && value != loop.getInductionVar()) {
+    if (!argument)
+      return {loop.getRegionIterArg(number)};
+    return {loop.getInitArgs()[number - 1], loop.getYieldedValues()[number - 1]};
+  }
+  auto loop = dyn_cast<scf::WhileOp>(owner);
+  if (!loop)
+    return {};
+  if (argument && argument.getOwner() == loop.getBeforeBody())
+    return {loop.getInits()[number], loop.getYieldOp().getOperand(number)};
+  return {loop.getConditionOp().getArgs()[number]};
+}
+
 /// The values on which some bound or branch depends.
 DenseSet<Value> decidingValues(tile::KernelOp kernel) {
   SmallVector<Value> pending;
   kernel.walk([&](Operation *op) {
     if (isa<tile::GridOp, scf::IfOp>(op))
       llvm::append_range(pending, op->getOperands());
+    if (auto test = dyn_cast<scf::ConditionOp>(op))
+      pending.push_back(test.getCondition());
     if (auto loop = dyn_cast<scf::ForOp>(op))
       pending.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
   });
   DenseSet<Value> deciding;
   while (!pending.empty()) {
-    const Value value = pending.pop_back_val();
-    Operation *op = value.getDefiningOp();
-    if (!deciding.insert(value).second || !op)
+    Value value = pending.pop_back_val();
+    if (!deciding.insert(value).second)
       continue;
-    if (auto branch = dyn_cast<scf::IfOp>(op))
-      for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()})
-        pending.push_back(yield.getOperand(cast<OpResult>(value).getResultNumber()));
-    else if (tile::arithmeticOf(op))
+    Operation *op = value.getDefiningOp();
+    if (op && !op->getNumRegions())
       llvm::append_range(pending, op->getOperands());
+    else
+      pending.append(sourcesOf(value, op ? op : value.getParentBlock()->getParentOp()));
   }
   return deciding;
 }
@@ -50,7 +78,7 @@ DenseSet<Value> decidingValues(tile::KernelOp kernel) {
 class Counter {
 public:
   Counter(tile::KernelOp kernel, Target target, const Values &given)
-      : card(cardOf(target)), given(given), deciding(decidingValues(kernel)) {
+      : card(cardOf(target)), known(kernel, card, given), deciding(decidingValues(kernel)) {
     follow(*kernel.getBody(), 1);
   }
 
@@ -63,6 +91,9 @@ public:
           std::min(traffic.read, traffic.size) + std::min(traffic.written, traffic.size));
       moved += tensor.movedBytes;
     }
+    if (!dotSeconds.empty())
+      work.dotType =
+          std::ranges::max_element(dotSeconds, {}, [](auto &entry) { return entry.second; })->first;
     work.card = card.product;
     work.computeSeconds = std::max(tensorCoreSeconds, otherSeconds);
     work.memorySeconds = moved / card.bytesPerSecond;
@@ -74,86 +105,108 @@ private:
     double size = 0, read = 0, written = 0;
   };
 
-  std::optional<int64_t> integer(Value value) const {
-    const auto found = known.find(value);
-    return found == known.end() ? std::nullopt : std::optional<int64_t>(found->second);
-  }
-
-  void assign(Value value, std::optional<Bits> bits) {
-    if (bits)
-      known[value] = *bits;
-    else
-      known.erase(value);
-  }
-
   /// `times` is how often the block runs with these values.
   void follow(Block &block, double times) {
     for (Operation &op : block) {
       ++steps;
+      if (!op.getNumRegions() && op.getNumResults())
+        evaluate(&op);
       TypeSwitch<Operation *>(&op)
-          .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp>(
-              [&](auto op) { assign(op, valueOf(op)); })
           .Case<tile::GridOp, scf::ForOp, scf::IfOp, scf::WhileOp, tile::DotOp, tile::Access>(
               [&](auto op) { count(op, times); })
           .Default([&](Operation *op) { countArithmetic(op, times); });
     }
   }
 
-  static std::optional<Bits> valueOf(arith::ConstantOp op) {
-    return tile::shapeOf(op).empty() ? std::optional(tile::bitsOf(op.getValue())) : std::nullopt;
-  }
-  std::optional<Bits> valueOf(tile::SmCountOp) const { return card.multiprocessors; }
-  template <class Parameter>
-  std::optional<Bits> valueOf(Parameter op) const {
-    const auto found = given.find(std::string_view(op.getName()));
-    if (found == given.end() || !isa<IntegerType>(op.getType()))
-      return std::nullopt;
-    return found->second & llvm::maskTrailingOnes<Bits>(op.getType().getIntOrFloatBitWidth());
+  /// Host code also works out the extents of tensors.
+  void evaluate(Operation *op) {
+    const Value result = op->getResult(0);
+    if (!deciding.contains(result) && (inGrid || !tile::shapeOf(result).empty()))
+      return;
+    known.evaluate(op);
+    steps += static_cast<int64_t>(elementsOf(result)) / elementsPerStep;
   }
 
-  void repeat(Value counter, std::optional<int64_t> start, std::optional<int64_t> stop,
-              std::optional<int64_t> step, double times, function_ref<void(double)> body) {
-    if (!start || !stop || !step || *step < 1) {
-      work.complete = false;
-      return;
-    }
+  /// Runs `body` for each of `range(start, stop, step)`, or once for all if they are `alike`. False
+  /// if it could not follow them to the end.
+  bool repeat(Value counter, std::optional<int64_t> start, std::optional<int64_t> stop,
+              std::optional<int64_t> step, bool alike, double times,
+              function_ref<void(double)> body) {
+    if (!start || !stop || !step || *step < 1)
+      return false;
     if (*stop <= *start)
-      return;
-    const uint64_t trips = (static_cast<uint64_t>(*stop) - *start - 1) / *step + 1;
-    if (!deciding.contains(counter))
-      return body(times * static_cast<double>(trips));
-    uint64_t trip = 0;
-    for (; trip < trips && steps < maxSteps; ++trip, ++steps) {
-      assign(counter, *start + trip * *step);
+      return true;
+    const uint64_t count = (static_cast<uint64_t>(*stop) - *start - 1) / *step + 1;
+    if (alike) {
+      body(times * static_cast<double>(count));
+      return true;
+    }
+    uint64_t done = 0;
+    for (; done < count && steps < maxSteps; ++done, ++steps) {
+      known.assign(counter, *start + done * *step);
       body(times);
     }
-    work.complete &= trip == trips;
+    return done == count;
+  }
+
+  bool decides(ValueRange values) const {
+    return llvm::any_of(values, [&](Value value) { return deciding.contains(value); });
+  }
+
+  /// Gives a loop or a branch its results, if it was followed to the end.
+  void leave(Operation *op, bool followed, ValueRange results) {
+    work.complete &= followed;
+    if (followed)
+      known.assign(op->getResults(), results);
+    else
+      known.forget(op->getResults());
   }
 
   void count(tile::GridOp grid, double times, size_t axis = 0) {
+    const llvm::SaveAndRestore inside(inGrid, true);
     if (axis == grid.getCounts().size())
       return follow(*grid.getBody(), times);
-    repeat(grid.getBody()->getArgument(axis), 0, integer(grid.getCounts()[axis]), 1, times,
-           [&](double inner) { count(grid, inner, axis + 1); });
+    const Value index = grid.getBody()->getArgument(axis);
+    const bool followed =
+        repeat(index, 0, known.integer(grid.getCounts()[axis]), 1, !decides(index), times,
+               [&](double inner) { count(grid, inner, axis + 1); });
+    leave(grid, followed, {});
   }
 
   void count(scf::ForOp loop, double times) {
-    repeat(loop.getInductionVar(), integer(loop.getLowerBound()), integer(loop.getUpperBound()),
-           integer(loop.getStep()), times, [&](double inner) { follow(*loop.getBody(), inner); });
+    const bool alike = !decides(loop.getBody()->getArguments());
+    const ValueRange carried = alike ? ValueRange() : loop.getRegionIterArgs();
+    known.assign(carried, loop.getInitArgs());
+    const bool followed = repeat(loop.getInductionVar(), known.integer(loop.getLowerBound()),
+                                 known.integer(loop.getUpperBound()), known.integer(loop.getStep()),
+                                 alike, times, [&](double inner) {
+                                   follow(*loop.getBody(), inner);
+                                   known.assign(carried, loop.getYieldedValues());
+                                 });
+    leave(loop, followed, carried);
   }
 
   void count(scf::IfOp branch, double times) {
-    const std::optional<int64_t> condition = integer(branch.getCondition());
-    work.complete &= condition.has_value();
+    const std::optional<int64_t> condition = known.integer(branch.getCondition());
     Block *taken = !condition ? nullptr : *condition ? branch.thenBlock() : branch.elseBlock();
     if (taken)
       follow(*taken, times);
-    for (const OpResult result : branch.getResults())
-      assign(result, taken ? integer(taken->getTerminator()->getOperand(result.getResultNumber()))
-                           : std::nullopt);
+    leave(branch, condition.has_value(), taken ? taken->back().getOperands() : ValueRange());
   }
 
-  void count(scf::WhileOp, double) { work.complete = false; }
+  void count(scf::WhileOp loop, double times) {
+    scf::ConditionOp test = loop.getConditionOp();
+    known.assign(loop.getBeforeArguments(), loop.getInits());
+    for (;;) {
+      follow(*loop.getBeforeBody(), times);
+      const std::optional<int64_t> goesOn = known.integer(test.getCondition());
+      if (goesOn.value_or(0) == 0 || steps >= maxSteps)
+        return leave(loop, goesOn == 0, test.getArgs());
+      known.assign(loop.getAfterArguments(), test.getArgs());
+      follow(*loop.getAfterBody(), times);
+      known.assign(loop.getBeforeArguments(), loop.getYieldOp().getOperands());
+    }
+  }
 
   /// Of a sparse matrix only the stored values count, which sparse tensor cores take at the rate
   /// at which dense ones take all.
@@ -162,12 +215,11 @@ private:
         2 * times * elementsOf(dot) * static_cast<double>(tile::shapeOf(dot.getLhs())[1]);
     work.dotFlops += flops;
     const DType type = tile::dtypeOf(dot.getLhs().getType());
-    if (type == DType::F32 && dot.getPrecision() == tile::Precision::Tf32)
-      tensorCoreSeconds += flops / card.rateTf32;
-    else if (bytesOf(type) == 1 || type == DType::F16 || type == DType::BF16)
-      tensorCoreSeconds += flops / (bytesOf(type) == 1 ? card.rate8 : card.rate16);
-    else
-      otherSeconds += flops / (bytesOf(type) == 8 ? card.rateF64 : card.rateF32);
+    const bool tf32 = type == DType::F32 && dot.getPrecision() == tile::Precision::Tf32;
+    const std::string_view name = tf32 ? "tf32" : nameOf(type);
+    const double seconds = flops / rateOf(card, name);
+    (passes::obstacleToTensorCores(dot) ? otherSeconds : tensorCoreSeconds) += seconds;
+    dotSeconds[name] += seconds;
   }
 
   void count(tile::Access access, double times) {
@@ -175,7 +227,7 @@ private:
     Traffic &traffic = tensors[access.getMemory()];
     traffic.size = elementBytes;
     for (const Value extent : tile::extentsOf(access.getMemory()))
-      traffic.size *= static_cast<double>(std::max<int64_t>(integer(extent).value_or(0), 0));
+      traffic.size *= static_cast<double>(std::max<int64_t>(known.integer(extent).value_or(0), 0));
     const double bytes = times * elementsOf(access.getTile()) * elementBytes;
     traffic.read += isa<tile::StoreOp>(access) ? 0 : bytes;
     traffic.written += isa<tile::LoadOp>(access) ? 0 : bytes;
@@ -184,7 +236,7 @@ private:
   void countArithmetic(Operation *op, double times) {
     const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
     if (arithmetic && tile::shapeOf(op->getResult(0)).empty())
-      return evaluateScalar(op, *arithmetic);
+      return;
     const bool computes = arithmetic
                               ? arithmetic->op < Opcode::Cast || arithmetic->op == Opcode::Fma
                               : isa<tile::ReduceOp, tile::ScanOp>(op);
@@ -199,21 +251,11 @@ private:
     otherSeconds += flops / (type == DType::F64 ? card.rateF64 : card.rateF32);
   }
 
-  void evaluateScalar(Operation *op, Arithmetic arithmetic) {
-    std::array<Bits, 3> operands{};
-    for (auto [bits, operand] : llvm::zip(operands, op->getOperands())) {
-      const std::optional<int64_t> value = integer(operand);
-      if (!value)
-        return assign(op->getResult(0), std::nullopt);
-      bits = *value;
-    }
-    assign(op->getResult(0), evaluate(arithmetic, operands[0], operands[1], operands[2]));
-  }
-
   const Card &card;
-  const Values &given;
+  Known known;
   DenseSet<Value> deciding;
-  DenseMap<Value, Bits> known;
+  bool inGrid = false;
+  std::map<std::string_view, double> dotSeconds;
   llvm::MapVector<Value, Traffic> tensors;
   Work work;
   double tensorCoreSeconds = 0, otherSeconds = 0;

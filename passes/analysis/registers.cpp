@@ -141,10 +141,17 @@ void Registers::measure(Value value, int64_t warps) {
 int64_t Registers::count(const Live &live, int64_t extra) {
   if (live.total + extra > peak) {
     peak = live.total + extra;
-    // Ties are broken by the source position, since the set has no order.
-    auto rank = [&](Value value) {
+    auto lineOf = [](Value value) {
       auto place = value.getLoc()->findInstanceOf<FileLineColLoc>();
-      return std::pair(of(value), place ? place.getLine() : 0);
+      return place ? std::pair(place.getFilename().getValue(), place.getLine())
+                   : std::pair(StringRef(), 0U);
+    };
+    // The chunks of a tile count together. The line also breaks ties, since the set has no order.
+    llvm::SmallDenseMap<std::pair<StringRef, unsigned>, int64_t> byLine;
+    for (const Value value : live.values)
+      byLine[lineOf(value)] += of(value);
+    auto rank = [&](Value value) {
+      return std::tuple(byLine.lookup(lineOf(value)), lineOf(value), of(value));
     };
     largestAtPeak =
         live.values.empty() ? Value() : *std::ranges::max_element(live.values, {}, rank);

@@ -1,5 +1,6 @@
 """`kiln run` with files of the safetensors package, and the disk cache."""
 
+import json
 import os
 import subprocess
 import time
@@ -163,3 +164,29 @@ class TestCache:
     def test_a_cache_that_cannot_be_made_is_no_error(self):
         Path("cache").write_text("a file")
         assert self.filled() == [1] * 4
+
+
+def test_explain_counts_the_loops_that_inputs_bound():
+    Path("k.tile").write_text("""
+@kernel
+def ragged(x: f32[R, 64], lengths: i32[B], keep: bool[R], y: Out[f32[B, 64]], B: const):
+    for b in grid(B):
+        total = zeros(f32, 64)
+        end = cumsum(lengths[:])[b]
+        for row in range(end - lengths[b], end):
+            if keep[row]:
+                total += x[row, :]
+        y[b, :] = total
+""")
+
+    def work(**tensors):
+        save_file(tensors, "in.safetensors")
+        counted = json.loads(command("explain", "k.tile", "--in", "in.safetensors", "--json"))
+        return counted["work"]["complete"], counted["work"]["other_flops"]
+
+    lengths = torch.tensor([3, 0, 7], dtype=torch.int32)
+    assert work(lengths=lengths, keep=torch.arange(20) % 2 == 0) == (True, 5 * 64)
+    assert work(lengths=lengths, x=torch.zeros(20, 64)) == (False, 0)
+    assert "in.safetensors" in command(
+        "explain", "k.tile", "--in", "in.safetensors", "-o", "in.safetensors", status=1
+    )
