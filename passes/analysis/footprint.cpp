@@ -56,7 +56,9 @@ void Room::take(Operation *op, sched::BufferType type) {
 }
 
 Obstacle Room::obstacleToChannels() const {
-  return least < 0 ? "shared memory cannot hold all the operands at once" : nullptr;
+  return least < 0 ? "each operand of each dot would need a channel, and as channels share no "
+                     "bytes, they would not fit; use smaller tiles, or a loop for repeated code"
+                   : nullptr;
 }
 
 Obstacle Room::obstacleTo(tile::LoadOp load, sched::BufferType type) const {

@@ -29,6 +29,7 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
   SmallVector<SmallVector<sched::FetchOp>> shared(rank);
   SmallVector<int64_t> bytes(rank);
   bool alongRows = false, alongColumns = false;
+  SmallVector<std::pair<sched::FetchOp, Obstacle>> unshared;
   for (sched::FetchOp fetch : collect<sched::FetchOp>(grid)) {
     noteUnevenness(fetch, grid, reuse);
     Slice slice(grid);
@@ -46,8 +47,10 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
       obstacle = "it differs along every axis of the grid";
     else if (fetch.getType().getRows() % (8 * cluster) != 0)
       obstacle = "its rows do not divide among the blocks of a cluster in groups of 8";
-    if (ruledOut(fetch, "multicast", obstacle))
+    if (obstacle) {
+      unshared.emplace_back(fetch, obstacle);
       continue;
+    }
     for (const size_t axis : llvm::make_filter_range(llvm::seq(rank), isReusedAlong)) {
       shared[axis].push_back(fetch);
       bytes[axis] += fetch.getType().getBytes();
@@ -57,6 +60,10 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
   reuse.clusterAxis = best;
   reuse.shared = shared[best];
   reuse.crosswise = alongRows && alongColumns;
+  // Other grids get no clusters, whatever they could share.
+  if (reuse.crosswise || grid.getCluster())
+    for (auto [fetch, obstacle] : unshared)
+      ruledOut(fetch, "multicast", obstacle);
   return reuse;
 }
 

@@ -170,7 +170,8 @@ Obstacle obstacleToWgmma(const Product &product) {
   }
   if (shape[0] % 64 != 0 || shape[1] % 8 != 0)
     return "it needs a result whose rows are a multiple of 64, and columns of 8";
-  if (!wgmmaLayout({64, 8}, warps))
+  if (!wgmmaLayout({64, 8}, warps) &&
+      (wgmmaLayout(shape, 4) || wgmmaLayout(shape, 8) || wgmmaLayout(shape, 12)))
     return "it needs 4, 8 or 12 warps";
   return "the result is too large for the registers of its warps";
 }

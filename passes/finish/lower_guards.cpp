@@ -122,7 +122,12 @@ struct LowerGuards : impl::LowerGuardsBase<LowerGuards> {
     for (sched::GuardOp guard : collect<sched::GuardOp>(kernel)) {
       auto role = guard->getParentOfType<sched::RoleOp>();
       const auto test = testOf(guard, writtenIn(guard->getParentOfType<sched::LaunchOp>()));
-      if (test && !(role && role.getSingle()) && mayOvershoot(guard.getParentOp(), integers))
+      const Obstacle obstacle =
+          !test ? "its test depends on the iteration before, a branch, or a tensor that is written"
+          : mayOvershoot(guard.getParentOp(), integers) ? nullptr
+                                                        : "its bounds may not fit in 32 bits";
+      if (!(role && role.getSingle()) &&
+          !ruledOut(guard.getParentOp(), "jump over idle iterations", obstacle))
         skipTrips(guard, *test);
       else
         makeBranch(guard);

@@ -51,7 +51,9 @@ Obstacle obstacleToLoadingEarly(tile::LoadOp load, scf::ForOp loop, const DenseS
     auto read = dyn_cast<tile::LoadOp>(op);
     if (read && !staysUnchanged(read, loop, written))
       return "the loop may write what it reads";
-    if (read ? op != load && !throughLoads : !isMovable(op))
+    if (read && op != load && !throughLoads)
+      return "its position comes from another load, for which the dots would have to wait";
+    if (!read && !isMovable(op))
       return "its position is not a matter of arithmetic alone";
   }
   return nullptr;
@@ -179,8 +181,11 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
         (!load.getStages() && !busy && nests))
       continue;
     Obstacle obstacle = obstacleToLoadingEarly(load, loop, written, /*throughLoads=*/!busy);
-    obstacle = obstacle || own <= left ? obstacle : "there are no registers to spare for it";
-    if (ruledOut(load, faster, obstacle))
+    if (!obstacle && own > left)
+      obstacle = busy && own > limits.besideDots ? "beside dots, only small tiles are loaded early"
+                                                 : "there are no registers to spare for it";
+    // The loop over programs is not the user's.
+    if (isProgramLoop(loop) ? obstacle != nullptr : ruledOut(load, faster, obstacle))
       continue;
     early = true;
     left -= own;
@@ -237,6 +242,12 @@ struct PipelineLoads : impl::PipelineLoadsBase<PipelineLoads> {
           plans.push_back(*plan);
       }
     }
+    kernel.walk([](tile::LoadOp load) {
+      if (isa<scf::IfOp>(load->getParentOp()) && loopDepth(load) > 0 &&
+          !tile::shapeOf(load).empty() &&
+          llvm::none_of(load->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+        ruledOut(load, faster, "it is inside a branch, or follows a break or a continue");
+    });
     for (const Plan &plan : plans)
       plan.apply();
     return success();

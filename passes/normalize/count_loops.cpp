@@ -295,6 +295,14 @@ private:
   Assumptions goingOn;
 };
 
+/// Whether a loop loads tiles or multiplies them, other than in a loop further in.
+bool hasWorkToOverlap(scf::WhileOp loop) {
+  return llvm::any_of(collect<Operation *>(loop), [&](Operation *op) {
+    return isa<tile::LoadOp, tile::DotOp>(op) && !tile::shapeOf(op->getResult(0)).empty() &&
+           op->getParentOfType<LoopLikeOpInterface>() == loop;
+  });
+}
+
 /// Whether anything has changed.
 bool countWhileLoops(KernelOp kernel) {
   SmallVector<scf::WhileOp> loops = innerLoopsFirst<scf::WhileOp>(kernel);
@@ -305,8 +313,11 @@ bool countWhileLoops(KernelOp kernel) {
   SmallVector<OwningOpRef<scf::WhileOp>> replaced;
   for (const scf::WhileOp loop : loops) {
     Counting counting(loop, integers);
-    if (ruledOut(loop, "overlap of iterations", counting.obstacle()))
+    if (const Obstacle obstacle = counting.obstacle()) {
+      if (hasWorkToOverlap(loop))
+        ruledOut(loop, "overlap of iterations", obstacle);
       continue;
+    }
     counting.apply();
     loop->dropAllReferences();
     replaced.emplace_back(loop);

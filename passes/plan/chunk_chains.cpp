@@ -334,6 +334,9 @@ private:
     }
     if (best)
       found.push_back({std::move(chain), *best});
+    else if (ends <= room && peak - ends > allowed)
+      ruledOut(chain.back(), "chunks to save registers",
+               "its tiles cannot be cut into parts that all threads share evenly");
   }
 
   const Registers registers;

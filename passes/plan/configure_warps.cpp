@@ -106,7 +106,12 @@ struct ConfigureWarps : impl::ConfigureWarpsBase<ConfigureWarps> {
         return failure();
       const int64_t warps =
           grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, *largest);
-      grid.setWarps(std::min(std::max(warps, warpsFor(*largest, maxElementsPerThread)), maxWarps));
+      const int64_t enough = std::min(warpsFor(*largest, maxElementsPerThread), maxWarps);
+      if (grid.getWarps() && warps < enough)
+        emitRemark(grid.getLoc()) << enough << " warps, not " << warps
+                                  << ": a thread holds at most " << maxElementsPerThread
+                                  << " elements of a tile";
+      grid.setWarps(std::clamp(warps, enough, maxWarps));
     }
     return success();
   }

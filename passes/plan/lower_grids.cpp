@@ -11,6 +11,7 @@
 // each launch: otherwise the clusters have one block, so that no block runs a program that is not
 // in the grid.
 #include "passes/analysis/reuse.h"
+#include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -68,6 +69,12 @@ void lower(tile::GridOp grid, int64_t bandRows) {
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
+  if (grid.getCluster() > 1 && reuse.shared.empty())
+    ruledOut(grid, "clusters",
+             wanted == 1 ? "the card has none" : "no loop has a TMA load that blocks can share");
+  if (grid.getOverlap() && !sched::cardAt(grid).dependentLaunch)
+    ruledOut(grid, "overlap with the launch ahead",
+             "the card has no programmatic dependent launch");
   const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty() ||
                                                         !collect<sched::RelayOp>(grid).empty());
 

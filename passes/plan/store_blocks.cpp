@@ -124,10 +124,14 @@ sched::BufferType stagingFor(Value tile, int64_t spare) {
   return sched::BufferType::holding({rows, boxBytes / bytes}, getElementTypeOrSelf(tile), 1);
 }
 
-Obstacle obstacleToStaging(sched::BufferType staging, int64_t spare) {
+Obstacle obstacleToStaging(Value tile, sched::BufferType staging, int64_t spare) {
+  if (!staging && tile::shapeOf(tile)[1] * bytesOf(tile::dtypeOf(tile.getType())) % 32 != 0)
+    return "the tile's rows are not a multiple of 32 bytes long; pad them with a longer span";
   if (!staging)
     return "the tile does not divide evenly among the warps, in rows of 32 bytes or more";
-  return staging.getBytes() > spare ? "shared memory has no room to stage it" : nullptr;
+  return staging.getBytes() > spare
+             ? "shared memory has no room to stage it, if no two buffers share bytes"
+             : nullptr;
 }
 
 /// Staging competes with the channels for shared memory. On an H100, boxes wider than 64 bytes gain
@@ -156,7 +160,7 @@ void storeBlocks(tile::GridOp grid, const Integers &integers) {
       tile = transposed(tile, writer);
     const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
     const bool known = type && stagings.contains(keyOf(type));
-    if (!known && ruledOut(store, "TMA store", obstacleToStaging(type, room.spare() - used)))
+    if (!known && ruledOut(store, "TMA store", obstacleToStaging(tile, type, room.spare() - used)))
       continue;
 
     writer.setInsertionPoint(grid);

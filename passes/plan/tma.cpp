@@ -16,12 +16,12 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
     return "the tensor's extents may be too large";
   if (subscripts.size() > 5)
     return "the tensor has more than five axes";
-  if (access.getMask())
-    return "it has a mask";
   const ArrayRef<int64_t> shape = tile::shapeOf(access.getTile());
   if (access.getStops().size() != shape.size() ||
       llvm::any_of(subscripts, [](const tile::Subscript &s) { return s.isGather(); }))
     return "its subscripts are not all spans and scalars";
+  if (access.getMask())
+    return "it has a mask";
   if (shape.size() > 2 &&
       (runOf(access, integers).axis != std::ssize(shape) - 1 ||
        shape.drop_back().back() % (isa<tile::LoadOp>(access) ? 8 : sched::warpRows) != 0))

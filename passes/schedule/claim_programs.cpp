@@ -76,10 +76,15 @@ struct ClaimPrograms : impl::ClaimProgramsBase<ClaimPrograms> {
       llvm::erase_if(programs, [](sched::ProgramOp program) {
         return !program->getParentOfType<sched::RoleOp>();
       });
-      if (programs.size() == 2 && programs.back()->getParentOfType<sched::RoleOp>().getSingle() &&
-          llvm::all_of(programs, [](sched::ProgramOp program) {
-            return program.getUneven() && isProgramLoop(program->getParentOp());
-          }))
+      if (programs.size() == 2 &&
+          llvm::all_of(programs,
+                       [](sched::ProgramOp program) {
+                         return program.getUneven() && isProgramLoop(program->getParentOp());
+                       }) &&
+          !ruledOut(launch, "balancing of uneven programs",
+                    programs.back()->getParentOfType<sched::RoleOp>().getSingle()
+                        ? nullptr
+                        : "some operands come by cp.async"))
         claim(launch, programs);
     }
     return success();

@@ -48,6 +48,9 @@ public:
       if (!addFeeders(dot))
         return "the last dot takes an operand that the loop writes to shared memory";
     }
+    if ((!lastLeading || !lastTrailing) &&
+        collect<sched::DotOp>(schedule.loop).size() > wgmmasIn(schedule.loop).size())
+      return "not all of its dots use wgmma";
     if (!lastTrailing)
       return "every dot's result is needed within its iteration";
     if (llvm::any_of(schedule.second, [&](Operation *op) {

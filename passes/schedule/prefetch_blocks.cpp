@@ -19,11 +19,14 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-bool isKnownEarly(sched::CopyOp copy, sched::RoleOp producer) {
+Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
   Slice slice(producer);
   slice.add(copy.getOperation());
-  return loopDepth(copy) <= 1 &&
-         llvm::none_of(slice.operations(), llvm::IsaPred<tile::Access, scf::WhileOp>);
+  if (llvm::any_of(slice.operations(), llvm::IsaPred<tile::Access>))
+    return "its position, or whether it runs, depends on a tensor";
+  return loopDepth(copy) > 1 || llvm::any_of(slice.operations(), llvm::IsaPred<scf::WhileOp>)
+             ? "it is inside several loops, or depends on a while loop"
+             : nullptr;
 }
 
 /// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
@@ -50,7 +53,8 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   };
   const auto largest = std::ranges::max(llvm::map_to_vector(copies, weight));
   llvm::erase_if(copies, [&](sched::CopyOp copy) {
-    return weight(copy) != largest || !isKnownEarly(copy, early);
+    return weight(copy) != largest ||
+           ruledOut(copy, "prefetch during the launch ahead", obstacleToPrefetch(copy, early));
   });
 
   Slice slice(early);
