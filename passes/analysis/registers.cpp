@@ -141,22 +141,25 @@ void Registers::measure(Value value, int64_t warps) {
 int64_t Registers::count(const Live &live, int64_t extra) {
   if (live.total + extra > peak) {
     peak = live.total + extra;
-    auto lineOf = [](Value value) {
-      auto place = value.getLoc()->findInstanceOf<FileLineColLoc>();
-      return place ? std::pair(place.getFilename().getValue(), place.getLine())
-                   : std::pair(StringRef(), 0U);
-    };
-    // The chunks of a tile count together. The line also breaks ties, since the set has no order.
-    llvm::SmallDenseMap<std::pair<StringRef, unsigned>, int64_t> byLine;
-    for (const Value value : live.values)
-      byLine[lineOf(value)] += of(value);
-    auto rank = [&](Value value) {
-      return std::tuple(byLine.lookup(lineOf(value)), lineOf(value), of(value));
-    };
-    largestAtPeak =
-        live.values.empty() ? Value() : *std::ranges::max_element(live.values, {}, rank);
+    atPeak.assign(live.values.begin(), live.values.end());
   }
   return live.total + extra;
+}
+
+Value Registers::largest() const {
+  auto lineOf = [](Value value) {
+    auto place = value.getLoc()->findInstanceOf<FileLineColLoc>();
+    return place ? std::pair(place.getFilename().getValue(), place.getLine())
+                 : std::pair(StringRef(), 0U);
+  };
+  // The chunks of a tile count together. The line also breaks ties, since the set has no order.
+  DenseMap<std::pair<StringRef, unsigned>, int64_t> byLine;
+  for (const Value value : atPeak)
+    byLine[lineOf(value)] += of(value);
+  auto rank = [&](Value value) {
+    return std::tuple(byLine.lookup(lineOf(value)), lineOf(value), of(value));
+  };
+  return atPeak.empty() ? Value() : std::ranges::max(atPeak, {}, rank);
 }
 
 int64_t Registers::walkRegions(Operation *op, Live &live) {

@@ -24,8 +24,8 @@ public:
   int64_t after(mlir::Operation *op) const { return points.lookup(op).after; }
   /// Those of one value.
   int64_t of(mlir::Value value) const { return sizes.lookup(value).registers; }
-  /// The largest tile that is live where the most are needed. May be null.
-  mlir::Value largest() const { return largestAtPeak; }
+  /// Where the most are needed, the largest tile of the source line that holds most. May be null.
+  mlir::Value largest() const;
 
 private:
   struct Size {
@@ -49,7 +49,7 @@ private:
   llvm::DenseMap<mlir::Value, Size> sizes;
   llvm::DenseMap<mlir::Operation *, Point> points;
   int64_t peak = 0;
-  mlir::Value largestAtPeak;
+  llvm::SmallVector<mlir::Value> atPeak;
 };
 
 /// The registers that each thread of a block of so many warps can have.
