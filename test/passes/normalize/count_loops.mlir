@@ -72,6 +72,7 @@ tile.kernel @carried_indices {
 // CHECK-COUNT-3: scf.while
 tile.kernel @not_counted {
   %n = tile.size "N"
+  %x = tile.tensor in "x"[%n] : <1, f32>
   %limit = tile.scalar "limit" : i8
   %c1 = arith.constant 1 : i64
   %three = arith.constant 3 : i8
@@ -84,6 +85,8 @@ tile.kernel @not_counted {
     } do {
     ^bb0(%at: i64):
       "test.use"(%at) : (i64) -> ()
+      %tile = tile.load %x[span 0 from %c1 to %n] : <1, f32> -> tensor<64xf32>
+      "test.use"(%tile) : (tensor<64xf32>) -> ()
       %next = arith.addi %at, %at : i64
       scf.yield %next : i64
     }
@@ -94,6 +97,8 @@ tile.kernel @not_counted {
     } do {
     ^bb0(%at: i8):
       "test.use"(%at) : (i8) -> ()
+      %tile = tile.load %x[span 0 from %c1 to %n] : <1, f32> -> tensor<64xf32>
+      "test.use"(%tile) : (tensor<64xf32>) -> ()
       %next = arith.addi %at, %three : i8
       scf.yield %next : i8
     }
@@ -103,6 +108,8 @@ tile.kernel @not_counted {
       scf.condition(%more) %code : i32
     } do {
     ^bb0(%code: i32):
+      %tile = tile.load %x[span 0 from %c1 to %n] : <1, f32> -> tensor<64xf32>
+      "test.use"(%tile) : (tensor<64xf32>) -> ()
       %how = "test.make"() : () -> i32
       scf.yield %how : i32
     }

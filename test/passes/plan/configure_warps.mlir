@@ -17,6 +17,7 @@ tile.kernel @k attributes {sched.card = "sm_90a"} {
     %t = tile.iota : tensor<16384xi64>
   }
   // CHECK: warps = 4
+  // expected-remark @+1 {{4 warps, not 1: a thread holds at most 512 elements of a tile}}
   tile.grid (%p) in (%n) attributes {warps = 1} {
     %t = tile.iota : tensor<65536xi64>
   }

@@ -2,8 +2,9 @@
 
 // Only a launch that overlaps has time to prefetch, and not from a position that is in memory.
 // RUN: sed 's/attributes {overlap}//' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
-// RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s | %alone --prefetch-blocks \
-// RUN:   | FileCheck %s --check-prefix=NONE
+// RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s \
+// RUN:   | sed '/^ *sched.copy/s|$| // expected-''remark {{depends on a tensor}}|' \
+// RUN:   | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
 
 #dense = #tile.facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true>
 !b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
