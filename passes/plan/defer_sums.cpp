@@ -23,6 +23,8 @@ using namespace kiln::layout;
 namespace kiln::passes {
 namespace {
 
+constexpr StringLiteral faster = "single exchange for this running sum";
+
 struct RunningSum {
   BlockArgument total;
   /// The use of the factor in the product with the total, if there is one.
@@ -52,6 +54,17 @@ std::optional<RunningSum> match(scf::ForOp loop, BlockArgument total) {
       !sum.add->hasOneUse() || &*sum.add->use_begin() != loop.getTiedLoopYieldedValue(total))
     return std::nullopt;
   return sum;
+}
+
+/// Remarks on a sum that has the right form, but other users.
+void remarkIfRead(scf::ForOp loop, BlockArgument total) {
+  Operation *add = loop.getTiedLoopYieldedValue(total)->get().getDefiningOp();
+  if (!isa_and_present<arith::AddFOp, arith::AddIOp>(add) ||
+      !llvm::is_contained(add->getOperands(), total))
+    return;
+  auto term = add->getOperand(add->getOperand(0) == total).getDefiningOp<tile::ReduceOp>();
+  if (term && term.getCombiner() == tile::Combiner::Add)
+    ruledOut(add, faster, "the loop also uses the sum, or its term");
 }
 
 double positiveFactor(Value value) {
@@ -160,11 +173,12 @@ struct DeferSums : impl::DeferSumsBase<DeferSums> {
     // Inner loops go first: the reduction that one leaves behind may be a term of the next.
     for (scf::ForOp loop : innerLoopsFirst(kernel))
       for (const BlockArgument total : loop.getRegionIterArgs())
-        if (const std::optional<RunningSum> sum = match(loop, total);
-            sum && !ruledOut(sum->add, "single exchange for this running sum",
-                             !sum->factor || isAtMostOne(sum->factor->get())
-                                 ? nullptr
-                                 : "its factor is not known to be at most 1"))
+        if (const std::optional<RunningSum> sum = match(loop, total); !sum)
+          remarkIfRead(loop, total);
+        else if (!ruledOut(sum->add, faster,
+                           !sum->factor || isAtMostOne(sum->factor->get())
+                               ? nullptr
+                               : "its factor is not known to be at most 1"))
           defer(loop, *sum);
     return success();
   }
