@@ -120,7 +120,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   // The shuffle tells ptxas that all lanes agree, which it needs for wgmma's and TMA's operands.
   if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
     warp = fromFirstLane(warp);
-  // Left to itself, ptxas finds this address anew in each trip, from a slow special register.
+  // Left to itself, ptxas finds this address anew in each iteration, from a slow special register.
   if (!roles.empty())
     e.shared = fromFirstLane(e.shared);
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};

@@ -110,7 +110,8 @@ Vals toFloats(Val nibbles, tile::Nibble format, DType type) {
   if (format == tile::Nibble::E2M1) {
     // One multiply-add moves the fields to either side of the exponent's end, and carries the sign
     // on to the top. The value is then short by the difference of the biases.
-    // A second copy, which the mask drops, keeps it a product: shifts share a slower pipe.
+    // The factor is `unit + 1`, since `unit` alone would become a shift, which runs on a slower
+    // pipe than a multiply-add. The mask drops the unshifted bits that this adds.
     const uint32_t unit = 1 << (fraction - 1);
     const Val moved = (nibbles & 0xf * twice) * (unit + 1) + (0x8000 - 8 * unit) * twice;
     return combine(Binary::FMul, moved & (0x8000 | 7 * unit) * twice, std::ldexp(1.0, bias - 1));

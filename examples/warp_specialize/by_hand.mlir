@@ -19,7 +19,7 @@ tile.kernel @matmul_by_hand {
   %M = tile.size "M"
   %N = tile.size "N"
   %K = tile.size "K"
-  // Each call checks these facts. An aligned tensor is not empty, so the loops over K have a trip.
+  // Each call checks these facts. An aligned tensor is not empty, so the loops over K do run.
   %a = tile.tensor in "a"[%M, %K]
       facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, bf16>
   %b = tile.tensor in "b"[%N, %K]
@@ -57,7 +57,7 @@ tile.kernel @matmul_by_hand {
           %later = arith.cmpi ne, %k, %zero : i64
           %next = sched.dot wgmma %left, %right plus(%acc : !running) if %later
               : !a, !b_transposed to !running
-          // This trip's dot runs on. The one before has to finish before its slot is refilled.
+          // This iteration's dot runs on. The one before has to finish before its slot is refilled.
           sched.wait pending 1
           sched.release %ring keep 1 : !ring
           scf.yield %next : !running

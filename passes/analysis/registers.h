@@ -1,9 +1,10 @@
 // How many registers a thread needs, from the liveness of its tiles. Every choice that depends on
 // registers asks this model; `scripts/registers.py` holds it against ptxas.
 //
-// A tile takes as many as the thread has distinct elements of it, so a broadcast takes few. An index
-// tile that is linear takes none, nor does one that an op or two make from broadcasts. ptxas interleaves a run of elementwise ops, element by
-// element, so what is made and used up within such a run is not counted, except by `after`.
+// A tile takes as many as the thread has distinct elements of it, so a broadcast takes few. An
+// index tile that is linear takes none, nor does one that an op or two make from broadcasts. ptxas
+// interleaves a run of elementwise ops, element by element, so what is made and used up within such
+// a run is not counted, except by `after`.
 #pragma once
 
 #include "dialect/sched/sched.h"

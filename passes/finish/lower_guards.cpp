@@ -1,5 +1,5 @@
-// Turns each guard back into a branch, and lets its loop go straight to the next trip that has
-// work. The lanes of each warp try the guard on the 32 trips ahead, while the present one runs.
+// Turns each guard back into a branch, and lets its loop go straight to the next iteration that has
+// work. While one iteration runs, the lanes of each warp try the guard on the next 32.
 //
 //   scf.for %j {                            scf.for %j iter_args(%set = tile.load %mask[%start]) {
 //     %set = tile.load %mask[%j]              %ahead = tile.load %mask[%j + 1 + sched.lane]
@@ -39,7 +39,7 @@ scf::IfOp makeBranch(sched::GuardOp guard) {
   return branch;
 }
 
-/// The ops of the body that work out a guard's condition, if lanes can do that for other trips.
+/// The ops that work out a guard's condition, if lanes can do that for other iterations.
 std::optional<SmallVector<Operation *>> testOf(sched::GuardOp guard,
                                                const DenseSet<Value> &written) {
   scf::ForOp loop = guard.getParentOp();
@@ -65,18 +65,18 @@ bool mayOvershoot(scf::ForOp loop, const Integers &integers) {
          stop.high + layout::warpSize * step.high <= INT32_MAX;
 }
 
-void skipTrips(sched::GuardOp guard, ArrayRef<Operation *> test) {
+void skipIterations(sched::GuardOp guard, ArrayRef<Operation *> test) {
   scf::ForOp loop = guard.getParentOp();
   const Value condition = guard.getCondition(), stop = loop.getUpperBound();
-  auto testAt = [&](Writer &writer, Value trip) {
+  auto testAt = [&](Writer &writer, Value iteration) {
     IRMapping values;
-    values.map(loop.getInductionVar(), trip);
+    values.map(loop.getInductionVar(), iteration);
     for (Operation *op : test)
       writer.clone(*op, values);
     return values.lookupOrDefault(condition);
   };
 
-  // No trip is loaded that does not run: its elements may never have been written.
+  // No iteration is loaded that does not run: its elements may never have been written.
   Writer writer(loop);
   auto first = writer.make<scf::IfOp>(condition.getType(), runsAtAll(loop, writer),
                                       /*withElseRegion=*/true);
@@ -128,7 +128,7 @@ struct LowerGuards : impl::LowerGuardsBase<LowerGuards> {
                                                         : "its bounds may not fit in 32 bits";
       if (!(role && role.getSingle()) &&
           !ruledOut(guard.getParentOp(), "jump over idle iterations", obstacle))
-        skipTrips(guard, *test);
+        skipIterations(guard, *test);
       else
         makeBranch(guard);
     }

@@ -1,5 +1,5 @@
-// Flattens a loop that skips some trips, so that the passes on loops see its dots as they would any
-// others. The loop then starts at the first trip that it does not skip.
+// Flattens a loop that skips some iterations, so that the passes on loops see its dots as they
+// would any others. The loop then starts at the first iteration that it does not skip.
 //
 //   scf.for %j = %a to %b iter_args(%acc) {          %first = scf.while ...the same test...
 //     %set = tile.load %mask[%j]                     scf.for %j = %first to %b iter_args(%acc) {
@@ -100,7 +100,7 @@ public:
             ? llvm::divideCeilSigned(std::max<int64_t>(stop.high - start.low, 0),
                                      std::max<int64_t>(integers[loop.getStep()].low, 1))
             : INT64_MAX;
-    loop.setLowerBound(tripAt(writer, writer.clamp(countSkipped(writer), 0, most)));
+    loop.setLowerBound(iterationAt(writer, writer.clamp(countSkipped(writer), 0, most)));
 
     writer.setInsertionPoint(branch);
     writer.make<sched::GuardOp>(isBusy(writer, branch.getCondition()));
@@ -122,7 +122,7 @@ private:
                : writer.make<arith::XOrIOp>(condition, writer.constant(condition.getType(), 1));
   }
 
-  Value tripAt(Writer &writer, Value number) {
+  Value iterationAt(Writer &writer, Value number) {
     return writer.make<arith::AddIOp>(loop.getLowerBound(),
                                       writer.make<arith::MulIOp>(number, loop.getStep()));
   }
@@ -135,15 +135,15 @@ private:
     writer.make<scf::YieldOp>(writer.make<arith::AddIOp>(count, writer.index(1)).getResult());
 
     count = writer.createBlock(&search.getBefore(), {}, type, writer.getLoc())->getArgument(0);
-    const Value trip = tripAt(writer, count);
-    auto skips = writer.make<scf::IfOp>(flag, writer.compare(slt, trip, loop.getUpperBound()),
+    const Value iteration = iterationAt(writer, count);
+    auto skips = writer.make<scf::IfOp>(flag, writer.compare(slt, iteration, loop.getUpperBound()),
                                         /*withElseRegion=*/true);
     writer.make<scf::ConditionOp>(skips.getResult(0), count);
     writer.setInsertionPointToStart(skips.elseBlock());
     writer.make<scf::YieldOp>(writer.constant(flag, 0));
     writer.setInsertionPointToStart(skips.thenBlock());
     IRMapping values;
-    values.map(loop.getInductionVar(), trip);
+    values.map(loop.getInductionVar(), iteration);
     values.map(loop.getRegionIterArgs(), loop.getInitArgs());
     cloneSlice(writer, *loop.getBody(), test, values);
     const Value works = isBusy(writer, values.lookupOrDefault(Value(branch.getCondition())));

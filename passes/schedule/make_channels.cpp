@@ -9,7 +9,7 @@
 //
 // Consecutive fetches that the same ops use share a channel, and so its barriers, each of which
 // costs the reader tens of cycles. So do all that lead up to one dot, where slots can be held for
-// the whole trip. A relay has a channel of its own.
+// the whole iteration. A relay has a channel of its own.
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/pass.h"
@@ -25,8 +25,9 @@ namespace {
 /// A fetch that runs once a program needs only the slot for the next program.
 constexpr int64_t programStages = 2;
 
-/// Whether the fetches of a loop's body lose nothing by being held for the whole trip: there is
-/// room for several trips' worth, and no dot feeds another, so all are in one stage of the loop.
+/// Whether the fetches of a loop's body lose nothing by being held for the whole iteration: there
+/// is room for several iterations' worth, and no dot feeds another, so all are in one stage of the
+/// loop.
 bool sharesOneSlot(Block *block) {
   constexpr int64_t enoughStages = 4;
   auto loop = dyn_cast<scf::ForOp>(block->getParentOp());

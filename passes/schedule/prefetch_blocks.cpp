@@ -30,16 +30,17 @@ Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
 }
 
 /// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
-void limitTrips(scf::ForOp loop, int64_t tripBytes) {
+void limitIterations(scf::ForOp loop, int64_t iterationBytes) {
   // All blocks together take a quarter of L2, which must also keep what the launch ahead is
   // reading.
   const int64_t prefetchBytes = sched::cardAt(loop).l2Bytes / 4 >> 20 << 20;
   Writer writer(loop);
-  const Value trips = isProgramLoop(loop)
-                          ? writer.index(1)
-                          : writer.make<tile::CeilDivOp>(writer.index(prefetchBytes / tripBytes),
-                                                         writer.make<sched::BlockCountOp>());
-  const Value length = writer.make<arith::MulIOp>(loop.getStep(), trips);
+  const Value iterations =
+      isProgramLoop(loop)
+          ? writer.index(1)
+          : writer.make<tile::CeilDivOp>(writer.index(prefetchBytes / iterationBytes),
+                                         writer.make<sched::BlockCountOp>());
+  const Value length = writer.make<arith::MulIOp>(loop.getStep(), iterations);
   loop.setUpperBound(writer.make<arith::MinSIOp>(
       loop.getUpperBound(), writer.make<arith::AddIOp>(loop.getLowerBound(), length)));
 }
@@ -66,7 +67,7 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   prune(*early.getBody(), slice);
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
     if (!collect<sched::PrefetchOp>(loop).empty())
-      limitTrips(loop, largest.second * std::ssize(copies));
+      limitIterations(loop, largest.second * std::ssize(copies));
   launch.getBody()->getOperations().splice(early->getIterator(), early.getBody()->getOperations());
   early.erase();
 }

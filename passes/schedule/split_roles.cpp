@@ -8,8 +8,8 @@
 //
 // The producer is a copy of the program with all but its copies, and what they depend on, taken
 // out. Both roles therefore follow the same control flow, and every wait is for something earlier
-// in program order, so no trip count can deadlock them. One thread runs it, unless it has tiles to
-// copy.
+// in program order, so no iteration count can deadlock them. One thread runs it, unless it has
+// tiles to copy.
 #include "passes/analysis/registers.h"
 #include "passes/analysis/slice.h"
 #include "passes/support/hardware.h"

@@ -402,7 +402,8 @@ Guard Binder::assume(std::span<const Argument> given) const {
   for (size_t i = 0; i < signature.parameters.size(); ++i) {
     if (!binding.needsTensor(i))
       continue;
-    // Any rank of 2s is small, and a row of 16 elements is aligned.
+    // Unknown extents stand in as 2, which keeps a tensor of any rank small, and an unknown last
+    // one as 16, which keeps its rows aligned.
     const Dims shape = binding.shapeOf(i, 2, 16);
     bytesOf(binding.elementOf(i), shape); // Refuses a size that overflows.
     bound[i] = Tensor::rowMajor(nullptr, binding.elementOf(i), shape);

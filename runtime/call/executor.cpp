@@ -128,7 +128,7 @@ private:
     next = step.target;
   }
 
-  /// Releases the scratch that is dead at a step: past its last use, or from an earlier trip.
+  /// Releases the scratch that is dead at a step: past its last use, or from an earlier iteration.
   void releaseScratchAt(size_t step) {
     std::erase_if(scratch, [&](const Scratch &held) {
       const bool isDead = step <= held.step || step > held.lastUse;
