@@ -64,6 +64,7 @@ tile.kernel @looked_at {
   %first = sched.undefined : !sums
   %last = scf.for %i = %n to %n step %n iter_args(%total = %first) -> (!sums) : i64 {
     %term = tile.reduce add %x axis 1 : !terms to !sums
+    // expected-remark @+1 {{the loop also uses the sum, or its term}}
     %new = arith.addf %total, %term : !sums
     "test.use"(%new) : (!sums) -> ()
     scf.yield %new : !sums
