@@ -142,7 +142,7 @@ public:
           runs.emplace_back();
         ++runs.back().dots;
         runs.back().last = &op;
-      } else if (release &&
+      } else if (release && !runs.empty() &&
                  llvm::any_of(dots, [&](auto dot) { return reads(dot, release.getChannel()); })) {
         runs.back().releases.push_back(release);
       }

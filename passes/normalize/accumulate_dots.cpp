@@ -2,6 +2,7 @@
 // registers for a result of its own, and the next can start before it has finished.
 //
 //   acc + dot(a, b) + dot(c, d)     ->     dot(c, d, plus=dot(a, b, plus=acc))
+//   acc + dot(a, b).T               ->     dot(b.T, a.T, plus=acc)
 //   acc - dot(a, b)                 ->     dot(-a, b, plus=acc)       the unit takes the sign
 //
 //   for k:                                 for k:
@@ -11,10 +12,12 @@
 // A factor leaves a loop if it is the same in every iteration and for every term of the sum. The
 // loop may scale the sum as well, if that starts from zero.
 #include "passes/analysis/linear.h"
+#include "passes/normalize/tidy.h"
 #include "passes/support/loops.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
-#include "passes/normalize/tidy.h"
+
+#include <mlir/Dialect/Math/IR/Math.h>
 
 using namespace mlir;
 
@@ -76,10 +79,66 @@ LogicalResult addNegative(arith::SubIOp difference, PatternRewriter &rewriter) {
   return success();
 }
 
+/// The sum or difference that is an op's only user, or null.
+Operation *sumAfter(Operation *op) {
+  Operation *user = op->hasOneUse() ? *op->user_begin() : nullptr;
+  return isa_and_present<arith::AddFOp, arith::SubFOp, arith::AddIOp, arith::SubIOp>(user)
+             ? user
+             : nullptr;
+}
+
+/// A sign before a dot goes into the sum after it.
+LogicalResult moveSign(arith::NegFOp negative, PatternRewriter &rewriter) {
+  Operation *sum = sumAfter(negative);
+  const Value term = negative.getOperand();
+  if (!sum || chainOf(term, sum->getBlock()).empty() ||
+      (isa<arith::SubFOp>(sum) && sum->getOperand(0) == negative))
+    return failure();
+  rewriter.setInsertionPoint(sum);
+  const Value other = sum->getOperand(sum->getOperand(0) == negative);
+  if (isa<arith::AddFOp>(sum))
+    rewriter.replaceOpWithNewOp<arith::SubFOp>(sum, other, term);
+  else
+    rewriter.replaceOpWithNewOp<arith::AddFOp>(sum, other, term);
+  return success();
+}
+
+LogicalResult transposeOperands(tile::PermuteOp turned, PatternRewriter &rewriter) {
+  auto dot = turned.getSource().getDefiningOp<tile::DotOp>();
+  if (!dot || !dot->hasOneUse() || dot.getAccumulator() || dot.getMetadata() || !sumAfter(turned) ||
+      dot->getBlock() != turned->getBlock() || turned.getOrder()[0] == 0)
+    return failure();
+  auto transposed = [&](Value matrix) -> Value {
+    const ArrayRef<int64_t> shape = tile::shapeOf(matrix);
+    return tile::PermuteOp::create(
+        rewriter, dot.getLoc(), tile::tileType({shape[1], shape[0]}, getElementTypeOrSelf(matrix)),
+        matrix, turned.getOrder());
+  };
+  const std::array operands = {transposed(dot.getRhs()), transposed(dot.getLhs())};
+  Operation *product = rewriter.clone(*dot);
+  product->setOperands(operands);
+  product->getResult(0).setType(turned.getType());
+  rewriter.replaceOp(turned, product);
+  return success();
+}
+
+/// In a loop, an `fma` that adds a sum, or a multiple of a dot, is one more step of a longer sum.
+LogicalResult splitFma(math::FmaOp fma, PatternRewriter &rewriter) {
+  auto term = fma.getC().getDefiningOp<tile::ReduceOp>();
+  if (!fma->getParentOfType<scf::ForOp>() || !getElementTypeOrSelf(fma.getType()).isF32() ||
+      (!(term && term.getCombiner() == tile::Combiner::Add) &&
+       llvm::all_of(fma->getOperands(),
+                    [&](Value operand) { return chainOf(operand, fma->getBlock()).empty(); })))
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::AddFOp>(
+      fma, arith::MulFOp::create(rewriter, fma.getLoc(), fma.getA(), fma.getB()), fma.getC());
+  return success();
+}
+
 void fuseSums(KernelOp kernel) {
   RewritePatternSet patterns(kernel.getContext());
   patterns.add(fuseSum<arith::AddFOp>).add(fuseSum<arith::AddIOp>);
-  patterns.add(fuseDifference).add(addNegative);
+  patterns.add(fuseDifference).add(addNegative).add(moveSign).add(transposeOperands).add(splitFma);
   tidy(kernel, std::move(patterns));
 }
 

@@ -7,12 +7,13 @@
 //       at += 64
 //
 // Each way out of the loop, be it its condition or a `break`, has to compare something that grows
-// or shrinks by the same amount in each iteration with something that stays as it is.
+// or shrinks by the same amount in each iteration with something that stays as it is. It may also
+// test a flag that the iteration before has set by such a comparison.
 #include "passes/analysis/integers.h"
+#include "passes/normalize/tidy.h"
 #include "passes/support/loops.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
-#include "passes/normalize/tidy.h"
 
 using namespace mlir;
 using enum mlir::arith::CmpIPredicate;
@@ -74,6 +75,11 @@ struct Limit {
   Type type;
   Value limit;
   bool inclusive = false, rising = true;
+  /// It goes on until the two are equal, however often the counter wraps on the way.
+  bool exact = false;
+  /// For a comparison that is carried to the next iteration, what the first has in its place, and
+  /// the value that goes on.
+  std::pair<Value, bool> firstFlag;
 };
 
 /// The loop ends when a condition is other than `wanted`: before an iteration, or inside one.
@@ -104,7 +110,7 @@ public:
         return uneven;
     for (const Exit &exit : exits)
       for (const Limit &limit : exit.limits)
-        if (mayWrap(limit, exits.size() == 1 && exit.limits.size() == 1))
+        if (!limit.exact && mayWrap(limit, exits.size() == 1 && exit.limits.size() == 1))
           return "its counter may overflow";
     return exits.empty() ? uneven : nullptr;
   }
@@ -122,12 +128,15 @@ public:
         holding[exit.condition] = exit.wanted;
       for (const Limit &limit : exit.limits) {
         Value own = iterationsWithin(limit, writer);
+        if (const auto [flag, wanted] = limit.firstFlag; flag)
+          own = writer.select(writer.compare(eq, flag, writer.constant(flag.getType(), wanted)),
+                              writer.make<arith::AddIOp>(own, writer.index(1)), writer.index(0));
         own = idle ? own : writer.make<arith::AddIOp>(own, writer.index(1));
         count = count ? writer.make<arith::MinSIOp>(count, own) : own;
       }
     }
     for (const Exit &exit : exits)
-      if (holding.contains(exit.condition))
+      if (holding.contains(exit.condition) || onlySavesWork(exit.condition))
         Value(exit.condition)
             .replaceUsesWithIf(writer.constant(writer.getI1Type(), exit.wanted),
                                [&](OpOperand &use) { return loop->isAncestor(use.getOwner()); });
@@ -225,27 +234,38 @@ private:
                                                                : std::nullopt;
   }
 
-  bool findLimits(Value condition, bool wanted, SmallVectorImpl<Limit> &limits) {
+  bool findLimits(Value condition, bool wanted, SmallVectorImpl<Limit> &limits,
+                  std::pair<Value, bool> firstFlag = {}) {
     std::tie(condition, wanted) = stripped(condition, wanted);
+    if (const BlockArgument flag = carriedAs(condition))
+      return !firstFlag.first &&
+             findLimits(resolve(nextOf(flag), goingOn), wanted, limits, {initialOf(flag), wanted});
     Operation *op = condition.getDefiningOp();
     if (wanted ? isa_and_present<arith::AndIOp>(op) : isa_and_present<arith::OrIOp>(op))
-      return findLimits(op->getOperand(0), wanted, limits) &&
-             findLimits(op->getOperand(1), wanted, limits);
+      return findLimits(op->getOperand(0), wanted, limits, firstFlag) &&
+             findLimits(op->getOperand(1), wanted, limits, firstFlag);
     auto compare = dyn_cast_if_present<arith::CmpIOp>(op);
     if (!compare)
       return false;
     const auto test = wanted ? compare.getPredicate() : invertPredicate(compare.getPredicate());
     const unsigned moving = isInvariant(compare.getLhs(), loop);
     std::optional<Limit> limit = progressOf(op->getOperand(moving));
-    if (!limit || !llvm::is_contained({slt, sle, sgt, sge}, test) ||
+    if (!limit || !llvm::is_contained({slt, sle, sgt, sge, ne}, test) ||
         !isInvariant(op->getOperand(1 - moving), loop))
       return false;
     limit->limit = op->getOperand(1 - moving);
     limit->inclusive = test == sle || test == sge;
-    limit->rising = (test == slt || test == sle) == (moving == 0);
+    limit->exact = test == ne;
+    limit->firstFlag = firstFlag;
+    limit->rising =
+        limit->exact ? limit->growth.constant > 0 : (test == slt || test == sle) == (moving == 0);
     limit->growth = Linear().plus(limit->growth, limit->rising ? 1 : -1);
     limits.push_back(*limit);
-    const Bounds growth = integers[limit->growth];
+    const Bounds growth = integers[limit->growth], end = integers[limit->limit];
+    if (limit->exact &&
+        !(llvm::isPowerOf2_64(limit->growth.asConstant().value_or(0)) &&
+          llvm::isIntN(widthOf(*limit), end.low) && llvm::isIntN(widthOf(*limit), end.high)))
+      return false;
     return growth.low > 0 &&
            growth.high <= std::min<int64_t>(INT32_MAX, llvm::maxIntN(widthOf(*limit)));
   }
@@ -271,6 +291,35 @@ private:
            });
   }
 
+  /// Whether a condition decides nothing but values that are not looked at after the loop, such as
+  /// the last step of a counter. The last iteration can then run to its end.
+  bool onlySavesWork(Value condition) {
+    llvm::SetVector<Value> decided;
+    decided.insert(condition);
+    for (size_t i = 0; i < decided.size(); ++i) {
+      for (OpOperand &use : Value(decided[i]).getUses()) {
+        Operation *user = use.getOwner();
+        if (user == loop.getYieldOp()) {
+          if (llvm::any_of(llvm::zip(loop.getAfterArguments(), loop.getResults()), [&](auto pair) {
+                const auto &[argument, result] = pair;
+                return carriedAs(argument).getArgNumber() == use.getOperandNumber() &&
+                       !result.use_empty();
+              }))
+            return false;
+        } else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp())) {
+          decided.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+        } else if (isa<scf::IfOp>(user)
+                       ? isMemoryEffectFree(user) && collect<scf::WhileOp>(user).empty()
+                       : isMovable(user) && !user->hasTrait<OpTrait::IsTerminator>()) {
+          decided.insert_range(user->getResults());
+        } else {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
   Value iterationsWithin(const Limit &limit, Writer &writer) {
     auto widen = [&](Value value) { return writer.resize(value, writer.getI64Type()); };
     auto compute = [&](Linear form) {
@@ -280,6 +329,10 @@ private:
     };
     const Value first = compute(limit.first);
     Value end = widen(copyOutOf(loop, limit.limit, writer));
+    if (limit.exact)
+      return stepsAcross(
+          writer.make<arith::SubIOp>(limit.rising ? end : first, limit.rising ? first : end), limit,
+          writer);
     if (limit.inclusive)
       end = writer.make<arith::AddIOp>(
           writer.clamp(end, INT64_MIN + !limit.rising, INT64_MAX - limit.rising),
@@ -287,6 +340,19 @@ private:
     return countSteps(writer, limit.rising ? first : end, limit.rising ? end : first,
                       compute(limit.growth),
                       integers[limit.first].isModerate() && integers[limit.limit].isModerate());
+  }
+
+  /// A counter whose steps do not divide the distance never arrives.
+  static Value stepsAcross(Value distance, const Limit &limit, Writer &writer) {
+    const Value step = writer.index(limit.growth.constant), never = writer.index(int64_t{1} << 62);
+    if (widthOf(limit) < 64)
+      distance = writer.make<arith::AndIOp>(
+          distance, writer.constant(distance.getType(), llvm::maxUIntN(widthOf(limit))));
+    const Value steps = writer.make<arith::MinUIOp>(
+        writer.make<tile::FloorDivOp>(distance, step, /*is_unsigned=*/true), never);
+    const Value rest =
+        writer.make<arith::AndIOp>(distance, writer.index(limit.growth.constant - 1));
+    return writer.select(writer.compare(eq, rest, writer.index(0)), steps, never);
   }
 
   scf::WhileOp loop;

@@ -3,11 +3,13 @@
 //
 //   x[start + arange(64)]                       ->     x[span(start, 64)]
 //   load(x[n], mask=n < length)                 ->     x[span(n.start, 64, length)]
-//   where(n.valid, x[n], 0)                     ->     x[n]
+//   where(n.valid, x[n], 0), x[n] * n.valid     ->     x[n]
+//
+// Narrow indices that cannot wrap are first computed in `i64`, as spans are.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
-#include "passes/support/pass.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/pass.h"
 
 #include <mlir/IR/Dominance.h>
 
@@ -16,6 +18,75 @@ using enum mlir::arith::CmpIPredicate;
 
 namespace kiln::passes {
 namespace {
+
+bool isLinear(Operation *op) {
+  return isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op);
+}
+
+/// Computes narrow indices in `i64`. Null for a tile that may wrap, or is made from data.
+Value widened(Value narrow, const Integers &integers, Writer &writer, int depth = 8) {
+  const Type type = withElement(narrow.getType(), writer.getI64Type());
+  const unsigned width = getElementTypeOrSelf(narrow).getIntOrFloatBitWidth();
+  // A result that may wrap has all of its type's range.
+  auto isWithin = [&](Bounds bounds) {
+    return bounds.low > llvm::minIntN(width) && bounds.high < llvm::maxIntN(width);
+  };
+  if (auto cut = narrow.getDefiningOp<arith::TruncIOp>();
+      cut && cut.getIn().getType() == type && isWithin(integers[cut.getIn()]))
+    return cut.getIn();
+  Operation *op = narrow.getDefiningOp();
+  if (depth == 0 ||
+      !(isa_and_present<tile::BroadcastOp>(op) || (isLinear(op) && isWithin(integers[narrow]))))
+    return tile::shapeOf(narrow).empty() ? writer.resize(narrow, type) : Value();
+  const auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value part) { return widened(part, integers, writer, depth - 1); });
+  if (llvm::is_contained(operands, nullptr))
+    return {};
+  Operation *wide = writer.clone(*op);
+  wide->setOperands(operands);
+  wide->getResult(0).setType(type);
+  return wide->getResult(0);
+}
+
+/// Whether anything has changed.
+bool widenIndices(KernelOp kernel) {
+  SmallVector<Operation *> users = collect<Operation *>(kernel);
+  llvm::erase_if(users, [](Operation *op) {
+    auto compare = dyn_cast<arith::CmpIOp>(op);
+    return !(compare ? llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate())
+                     : isa<arith::ExtSIOp>(op)) ||
+           (tile::shapeOf(op->getOperand(0)).empty() &&
+            (compare || !isLinear(op->getOperand(0).getDefiningOp()))) ||
+           !getElementTypeOrSelf(op->getOperand(0)).isInteger(32);
+  });
+  if (users.empty())
+    return false;
+  const Integers integers(kernel);
+  for (Operation *user : users) {
+    Writer writer(user);
+    const auto wide = llvm::map_to_vector(
+        user->getOperands(), [&](Value narrow) { return widened(narrow, integers, writer); });
+    if (!llvm::all_of(wide, [](Value index) { return index && Linear::of(index); }))
+      continue;
+    if (isa<arith::CmpIOp>(user))
+      user->setOperands(wide);
+    else
+      user->replaceAllUsesWith(wide);
+  }
+  return true;
+}
+
+/// The mask whose ones and zeros a tile holds, or null. `axes` gives the axis that each of the
+/// tile's stands for, and then each of the mask's.
+Value maskBehind(Value numbers, SmallVectorImpl<int64_t> &axes) {
+  Operation *op = numbers.getDefiningOp();
+  if (auto broadcast = dyn_cast_if_present<tile::BroadcastOp>(op))
+    axes = llvm::map_to_vector(broadcast.getAxes(), [&](int64_t axis) { return axes[axis]; });
+  if (!isa_and_present<tile::BroadcastOp, tile::CastOp, arith::ExtUIOp>(op))
+    return {};
+  const Value source = op->getOperand(0);
+  return getElementTypeOrSelf(source).isInteger(1) ? source : maskBehind(source, axes);
+}
 
 class Subscripts {
 public:
@@ -102,8 +173,10 @@ private:
     Linear shift = start.plus(*run, -1);
     shift.constant += (test == sle || test == sge) == below;
     const Linear edge = limit->plus(shift);
-    if (shift.asConstant() != 0 && !(integers[*run].isModerate() && integers[*limit].isModerate() &&
-                                     integers[start].isModerate()))
+    const bool moves = start.plus(*run, -1).asConstant() != 0;
+    if (shift.asConstant() != 0 &&
+        (!integers[*limit].isModerate() ||
+         (moves && !(integers[*run].isModerate() && integers[start].isModerate()))))
       return false;
     if (!below)
       return integers[edge].high <= 0;
@@ -152,6 +225,16 @@ private:
     };
     bool changed = false;
     for (Operation *user : llvm::to_vector(load->getUsers())) {
+      if (isa<arith::MulFOp, arith::MulIOp>(user) && !user->use_empty() &&
+          (!load.getFill() || isZeros(load.getFill()))) {
+        // Zero times an element of the tensor might be NaN, so the span has to stop there already.
+        auto axes = llvm::to_vector(llvm::seq(std::ssize(shape)));
+        const Value mask = maskBehind(user->getOperand(user->getOperand(0) == load), axes);
+        if (mask && !absorb(mask, axes, /*fixed=*/true)) {
+          user->replaceAllUsesWith(load);
+          changed = true;
+        }
+      }
       auto select = dyn_cast<arith::SelectOp>(user);
       if (!select || select.getTrueValue() != load || !isFill(select.getFalseValue()))
         continue;
@@ -178,6 +261,8 @@ private:
 
 struct FormSpans : impl::FormSpansBase<FormSpans> {
   LogicalResult run(KernelOp kernel) override {
+    if (widenIndices(kernel))
+      tidy(kernel);
     const Integers integers(kernel);
     const DominanceInfo dominance(kernel);
     bool changed = false;

@@ -3,12 +3,13 @@
 //
 //   where(n > m, -inf, s)     ->     where(n <= m, s, -inf)
 //   ~((n > m) | (n >= L))     ->     (n <= m) & (n < L)
+//   where(a, where(b, s, 0), 0) ->     where(a & b, s, 0)
 //
 // Only folders and the patterns of `scf` run. The rewrite patterns of `arith` would bring in ops
 // that the language gives no meaning, and LLVM finds the same gains later.
 #include "passes/analysis/linear.h"
-#include "passes/support/pass.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/pass.h"
 
 using namespace mlir;
 
@@ -77,6 +78,125 @@ LogicalResult keepWhereTrue(arith::SelectOp select, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Two selects that put the same constant are one.
+LogicalResult joinSelects(arith::SelectOp outer, PatternRewriter &rewriter) {
+  auto inner = outer.getTrueValue().getDefiningOp<arith::SelectOp>();
+  const Value fill = repeatedBy(outer.getFalseValue());
+  if (!inner || !inner->hasOneUse() || !fill || repeatedBy(inner.getFalseValue()) != fill ||
+      inner.getCondition().getType() != outer.getCondition().getType())
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::SelectOp>(
+      outer,
+      arith::AndIOp::create(rewriter, outer.getLoc(), inner.getCondition(), outer.getCondition()),
+      inner.getTrueValue(), outer.getFalseValue());
+  return success();
+}
+
+/// Whether an op is elementwise, and all that comes of it is dropped where `mask` is false.
+bool showsOnlyUnder(Operation *op, Value mask, int &budget) {
+  return op->hasTrait<OpTrait::Elementwise>() && budget-- > 0 &&
+         llvm::all_of(op->getUses(), [&](OpOperand &use) {
+           auto select = dyn_cast<arith::SelectOp>(use.getOwner());
+           return (select && select.getCondition() == mask &&
+                   &use == &select.getTrueValueMutable()) ||
+                  showsOnlyUnder(use.getOwner(), mask, budget);
+         });
+}
+
+/// A masked tile serves whatever is masked in the same way later, so that the tile is not kept
+/// twice. The absent positions of a ragged softmax are left out like that.
+LogicalResult shareMasked(arith::SelectOp select, PatternRewriter &rewriter) {
+  const Value mask = select.getCondition(), whole = select.getTrueValue();
+  if (tile::shapeOf(mask).empty() || repeatedBy(whole) || select->use_empty())
+    return failure();
+  bool changed = false;
+  rewriter.replaceUsesWithIf(whole, select, [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    int budget = 16;
+    const bool shares = user->getBlock() == select->getBlock() && select->isBeforeInBlock(user) &&
+                        !isa<arith::SelectOp>(user) && !user->use_empty() &&
+                        showsOnlyUnder(user, mask, budget);
+    changed |= shares;
+    return shares;
+  });
+  return success(changed);
+}
+
+/// Zeros are put in before a cast, if the wider tile gets the same ones.
+LogicalResult maskBeforeCast(arith::SelectOp select, PatternRewriter &rewriter) {
+  auto cast = select.getTrueValue().getDefiningOp<tile::CastOp>();
+  if (!cast || !isZeros(select.getFalseValue()))
+    return failure();
+  auto putsZeros = [&](Operation *op) {
+    auto other = dyn_cast_if_present<arith::SelectOp>(op);
+    return other && other.getCondition() == select.getCondition() && isZeros(other.getFalseValue());
+  };
+  Writer writer(select);
+  writer.setListener(rewriter.getListener());
+  Value source = cast.getSource();
+  if (!putsZeros(source.getDefiningOp())) {
+    if (llvm::none_of(source.getUsers(), putsZeros))
+      return failure();
+    source = writer.select(select.getCondition(), source, writer.constant(source.getType(), 0));
+  }
+  rewriter.replaceOpWithNewOp<tile::CastOp>(select, select.getType(), source, cast.getIsUnsigned());
+  return success();
+}
+
+/// A mask of two constants that is subtracted from scores is added to them instead.
+LogicalResult addMask(arith::SubFOp difference, PatternRewriter &rewriter) {
+  auto mask = difference.getRhs().getDefiningOp<arith::SelectOp>();
+  if (!mask || !mask->hasOneUse() || !constantReal(mask.getTrueValue()) ||
+      !constantReal(mask.getFalseValue()))
+    return failure();
+  Writer writer(difference);
+  writer.setListener(rewriter.getListener());
+  auto negative = [&](Value constant) {
+    return writer.real(mask.getType(), -*constantReal(constant));
+  };
+  const Value whenTrue = negative(mask.getTrueValue()), whenFalse = negative(mask.getFalseValue());
+  rewriter.replaceOpWithNewOp<arith::AddFOp>(
+      difference, difference.getLhs(), writer.select(mask.getCondition(), whenTrue, whenFalse));
+  return success();
+}
+
+/// `x - x % c` is `x // c * c`, which shows what divides it.
+LogicalResult roundDown(arith::SubIOp difference, PatternRewriter &rewriter) {
+  auto rest = difference.getRhs().getDefiningOp<tile::ModOp>();
+  if (!rest || rest.getLhs() != difference.getLhs() ||
+      constantInteger(rest.getRhs()).value_or(0) <= 0)
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::MulIOp>(difference,
+                                             tile::FloorDivOp::create(rewriter, rest.getLoc(),
+                                                                      rest.getLhs(), rest.getRhs(),
+                                                                      rest.getIsUnsigned()),
+                                             rest.getRhs());
+  return success();
+}
+
+/// A reshape that only adds axes of 1 is a broadcast, and one that takes them off again undoes it.
+LogicalResult reshapeAsBroadcast(tile::ReshapeOp reshape, PatternRewriter &rewriter) {
+  Value source = reshape.getSource();
+  const ArrayRef<int64_t> shape = tile::shapeOf(reshape);
+  if (auto inner = source.getDefiningOp<tile::BroadcastOp>();
+      inner && ShapedType::getNumElements(tile::shapeOf(inner.getSource())) ==
+                   ShapedType::getNumElements(shape))
+    source = inner.getSource();
+  if (source.getType() == reshape.getType()) {
+    rewriter.replaceOp(reshape, source);
+    return success();
+  }
+  const ArrayRef<int64_t> from = tile::shapeOf(source);
+  SmallVector<int64_t> axes;
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    if (axes.size() < from.size() && extent == from[axes.size()])
+      axes.push_back(static_cast<int64_t>(axis));
+  if (axes.size() < from.size())
+    return failure();
+  rewriter.replaceOpWithNewOp<tile::BroadcastOp>(reshape, reshape.getType(), source, axes);
+  return success();
+}
+
 /// Casts first, so that a store sees how its tile was reshaped.
 LogicalResult castBeforeReshape(tile::CastOp cast, PatternRewriter &rewriter) {
   auto reshape = cast.getSource().getDefiningOp<tile::ReshapeOp>();
@@ -99,8 +219,15 @@ LogicalResult castBeforeReshape(tile::CastOp cast, PatternRewriter &rewriter) {
 struct Simplify : impl::SimplifyBase<Simplify> {
   LogicalResult run(KernelOp kernel) override {
     RewritePatternSet patterns(kernel.getContext());
-    patterns.add(dropNegation).add(keepWhereTrue).add(castBeforeReshape);
+    patterns.add(dropNegation).add(keepWhereTrue).add(joinSelects).add(addMask);
+    patterns.add(roundDown).add(reshapeAsBroadcast).add(castBeforeReshape);
     tidy(kernel, std::move(patterns));
+    if (collect<arith::SelectOp>(kernel).size() < 2)
+      return success();
+    // These need equal masks to have been merged.
+    RewritePatternSet sharing(kernel.getContext());
+    sharing.add(shareMasked).add(maskBeforeCast).add(joinSelects);
+    tidy(kernel, std::move(sharing));
     return success();
   }
 };

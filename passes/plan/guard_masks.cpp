@@ -142,6 +142,26 @@ SmallVector<Value> termsOf(Value mask, Writer &writer, size_t depth = 0) {
   return terms;
 }
 
+/// Brings the scores that a mask of constants is added to into its branch, so that the mask takes
+/// no registers. The sign of a dot's zeros means nothing, so zeros need not be added to one.
+void addInside(scf::IfOp branch) {
+  Value mask = branch.getResult(0);
+  auto sum = mask.hasOneUse() ? dyn_cast<arith::AddFOp>(*mask.user_begin()) : nullptr;
+  const std::optional<double> kept = constantReal(branch.thenYield().getOperand(0));
+  if (!sum || !kept || sum->getBlock() != branch->getBlock())
+    return;
+  const Value scores = sum->getOperand(sum.getLhs() == mask);
+  auto scaled = scores.getDefiningOp<arith::MulFOp>();
+  const bool ofDot = llvm::any_of(scaled ? ValueRange(scaled->getOperands()) : ValueRange(scores),
+                                  [](Value part) { return part.getDefiningOp<sched::DotOp>(); });
+  branch->moveBefore(sum);
+  for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()})
+    yield.setOperand(0, yield == branch.thenYield() && ofDot && *kept == 0
+                            ? scores
+                            : Writer(yield).make<arith::AddFOp>(scores, yield.getOperand(0)));
+  replace(sum, mask);
+}
+
 void guard(arith::SelectOp select, const Integers &integers) {
   Writer writer(select);
   // The terms that have a worst corner, and the others.
@@ -170,6 +190,7 @@ void guard(arith::SelectOp select, const Integers &integers) {
   const Value mask = rebuild(bounded, corners.ops, writer, copies);
   writer.make<scf::YieldOp>(writer.select(mask, kept, otherwise));
   replace(select, branch.getResults());
+  addInside(branch);
 }
 
 } // namespace

@@ -54,6 +54,8 @@ void writeAssignment(Draft &draft) {
   } else if (!isFloat(target.type) && other.text != target.text && other.type == target.type &&
              other.shape == target.shape) {
     draft.line("{0}, {1} = {1}, {0} + {2}", target, other, term);
+  } else if (!isFloat(target.type) && draft.random.percent(40)) {
+    draft.line("{} {}= {}", target, draft.random.oneOf({'+', '-'}), literal(draft, target.type));
   } else if (!isFloat(target.type)) {
     draft.line("{0} = {0} * 3 + {1}", target, cast(source, target.type));
   } else if (growth <= variable.room && draft.random.percent(80)) {
@@ -121,7 +123,16 @@ void writeLoop(Draft &draft, int64_t statements) {
     enter(draft, axis);
     draft.context.repeats *= std::max<int64_t>(trips, 1);
     draft.context.mayBreak = true;
+    auto mayLeave = [&] {
+      if (random.percent(15))
+        draft.block(fmt::format("if {}{} {} {}", axis.name, width ? ".start" : "",
+                                random.oneOf({">=", ">", "=="}),
+                                draft.size(random.below(axis.extent.value + 1)).text),
+                    [&] { draft.line("break"); });
+    };
+    mayLeave();
     writeNested(draft, statements);
+    mayLeave();
   });
 }
 
@@ -196,6 +207,10 @@ void writeGrid(Draft &draft, const std::vector<Axis> &axes, const std::function<
       enter(draft, axis);
     program();
   });
+  endGrid(draft);
+}
+
+void endGrid(Draft &draft) {
   for (Buffer &buffer : draft.buffers) {
     if (buffer.role != Buffer::Role::Hidden)
       buffer.role = Buffer::Role::Readable;

@@ -10,6 +10,9 @@ namespace kiln::fuzz {
 void writeGrid(Draft &draft, const std::vector<Axis> &axes, const std::function<void()> &program,
                int64_t leastWarps = 1);
 
+/// Makes readable what the programs of a grid have written.
+void endGrid(Draft &draft);
+
 /// Makes the variable of a grid or loop known to the statements inside.
 void enter(Draft &draft, const Axis &axis);
 

@@ -5,6 +5,7 @@
 #include "test/fuzz/generator/control.h"
 #include "test/fuzz/generator/expressions.h"
 #include "test/fuzz/generator/pipelines.h"
+#include "test/fuzz/generator/streams.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -117,6 +118,8 @@ void writeLaunches(Draft &draft) {
                                             {36, writeMatmul},
                                             {8, writeBoxProduct},
                                             {20, writeAttention},
+                                            {14, writeStream},
+                                            {5, writeLongChain},
                                             {3, writeStridingGrid},
                                             {3, writeLastToArrive},
                                             {2, writeKernelCall}})(draft);

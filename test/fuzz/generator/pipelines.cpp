@@ -3,6 +3,7 @@
 #include "test/fuzz/generator/accesses.h"
 #include "test/fuzz/generator/control.h"
 #include "test/fuzz/generator/expressions.h"
+#include "test/fuzz/generator/loops.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -16,8 +17,6 @@ constexpr int64_t operandBound = 2;
 constexpr int64_t workLimit = 3'000'000;
 /// Elements in all accumulators, which have to fit in registers.
 constexpr int64_t accumulatorLimit = 128 * 256;
-/// What a stage hint may ask for on every target.
-constexpr int64_t sharedLimit = 96 << 10;
 
 Buffer &input(Draft &draft, DType type, const std::vector<Size> &extents,
               int64_t bound = operandBound) {
@@ -49,6 +48,10 @@ std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, A
   Random &random = draft.random;
   if (transposed)
     std::swap(rows, columns);
+  const Axis along = columns;
+  const bool spelt = columns.name != ":" && !columns.name.starts_with("picked");
+  if (spelt)
+    columns.name = runOf(draft, columns);
   if (rows.name != ":" && random.percent(12)) {
     rows.name = fmt::format("{} + {}", count(draft, 9), rows.name);
     rows.extent = draft.size(rows.extent.value + 16);
@@ -59,6 +62,8 @@ std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, A
     const int64_t step = random.oneOf({1, 2, 2, 3});
     rows.name = fmt::format("{} * {} - {}", rows.name, step, count(draft, 3));
     rows.extent = draft.size(rows.extent.value * step);
+  } else if (rows.name != ":" && !rows.name.starts_with("picked")) {
+    rows.name = runOf(draft, rows);
   }
   std::vector<Size> extents{rows.extent, columns.extent};
   std::vector<std::string> subscripts{rows.name, columns.name};
@@ -73,6 +78,11 @@ std::string matrix(Draft &draft, DType type, const std::optional<Axis> &batch, A
       fmt::format("{}[{}]", input(draft, stored, extents).name(), fmt::join(subscripts, ", "));
   if (random.percent(4))
     text = fmt::format("load({}, fill=1)", text);
+  else if (spelt && !isFp8(stored) && random.percent(14))
+    text =
+        fmt::format(fmt::runtime(random.oneOf({"load({0}, mask={1}[None, :])", "where({1}, {0}, 0)",
+                                               "where(~{1}, 0, {0})", "({0} * {1})"})),
+                    text, boundOf(draft, along));
   if (stored != type)
     text = fmt::format("{}({})", nameOf(type), text);
   else if (bytesOf(type) == 2 && random.percent(5))
@@ -120,69 +130,6 @@ Value decodedMatrix(Draft &draft, DType type, Axis rows, Axis columns, bool tran
 /// A whole axis of constant extent.
 Axis whole(Draft &draft, int64_t width) { return {":", width, draft.constant(width)}; }
 
-/// The body of a loop, of which a flag in memory may skip some trips.
-void writeGuarded(Draft &draft, const Axis &inner, const std::function<void()> &body) {
-  if (draft.random.percent(75))
-    return body();
-  std::string flag = fmt::format("{}.start // {}", inner.name, inner.width);
-  std::vector<Size> extents{draft.size(inner.steps())};
-  // Programs that skip different trips cannot share their loads.
-  if (const Axis &outer = draft.random.elementOf(draft.context.axes); outer.ofGrid) {
-    flag +=
-        ", " + (outer.width ? fmt::format("{}.start // {}", outer.name, outer.width) : outer.name);
-    extents.push_back(draft.size(outer.steps()));
-  }
-  flag = fmt::format("{}[{}]", input(draft, I32, extents, 1).name(), flag);
-  if (draft.random.percent(40))
-    return draft.block(fmt::format("if {} != 0", flag), body);
-  draft.block(fmt::format("if {} == 0", flag),
-              [&] { draft.line("{}", draft.random.percent(85) ? "continue" : "break"); });
-  body();
-}
-
-/// A loop over the spans of `inner`, or over some of them: up to `stop`, if that is given.
-void writeInnerLoop(Draft &draft, const Axis &inner, int64_t bytesPerTrip,
-                    const std::function<void()> &body, std::string stop = {}) {
-  Random &random = draft.random;
-  const std::string start =
-      random.percent(85)
-          ? "0"
-          : fmt::format("{} * {}", count(draft, 2), random.oneOf<int64_t>({inner.width, 8, 3}));
-  if (stop.empty())
-    stop = random.percent(70)
-               ? inner.extent.text
-               : fmt::format("{} - {} * {}", inner.extent.text, count(draft, 3),
-                             random.oneOf<int64_t>({inner.width, inner.width / 2 + 1}));
-  const int64_t stages = random.between(1, 5);
-  const bool hinted = stages * bytesPerTrip <= sharedLimit && random.percent(30);
-  const std::string tiles =
-      fmt::format("tiles({}{}, {}{})", start == "0" ? "" : start + ", ", stop, inner.width,
-                  hinted ? fmt::format(", stages={}", stages) : "");
-  const std::string counter = draft.newName("j");
-  const std::string span =
-      fmt::format("{} = span({}, {}, {})", inner.name, counter, inner.width, stop);
-  auto loop = [&](const std::string &header, const std::vector<std::string> &opening) {
-    writeBlock(draft, header, [&] {
-      for (const std::string &line : opening)
-        draft.line("{}", line);
-      enter(draft, inner);
-      draft.context.repeats *= inner.steps();
-      writeGuarded(draft, inner, body);
-    });
-  };
-  if (random.percent(70)) {
-    loop(fmt::format("for {} in {}", inner.name,
-                     random.percent(15) ? "reversed(" + tiles + ")" : tiles),
-         {});
-  } else if (random.percent(75)) {
-    loop(fmt::format("for {} in range({}, {}, {})", counter, start, stop, inner.width), {span});
-  } else {
-    draft.line("{} = {}", counter, start);
-    loop(fmt::format("while {} < {}", counter, stop),
-         {span, fmt::format("{} += {}", counter, inner.width)});
-  }
-}
-
 /// Stores a product after a few more operations. `rows` and `columns` are its axes.
 void writeEpilogue(Draft &draft, Value value, const std::optional<Axis> &batch, const Axis &rows,
                    const Axis &columns) {
@@ -213,8 +160,10 @@ void writeEpilogue(Draft &draft, Value value, const std::optional<Axis> &batch, 
                                    : random.oneOf({I32, I32, I8, F32});
   if (!tryCast(value, type))
     type = value.type;
-  const bool transposed = random.percent(10);
+  const bool transposed = random.percent(18);
   const bool atomic = type == value.type && value.range.isExact() && random.percent(20);
+  const bool adds = !atomic && value.range.isExact() && (type == F32 || type == I32) &&
+                    type == value.type && random.percent(50);
   std::vector<Axis> axes = transposed ? std::vector{columns, rows} : std::vector{rows, columns};
   // Atomics add up the batch, as a split product does.
   if (batch && !atomic)
@@ -228,10 +177,14 @@ void writeEpilogue(Draft &draft, Value value, const std::optional<Axis> &batch, 
   Buffer &output = newTensor(draft, Role::Shared, type, extents, smallBound, /*plainChance=*/85);
   const Range stored = tryCast(value, type)->range;
   output.range = atomic ? output.range + sumOf(stored, batch ? batch->steps() : 1)
+                 : adds ? output.range + stored
                         : either(output.range, stored);
-  output.inOut = output.inOut || atomic;
-  draft.line(fmt::runtime(atomic ? "atomic_add({}[{}], {}{})" : "{}[{}] = {}{}"), output.name(),
-             fmt::join(subscripts, ", "), value, transposed ? ".T" : "");
+  output.inOut = output.inOut || atomic || adds;
+  const char *pattern = atomic ? "atomic_add({}[{}], {}{})"
+                        : adds ? "{}[{}] += {}{}"
+                               : "{}[{}] = {}{}";
+  draft.line(fmt::runtime(pattern), output.name(), fmt::join(subscripts, ", "), value,
+             transposed ? ".T" : "");
 }
 
 /// Stores two sums to one tensor, side by side along either axis, or at times overlapping.
@@ -285,6 +238,15 @@ std::optional<Axis> batchOf(Draft &draft, int64_t count) {
 /// Writes `accumulator += product`, or something near it. Gives how much that may scale a product.
 double writeAccumulation(Draft &draft, const Value &accumulator, const std::string &product,
                          const Axis &rows, const Axis &inner) {
+  if (draft.random.percent(22)) {
+    const char *pattern = draft.random.oneOf(
+        {"{0} -= {1}", "{0} += -{1}", "{0} += 2 * {1}", "{0} -= {1} * -2", "{0} = {1} * 2 - {0}",
+         "{0} += {1} * ({2} % 3)", isFloat(accumulator.type) ? "{0} += {1} / 0.5" : "{0} -= -{1}",
+         isFloat(accumulator.type) ? "{0} = fma({1}, 2, {0})" : "{0} = -({0} + {1})"});
+    draft.line(fmt::runtime(pattern), accumulator, product,
+               fmt::format("{}({})", nameOf(accumulator.type), rows.extent.text));
+    return 2;
+  }
   if (draft.random.percent(82)) {
     draft.line(fmt::runtime(draft.random.percent(80) ? "{0} += {1}" : "{0} = {1} + {0}"),
                accumulator, product);
@@ -327,10 +289,18 @@ std::string visibility(Draft &draft, const Axis &rows, const Axis &keys) {
 
 /// One step of an online softmax, from the scores `s` to the accumulator `acc`.
 void writeSoftmaxStep(Draft &draft, const std::string &values, DType type) {
-  draft.line("new_top = maximum(top, max(s, axis=1) * 0.125)");
+  Random &random = draft.random;
+  // Huge scores leave only the greatest a weight, which a rounding of its own would make infinite.
+  const char *scale = random.oneOf({"0.125", "0.125", "1234.567", "3.3e9", "1e30"});
+  const char *power = random.oneOf({"exp2", "exp"});
+  draft.line(fmt::runtime(random.oneOf({"new_top = maximum(top, max(s, axis=1) * {})",
+                                        "new_top = maximum(max({} * s, axis=1), top)"})),
+             scale);
   draft.line("base = where(new_top == -inf, 0.0, new_top)");
-  draft.line("p = exp2(s * 0.125 - base[:, None])");
-  draft.line("decay = exp2(top - base)");
+  draft.line(fmt::runtime(random.oneOf(
+                 {"p = {}(s * {} - base[:, None])", "p = {}(-base[:, None] + {} * s)"})),
+             power, scale);
+  draft.line("decay = {}(top - base)", power);
   draft.line("total = total * decay + sum(p, axis=1)");
   draft.line("acc = acc * decay[:, None] + dot({}(p), {})", nameOf(type), values);
   draft.line("top = new_top");
@@ -412,6 +382,7 @@ void writeMatmul(Draft &draft) {
       draft.line("{} = abs({}[{}]) - 1", picked.name,
                  input(draft, I32, {rows.extent}, rows.extent.value).name(), rows.name);
     }
+    const bool chained = random.percent(40);
     auto trip = [&] {
       const std::string left = draft.newName("a");
       const Axis stored = form == Form::Sparse ? packed(draft, inner, 2) : inner;
@@ -420,18 +391,19 @@ void writeMatmul(Draft &draft) {
       const std::string call = form == Form::Sparse ? fmt::format("sparse_dot({}, {}", left,
                                                                   bytes(draft, picked, inner, 8))
                                                     : "dot(" + left;
-      for (Value &sum : sums) {
+      // The second product may add to the first one's sum.
+      for (Value &own : sums) {
+        Value &sum = chained ? sums[0] : own;
         const Value b = operand(form == Form::DecodedRight, inner, columns, random.percent(70));
         const double scale = writeAccumulation(
             draft, sum, fmt::format("{}, {}{})", call, b, precision), rows, inner);
-        sum.range = sum.range + sumOf(a.range * b.range, scale * depth * trips * rounds);
+        sum.range = sum.range +
+                    sumOf(a.range * b.range, scale * depth * std::max<int64_t>(trips, 1) * rounds);
       }
       if (height * width <= 4096 && random.percent(12))
         storeNew(draft, Value{fmt::format("i32({})", sums[0]), I32, sums[0].shape});
     };
-    auto loop = [&] {
-      writeInnerLoop(draft, inner, (height + products * width) * depth * bytesOf(type), trip);
-    };
+    auto loop = [&] { writeInnerLoop(draft, inner, trip); };
     if (random.percent(8))
       writeBlock(draft, "if " + condition(draft, {}).text, loop);
     else if (rounds > 1 && random.percent(50))
@@ -493,8 +465,7 @@ void writeAttention(Draft &draft) {
         draft.line("s = dot(query, keys)");
       (softmax ? writeSoftmaxStep : writeExactStep)(draft, early ? "values" : values, type);
     };
-    writeInnerLoop(draft, keys, keyCount * (depth + width) * bytesOf(type) + height * depth, trip,
-                   random.percent(35) ? causalStop : "");
+    writeInnerLoop(draft, keys, trip, random.percent(35) ? causalStop : "");
     if (random.percent(50))
       storeNew(draft,
                {softmax ? "top" : "(i32(top) + 3 * i32(total))", softmax ? F32 : I32, {height}});
@@ -506,7 +477,7 @@ void writeAttention(Draft &draft) {
                     F32,
                     {height, width},
                     {operandBound, 1, operandBound / exactUpTo(type) + 1e-3}}
-            : Value{"acc", F32, {height, width}, {scores * operandBound * keyCount * trips + 1}};
+            : Value{"acc", F32, {height, width}, {scores * operandBound * keyCount * (trips + 1)}};
     writeEpilogue(draft, result, batch, rows, columns);
   });
 }

@@ -78,3 +78,27 @@ tile.kernel @uniform_tiles_are_scalars {
   %sum = arith.addi %x, %y : !i
   "test.use"(%sum) : (!i) -> ()
 }
+
+// The exponential takes the masked scores too, and its zeros are put in once.
+// CHECK-LABEL: @a_masked_tile_is_not_kept_twice
+// CHECK: %[[BOTH:.*]] = arith.andi
+// CHECK-NEXT: %[[S:.*]] = arith.select %[[BOTH]]
+// CHECK-NEXT: %[[P:.*]] = tile.exp2 %[[S]]
+// CHECK: %[[KEPT:.*]] = arith.select %{{.*}}, %[[P]]
+// CHECK-NEXT: tile.cast %[[KEPT]]
+// CHECK-NEXT: test.use
+tile.kernel @a_masked_tile_is_not_kept_twice {
+  %x, %seen, %valid, %low = "test.make"() : () -> (!t, !m, !m, f32)
+  %zero = arith.constant 0.0 : f32
+  %narrow_zero = arith.constant 0.0 : f16
+  %lows = tile.broadcast %low [] : f32 to !t
+  %zeros = tile.broadcast %zero [] : f32 to !t
+  %narrow_zeros = tile.broadcast %narrow_zero [] : f16 to tensor<8xf16>
+  %s = arith.select %seen, %x, %lows : !m, !t
+  %for_max = arith.select %valid, %s, %lows : !m, !t
+  %p = tile.exp2 %s : !t
+  %for_sum = arith.select %valid, %p, %zeros : !m, !t
+  %narrow = tile.cast %p : !t to tensor<8xf16>
+  %for_dot = arith.select %valid, %narrow, %narrow_zeros : !m, tensor<8xf16>
+  "test.use"(%for_max, %for_sum, %for_dot) : (!t, !t, tensor<8xf16>) -> ()
+}
