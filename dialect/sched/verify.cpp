@@ -107,6 +107,37 @@ LogicalResult verifyWgmma(DotOp dot) {
   return success();
 }
 
+/// Checks that the bytes which an op has been given lie within those of its launch.
+LogicalResult verifyPlace(Operation *op, IntegerAttr offset, int64_t bytes, int64_t alignment) {
+  const IntegerAttr total = op->getParentOfType<LaunchOp>().getSharedBytesAttr();
+  if (!offset || !total)
+    return success();
+  if (offset.getInt() < 0 || offset.getInt() % alignment != 0 || total.getInt() < bytes ||
+      offset.getInt() > total.getInt() - bytes)
+    return op->emitOpError() << "needs " << bytes << " bytes at a multiple of " << alignment
+                             << " within the launch's " << total.getInt() << ", but is at "
+                             << offset.getInt() << "; remove shared_bytes to have them placed anew";
+  return success();
+}
+
+LogicalResult verifyPlaces(Operation *op) {
+  if (auto alloc = dyn_cast<AllocOp>(op))
+    return verifyPlace(op, alloc.getOffsetAttr(), alloc.getType().getBytes(),
+                       alloc.getType().getAlignment());
+  auto channel = dyn_cast<ChannelOp>(op);
+  if (!channel)
+    return success();
+  constexpr int64_t barrierBytes = 8;
+  const int64_t stages = channel.getStagesAttr().getInt();
+  int64_t alignment = 1;
+  for (const BufferType buffer : channel.getType().getBuffers())
+    alignment = std::max(alignment, buffer.getAlignment());
+  return failure(
+      failed(verifyPlace(op, channel.getOffsetAttr(), stages * channel.getType().getSlotBytes(),
+                         alignment)) ||
+      failed(verifyPlace(op, channel.getBarriersAttr(), 2 * stages * barrierBytes, barrierBytes)));
+}
+
 } // namespace
 
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
@@ -123,6 +154,10 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 LogicalResult LaunchOp::verifyRegions() {
+  constexpr uint64_t mostBlocks = 32;
+  if (getResident() > mostBlocks)
+    return emitOpError() << "plans for " << getResident() << " blocks, but a multiprocessor holds "
+                         << mostBlocks;
   uint64_t warps = 0;
   for (Operation &op : *getBody()) {
     if (auto role = dyn_cast<RoleOp>(op))
@@ -133,7 +168,10 @@ LogicalResult LaunchOp::verifyRegions() {
   if (warps && warps != getWarps())
     return emitOpError() << "has " << getWarps() << " warps, but its roles take " << warps;
   return failure(getBody()
-                     ->walk([](Operation *op) { return WalkResult(verifyLayouts(op)); })
+                     ->walk([](Operation *op) {
+                       return WalkResult(
+                           failure(failed(verifyLayouts(op)) || failed(verifyPlaces(op))));
+                     })
                      .wasInterrupted());
 }
 
@@ -222,8 +260,9 @@ LogicalResult ScanOp::verify() {
 LogicalResult TensorMapOp::verify() {
   const tile::FactsAttr facts = tile::factsOf(getMemory());
   const int64_t rank = getMemory().getType().getRank(), rowAxis = getRowAxisAttr().getInt();
-  if (!facts.getAligned() || rank > 5)
-    return emitOpError() << "needs an aligned tensor of at most 5 axes, but got " << facts;
+  if (!facts.getAligned() || facts.getUnitAxis() < 0 || rank > 5)
+    return emitOpError() << "needs an aligned tensor of at most 5 axes, one of stride 1, but got "
+                         << facts;
   if (rowAxis < -1 || rowAxis >= rank || rowAxis == facts.getUnitAxis() ||
       (rowAxis < 0 ? getRows() != 1 : getRows() > 8 && getRows() % 8 != 0) ||
       !isPanelWidth(getSwizzleAttr().getInt()))
@@ -247,6 +286,10 @@ LogicalResult TensorMapOp::verify() {
 }
 
 LogicalResult ChannelOp::verify() {
+  // A slot takes at least 1 KiB.
+  constexpr uint64_t mostStages = 256;
+  if (getStages() > mostStages)
+    return emitOpError() << "has " << getStages() << " stages, which no card holds";
   // An end may be missing: folding can find a loop dead in one role and not in the other.
   llvm::SmallPtrSet<Operation *, 2> writers, readers;
   for (Operation *user : getResult().getUsers())
@@ -271,7 +314,17 @@ LogicalResult CopyTileOp::verify() {
   if (shapeOf(getTile()) != shapeOf(getBuffer()))
     return emitOpError() << "cannot fill " << getBuffer().getType().getTile() << " with "
                          << getTile().getType();
-  return verifyFits(*this, getTile(), getBuffer().getType(), shapeOf(getTile()).size());
+  auto load = cast<tile::Access>(getTile().getDefiningOp());
+  const tile::FactsAttr facts = tile::factsOf(load.getMemory());
+  const BufferType buffer = getBuffer().getType();
+  const tile::Subscript run =
+      facts.getUnitAxis() < 0 ? tile::Subscript() : load.getSubscripts()[facts.getUnitAxis()];
+  if (!facts.getAligned() || !run.stop || run.axis != buffer.getInner() ||
+      (hasLayout(getTile()) &&
+       tileLayout(getTile()).vector(run.axis) * buffer.getElementBytes() < 16))
+    return emitOpError(
+        "needs vectors of 16 bytes that are contiguous in the tensor and the buffer");
+  return verifyFits(*this, getTile(), buffer, shapeOf(getTile()).size());
 }
 
 LogicalResult SendOp::verify() {
@@ -312,7 +365,7 @@ LogicalResult StoreBlockOp::verify() {
   const int64_t columns = layout.extent(1) / layout.count(Owner::Warp, 1);
   const ArrayRef<int64_t> shape = staging.getShape();
   if (layout.isPadded(shapeOf(getValue())) || layout.hasReplicas() ||
-      columns % staging.getPanelWidth() != 0 || shape.size() != 2 ||
+      columns % staging.getPanelWidth() != 0 || shape.size() != 2 || staging.getInner() != 1 ||
       shape[0] % (2 * warpRows * layout.count(Owner::Warp)) != 0 ||
       shape[1] != staging.getPanelWidth() ||
       getMap().getDefiningOp<TensorMapOp>().getRows() != warpRows)

@@ -204,6 +204,29 @@ void widen(Operation *op) {
   op->getResult(0).replaceAllUsesExcept(rounded, rounded);
 }
 
+/// Whether an op takes the extremes of a tile, perhaps once that is masked or rearranged.
+bool takesExtremes(Operation *op, int depth = 3) {
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op))
+    return reduce.getCombiner() != tile::Combiner::Add;
+  return depth > 0 && isa<arith::SelectOp, tile::PermuteOp, tile::ReshapeOp>(op) &&
+         llvm::any_of(op->getUsers(),
+                      [&](Operation *user) { return takesExtremes(user, depth - 1); });
+}
+
+/// Scores differ from their own maximum by exactly zero, however that difference reaches a power.
+void roundScores(KernelOp kernel) {
+  const SmallVector<Operation *> ops = collect<Operation *>(kernel);
+  if (llvm::none_of(ops, llvm::IsaPred<math::ExpOp, tile::Exp2Op, sched::ExpOp, math::PowFOp>))
+    return;
+  for (Operation *op : ops) {
+    if (isa<math::PowFOp>(op))
+      roundProducts(op->getOperand(1));
+    if (isa<arith::MulFOp>(op) &&
+        llvm::any_of(op->getUsers(), [](Operation *user) { return takesExtremes(user); }))
+      sched::setRounded(op);
+  }
+}
+
 /// `tanh.approx` has 11 good bits, which is enough only if `bf16` comes next.
 bool goesStraightToBf16(Operation *op) {
   return llvm::all_of(op->getUsers(), [](Operation *user) {
@@ -235,7 +258,8 @@ struct RelaxArithmetic : impl::RelaxArithmeticBase<RelaxArithmetic> {
   LogicalResult run(KernelOp kernel) override {
     SmallVector<Operation *> ops = collect<Operation *>(kernel);
     llvm::erase_if(ops, [](Operation *op) {
-      return !isa<arith::DivFOp, math::ExpOp, tile::Exp2Op, math::SqrtOp, math::TanhOp>(op) ||
+      return !isa<arith::DivFOp, math::ExpOp, tile::Exp2Op, math::PowFOp, math::SqrtOp,
+                  math::TanhOp>(op) ||
              !op->getParentOfType<tile::GridOp>();
     });
     if (ops.empty())
@@ -250,10 +274,11 @@ struct RelaxArithmetic : impl::RelaxArithmeticBase<RelaxArithmetic> {
         if (const Value product = asProduct(quotient, tolerances.allowsQuotient(quotient)))
           replace(std::exchange(op, nullptr), product);
     for (Operation *op : ops)
-      if (op && !isa<arith::DivFOp>(op))
+      if (op && !isa<arith::DivFOp, math::PowFOp>(op))
         relaxFunction(op, isSingleTile(op->getResult(0)) &&
                               tolerances.allowsFunction(op->getResult(0)));
     cleanUp(kernel);
+    roundScores(kernel);
     return success();
   }
 };

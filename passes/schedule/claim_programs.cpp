@@ -79,7 +79,7 @@ struct ClaimPrograms : impl::ClaimProgramsBase<ClaimPrograms> {
       if (programs.size() == 2 &&
           llvm::all_of(programs,
                        [](sched::ProgramOp program) {
-                         return program.getUneven() && isProgramLoop(program->getParentOp());
+                         return program.getUneven() && isa<scf::ForOp>(program->getParentOp());
                        }) &&
           !ruledOut(launch, "balancing of uneven programs",
                     programs.back()->getParentOfType<sched::RoleOp>().getSingle()

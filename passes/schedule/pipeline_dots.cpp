@@ -129,7 +129,8 @@ private:
         trailingChannels.insert(slot.getChannel());
       if (operand.getParentBlock() != body)
         continue;
-      if (!slot)
+      if (!slot || !llvm::all_of(slot.getChannel().getUsers(),
+                                 [&](Operation *step) { return step->getBlock() == body; }))
         return false;
       for (Operation *step : slot.getChannel().getUsers()) {
         schedule.second.insert(step);

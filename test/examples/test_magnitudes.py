@@ -190,3 +190,40 @@ def test_steepest_slope_leaves_only_the_nearest_key(example, normal, device, ass
     q, k, v = normal(3, 1, 1, 20, 64)
     slopes = torch.tensor([3e38], device=device.torch)
     assert_near(example("flash_attention/variants").attention_alibi(q, k, v, slopes), v, TOLERANCE)
+
+
+def towering(device, size, rows, keys):
+    """Queries and keys of this size, for which key 5 has by far the greatest score, and values."""
+    q, k, v = (
+        torch.ones(1, 1, rows, 64),
+        torch.rand(1, 1, keys, 64) / 2,
+        torch.randn(1, 1, keys, 64),
+    )
+    k[:, :, 5] = 1
+    q *= 1 + torch.rand(rows, 1)
+    return [x.to(device.torch, torch.bfloat16) for x in (q * size, k * size, v)]
+
+
+@pytest.mark.parametrize("size", [30, 700, 3e3, 1e5, 1e10, 1e17])
+def test_attention_with_huge_scores(example, device, assert_near, size):
+    ops = example("flash_attention/grouped")
+    q, k, v = towering(device, size, 70, 200)
+    o, lse = ops.attention_forward(q, k, v)
+    assert_near(o, v[:, :, 5:6].expand_as(o), TOLERANCE)
+    do = torch.randn_like(o)
+    dq, dk, dv = ops.attention_backward(q, k, v, o, lse, do)
+    exact = torch.zeros_like(dv, dtype=torch.float64)
+    exact[:, :, 5] = do.double().sum(2)
+    assert_near(dv, exact, GRADIENT_TOLERANCE)
+    assert dq.isfinite().all()
+    assert dk.isfinite().all()
+
+
+@pytest.mark.parametrize("splits", [1, 3])
+@pytest.mark.parametrize("size", [30, 700, 3e3, 1e5, 1e10, 1e17])
+def test_decoding_with_huge_scores(example, device, assert_near, size, splits):
+    q, k, v = towering(device, size, 8, 200)
+    lengths = torch.tensor([190], dtype=torch.int32, device=device.torch)
+    decode = example("flash_decoding/decode").decode
+    o = decode(q[0], k.transpose(1, 2), v.transpose(1, 2), lengths, splits=splits)
+    assert_near(o, v[0, :, 5:6].expand_as(o), TOLERANCE)

@@ -17,19 +17,21 @@ LOOPS = {
     "two limits": "j = a\nwhile j < b and count < 3:\n j += 1\n count += 1",
     "unequal": "j = a\nwhile j != b and count < 20:\n j += 2\n count += 1",
     "unequal down": "j = b\nwhile j != a and count != 9:\n j -= 1\n count += 1",
-    "flag": "j, more = a, a < b\nwhile more:\n j += 2\n more = j < b\n count += 1\ntotal = more + 5",
+    "flag": "j, on = a, a < b\nwhile on:\n j += 2\n on = j < b\n count += 1\ntotal = on + 5",
     "done": "j, done = a, b < a\nwhile not done:\n count += 1\n if count > b - a:\n  done = True",
     "break first": "j = a\nwhile True:\n if j >= b:\n  break\n total += j\n j += 2",
     "break between": "j = a\nwhile True:\n total += j\n if j >= b:\n  break\n j += 2\n count += 1",
     "break unread": "j, t = 0, a\nwhile True:\n total += t\n if t >= b:\n  break\n t += 2",
-    "break and set": "j = a\nwhile count < 5:\n if j >= b:\n  total = -1\n  break\n j += 1\n count += 1",
+    "break and set": "j = a\nwhile count < 5:\n if j >= b:\n  total = -1\n  break\n"
+    " j += 1\n count += 1",
     "two breaks": "j = a\nwhile True:\n count += 1\n if count > 4:\n  break\n total += 7\n"
     " if j >= b:\n  break\n j += 1",
     "for break": "j = 0\nfor j in range(a, b):\n count += 3\n if count > 7:\n  break\n total += 1",
     "for break first": "j = 0\nfor j in range(a, b, 2):\n if count > 2:\n  break\n count += 1",
     "continue": "j = a\nwhile j < b:\n j += 1\n if j % 2:\n  continue\n count += 1",
     "counters": "j = 5\nfor _ in range(a, b, 3):\n total += j\n j -= b\n count += 2",
-    "nested": "j = a\nwhile j < b:\n t = j\n while t < b:\n  t += 1\n  count += 1\n j += 1\n total += t",
+    "nested": "j = a\nwhile j < b:\n t = j\n while t < b:\n  t += 1\n  count += 1\n"
+    " j += 1\n total += t",
 }
 ENDS = [(0, 0), (0, 1), (0, 7), (0, 8), (-5, 6), (4, 3), (9, -9)]
 ENDS += [(MOST - 14, MOST - 4), (LEAST + 5, LEAST + 14)]

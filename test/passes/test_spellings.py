@@ -50,8 +50,8 @@ LOOPS = {
     "break last": "j = 0\nwhile True:\n BODY\n j += STEP\n if j >= END:\n  break",
     "break else": "j = 0\nwhile True:\n if j < END:\n  BODY\n  j += STEP\n else:\n  break",
     "for break": "for j in range(0, 1 << 20, STEP):\n if j >= END:\n  break\n BODY",
-    "for break last": "for t in range(1 << 10):\n j = t * STEP\n BODY\n if j + STEP >= END:\n  break",
-    "for break equal": "for t in range(99):\n if t == cdiv(END, STEP):\n  break\n j = t * STEP\n BODY",
+    "for last": "for t in range(1 << 10):\n j = t * STEP\n BODY\n if j + STEP >= END:\n  break",
+    "for equal": "for t in range(99):\n if t == cdiv(END, STEP):\n  break\n j = t * STEP\n BODY",
     "for if": "for j in range(0, END + 999, STEP):\n if j < END:\n  BODY",
     "for continue": "for j in range(0, END + 999, STEP):\n if j >= END:\n  continue\n BODY",
 }

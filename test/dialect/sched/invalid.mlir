@@ -521,3 +521,61 @@ tile.kernel @steps {
   // expected-error @+1 {{boxes that reach over at most 256 rows, but got [3, 1]}}
   %map = sched.tensor_map %a rows 128 on 0 swizzle 128 {steps = array<i64: 3, 1>} : <2, f16>
 }
+
+// -----
+
+tile.kernel @no_unit_axis {
+  %n = tile.size "N"
+  %a = tile.tensor in "a"[%n, %n] facts<unit_axis = -1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  // expected-error @+1 {{one of stride 1}}
+  %map = sched.tensor_map %a rows 128 on 0 swizzle 128 : <2, f16>
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 {
+  // expected-error @+1 {{has 1000 stages, which no card holds}}
+  %c = sched.channel stages 1000 : !sched.channel<!b>
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 attributes {shared_bytes = 2080} {
+  // expected-error @+1 {{needs 3072 bytes at a multiple of 256 within the launch's 2080, but is at 0}}
+  %c = sched.channel stages 3 attributes {offset = 0, barriers = 2048} : !sched.channel<!b>
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 1, swizzle = 32>>
+%n = sched.undefined : i64
+sched.launch %n cluster %n warps 1 attributes {shared_bytes = 2048} {
+  // expected-error @+1 {{needs 512 bytes at a multiple of 256 within the launch's 2048, but is at 16}}
+  %b = sched.alloc at 16 : !b
+}
+
+// -----
+
+%n = sched.undefined : i64
+// expected-error @+1 {{plans for 33 blocks, but a multiprocessor holds 32}}
+sched.launch %n cluster %n warps 1 attributes {resident = 33} {
+}
+
+// -----
+
+!b = !sched.buffer<tensor<16x16xf16>, <inner = 0, swizzle = 32>>
+tile.kernel @k {
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  sched.launch %n cluster %n warps 1 {
+    %c = sched.channel stages 2 : !sched.channel<!b>
+    %s = sched.acquire %c : !b
+    %t = tile.load %x[span 0 from %n to %n, span 1 from %n to %n] : <2, f16> -> tensor<16x16xf16>
+    // expected-error @+1 {{needs vectors of 16 bytes that are contiguous in the tensor and the buffer}}
+    sched.copy_tile %t to %s : tensor<16x16xf16>, !b
+  }
+}
