@@ -25,14 +25,23 @@ def CountLoops : KilnPass<"count-loops", "Source", "Normal"> {
 def FormSpans : KilnPass<"form-spans", "Source", "Normal"> {
   let summary = "Turn runs of indices into spans, and masks on them into stops";
 }
+def ProveCoverage : KilnPass<"prove-coverage", "Source", "Normal"> {
+  let summary = "Find when a tensor is written in full, and so need not start as zeros";
+}
 def AccumulateDots : KilnPass<"accumulate-dots", "Source", "Normal"> {
   let summary = "Move sums into dots, and scales out of the loops that sum dots";
+}
+def SplitDots : KilnPass<"split-dots", "Source", "Normal"> {
+  let summary = "Cut the sum of a dot into pieces whose operands fit shared memory";
 }
 def RelaxArithmetic : KilnPass<"relax-arithmetic", "Source", "Normal"> {
   let summary = "Apply the licences of docs/numbers.md to fuse and to approximate";
 }
 def SpecializeScratch : KilnPass<"specialize-scratch", "Source", "Normal"> {
   let summary = "Work out the facts of scratch tensors";
+}
+def CheckTiles : KilnPass<"check-tiles", "Source", "Normal"> {
+  let summary = "Refuse tiles that the registers of a program cannot hold";
 }
 def ExpandSorts : KilnPass<"expand-sorts", "Source", "Normal"> {
   let summary = "Turn sorts into loops of simpler tile ops";

@@ -38,9 +38,9 @@ struct Phase {
 };
 
 const std::array<Phase, 5> phases = {{
-    {{createSimplify, createCountLoops, createFormSpans, createAccumulateDots,
-      createRelaxArithmetic, createSpecializeScratch, createExpandSorts, createNarrowSums,
-      createLowerReports},
+    {{createSimplify, createCountLoops, createFormSpans, createProveCoverage, createAccumulateDots,
+      createSplitDots, createRelaxArithmetic, createSpecializeScratch, createCheckTiles,
+      createExpandSorts, createNarrowSums, createLowerReports},
      "normal"},
     {{createConfigureWarps, createExpandSparseDots, createChooseDots, createFetchBlocks,
       createGuardMasks, createAssignLayouts, createRelayLoads, createFlattenSkips, createDeferSums,
@@ -74,6 +74,33 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> through{*this, "through", llvm::cl::desc("The last pass to run")};
 };
 
+/// Whether there were any.
+bool dropHints(KernelOp kernel) {
+  bool found = false;
+  kernel.walk([&](Operation *op) {
+    if (isa<tile::GridOp, tile::LoadOp>(op))
+      for (const char *hint : {"warps", "cluster", "persistent", "overlap", "stages"})
+        found |= op->getInherentAttr(hint).value_or(nullptr) && op->removeAttr(hint);
+  });
+  return found;
+}
+
+/// A hint may not make a program fail, so a kernel that cannot be scheduled with its hints is
+/// scheduled without.
+LogicalResult runWithOrWithoutHints(PassManager &manager, KernelOp kernel) {
+  const OwningOpRef<KernelOp> plain = kernel.clone();
+  if (dropHints(*plain)) {
+    const ScopedDiagnosticHandler quiet(kernel.getContext(), [](Diagnostic &diagnostic) {
+      return success(diagnostic.getSeverity() == DiagnosticSeverity::Error);
+    });
+    if (succeeded(manager.run(kernel)))
+      return success();
+    kernel.getBodyRegion().takeBody(plain.get().getBodyRegion());
+    emitRemark(kernel.getLoc(), "the hints are ignored: the kernel does not fit with them");
+  }
+  return manager.run(kernel);
+}
+
 } // namespace
 
 void specialize(KernelOp kernel, Target target, const Facts &facts) {
@@ -92,10 +119,10 @@ LogicalResult schedule(KernelOp kernel) {
   manager.enableVerifier(false);
   if (collect<sched::LaunchOp>(kernel).empty()) {
     std::ignore = addPasses(manager);
-  } else {
-    manager.addPass(createPlanMemory());
-    manager.addPass(createVerify());
+    return runWithOrWithoutHints(manager, kernel);
   }
+  manager.addPass(createPlanMemory());
+  manager.addPass(createVerify());
   return manager.run(kernel);
 }
 

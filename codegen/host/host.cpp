@@ -31,6 +31,10 @@ Message messageOf(ArrayAttr attribute) {
   return message;
 }
 
+bool mayBeCovered(Value memory) {
+  return llvm::any_of(memory.getUsers(), llvm::IsaPred<tile::CoveredOp>);
+}
+
 /// Values have slots as they have registers on the device; a tensor map has its number instead.
 class Planner {
 public:
@@ -44,8 +48,8 @@ public:
         return slotsOf(op.getOperands());
       llvm::TypeSwitch<Operation *>(&op)
           .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-                tile::ScratchOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp,
-                sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+                tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp,
+                sched::TensorMapOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
               [&](auto typed) { lower(typed); })
           .Default([&](Operation *other) { lowerArithmetic(other); });
     }
@@ -110,6 +114,8 @@ private:
     slots[op] = {input(Address, op.getName())};
     for (int axis = 0; axis < op.getType().getRank(); ++axis)
       slots[op].push_back(input(Stride, op.getName(), axis));
+    if (op.getMode() == tile::Mode::Out && !mayBeCovered(op))
+      plan.steps.emplace_back(plan::Clear{slotOf(op)});
   }
 
   void lower(tile::ScratchOp op) {
@@ -119,11 +125,17 @@ private:
     plan.steps.emplace_back(plan::Allocate{parts[0],
                                            tile::dtypeOf(op.getType()),
                                            {extents.begin(), extents.end()},
-                                           op.getZeroed(),
+                                           op.getZeroed() && !mayBeCovered(op),
                                            describe(op.getLoc())});
     for (size_t axis = extents.size(); axis-- > 1;)
       parts[axis] = compute(Opcode::Mul, parts[axis + 1], extents[axis]);
     slots[op] = parts;
+  }
+
+  void lower(tile::CoveredOp op) {
+    if (passes::constantInteger(op.getCondition()).value_or(0) == 0)
+      when(compute(Opcode::Xor, slotOf(op.getCondition()), constant(1)),
+           [&] { plan.steps.emplace_back(plan::Clear{slotOf(op.getMemory())}); });
   }
 
   void lower(tile::CheckOp op) {
@@ -230,8 +242,8 @@ WalkResult checkHostOp(Operation *op) {
   if (scalar &&
       (tile::arithmeticOf(op) ||
        isa<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-           tile::ScratchOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, scf::IfOp,
-           scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
+           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp,
+           scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
     return WalkResult::advance();
   return op->emitOpError("cannot run on the host");
 }

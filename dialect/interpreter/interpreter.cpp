@@ -108,6 +108,7 @@ private:
       return prepare(op, *arithmetic);
     return TypeSwitch<Operation *, Step>(op)
         .Case<SizeOp, ScalarOp>([&](auto op) { return set(op, call.scalar(op.getName())); })
+        .Case([](CoveredOp) { return Step(); })
         .Case([&](SmCountOp op) { return set(op, call.device.smCount()); })
         .Case<arith::ConstantOp, TensorOp, ScratchOp, CheckOp, GridOp, FailOp, PrintOp, scf::IfOp,
               scf::ForOp, scf::WhileOp, LoadOp, StoreOp, AtomicOp, DecodeOp, IotaOp, BroadcastOp,
@@ -168,6 +169,8 @@ private:
   Step prepare(TensorOp op) {
     *bufferOf(op) = {op.getName().str(), call.tensor(op.getName()),
                      op.getMode() == Mode::In ? nullptr : std::make_unique<Shadow>()};
+    if (Tensor &view = bufferOf(op)->view; std::exchange(view.fresh, false))
+      std::fill(view.range().begin, view.range().end, std::byte{0});
     return {};
   }
 

@@ -17,7 +17,7 @@ SmallVector<int64_t> axesFrom(int64_t first, int64_t count) {
 Layout broadcastSource(tile::BroadcastOp op, const Layout &result) {
   SmallVector<int64_t> axes(op.getAxes());
   for (auto [axis, extent] : llvm::zip(axes, tile::shapeOf(op.getSource())))
-    axis = extent == 1 ? noAxis : axis;
+    axis = extent != op.getType().getDimSize(axis) ? noAxis : axis;
   return result.select(axes);
 }
 

@@ -57,16 +57,22 @@ def Sched_ReadOp : Sched_Op<"read"> {
 def Sched_GatherOp : Sched_Op<"gather"> {
   let summary = "`tile.take` from a buffer";
   let description = [{
+    The element at position `p` comes from `offsets + p`, with its index in place of `p` along
+    `axis`. Where that is outside the buffer it comes from `other`, or is zero. A buffer with one
+    axis takes an index tile of any shape.
+
     ```mlir
     %t = sched.gather %b[%i] axis 0 : !buffer, tensor<8xi64, #layout> to tensor<8xf32, #layout>
     ```
   }];
   let arguments = (ins Arg<Sched_Buffer, "", [MemRead]>:$buffer,
-                       StaticShapeTensorOf<[I64]>:$index, I64Attr:$axis);
+                       StaticShapeTensorOf<[I64]>:$index, I64Attr:$axis,
+                       OptionalAttr<DenseI64ArrayAttr>:$offsets, Optional<Tile_Tile>:$other);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    $buffer `` `[` $index `]` `axis` $axis attr-dict `:` qualified(type($buffer)) `,` type($index)
-    `to` type($result)
+    $buffer `` `[` $index `]` `axis` $axis (`at` $offsets^)?
+    (`other` `(` $other^ `:` type($other) `)`)? attr-dict
+    `:` qualified(type($buffer)) `,` type($index) `to` type($result)
   }];
   let hasVerifier = 1;
 }
@@ -74,15 +80,19 @@ def Sched_GatherOp : Sched_Op<"gather"> {
 def Sched_CountOp : Sched_Op<"count"> {
   let summary = "Adds one to an `i32` of a buffer for each index of a tile";
   let description = [{
-    Positions are those of `sched.gather`, and indices out of range are ignored.
+    Positions are those of `sched.gather`, and those outside the buffer are ignored.
 
     ```mlir
     sched.count %b[%i] axis 0 : !buffer, tensor<4096xi64, #layout>
     ```
   }];
   let arguments = (ins Arg<Sched_Buffer, "", [MemRead, MemWrite]>:$buffer,
-                       StaticShapeTensorOf<[I64]>:$index, I64Attr:$axis);
-  let assemblyFormat = "$buffer `` `[` $index `]` `axis` $axis attr-dict `:` qualified(type($buffer)) `,` type($index)";
+                       StaticShapeTensorOf<[I64]>:$index, I64Attr:$axis,
+                       OptionalAttr<DenseI64ArrayAttr>:$offsets);
+  let assemblyFormat = [{
+    $buffer `` `[` $index `]` `axis` $axis (`at` $offsets^)? attr-dict
+    `:` qualified(type($buffer)) `,` type($index)
+  }];
   let hasVerifier = 1;
 }
 

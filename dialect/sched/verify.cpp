@@ -26,7 +26,15 @@ LogicalResult verifyFits(Operation *op, Value value, BufferType buffer, size_t o
   return success();
 }
 
-LogicalResult verifyIndexed(Operation *op, BufferType buffer, Value index, uint64_t axis) {
+LogicalResult verifyIndexed(Operation *op, BufferType buffer, Value index, uint64_t axis,
+                            std::optional<ArrayRef<int64_t>> offsets) {
+  if (offsets) {
+    const size_t rank = buffer.getShape().size();
+    if (offsets->size() == rank && axis < rank && (rank == 1 || rank == shapeOf(index).size()))
+      return success();
+    return op->emitOpError() << "cannot index " << buffer.getTile() << " by " << index.getType()
+                             << " through " << offsets->size() << " offsets";
+  }
   SmallVector<int64_t> shape(shapeOf(index));
   if (axis < shape.size() && shape.size() == buffer.getShape().size())
     shape[axis] = buffer.getShape()[axis];
@@ -229,14 +237,18 @@ LogicalResult ReadOp::verify() {
 LogicalResult GatherOp::verify() {
   if (shapeOf(getIndex()) != shapeOf(getResult()))
     return emitOpError() << "gives " << getType() << " for " << getIndex().getType();
-  return failure(failed(verifyIndexed(*this, getBuffer().getType(), getIndex(), getAxis())) ||
-                 failed(verifyFits(*this, *this, getBuffer().getType(), shapeOf(*this).size())));
+  if (getOther() && getOther().getType() != getType())
+    return emitOpError() << "completes " << getType() << " from " << getOther().getType();
+  const BufferType buffer = getBuffer().getType();
+  if (getElementTypeOrSelf(getType()) != buffer.getTile().getElementType())
+    return emitOpError() << "cannot pair " << getType() << " with " << buffer.getTile();
+  return verifyIndexed(*this, buffer, getIndex(), getAxis(), getOffsets());
 }
 
 LogicalResult CountOp::verify() {
   if (!getBuffer().getType().getTile().getElementType().isInteger(32))
     return emitOpError() << "counts in i32, but got " << getBuffer().getType().getTile();
-  return verifyIndexed(*this, getBuffer().getType(), getIndex(), getAxis());
+  return verifyIndexed(*this, getBuffer().getType(), getIndex(), getAxis(), getOffsets());
 }
 
 LogicalResult FoldOp::verify() {

@@ -37,7 +37,8 @@ def Tile_ScalarOp : Tile_Op<"scalar", [HasParent<"KernelOp">]> {
 def Tile_TensorOp : Tile_Op<"tensor", [HasParent<"KernelOp">]> {
   let summary = "A tensor parameter";
   let description = [{
-    The runtime has checked the argument's shape against `extents`, and `facts` if present.
+    The runtime has checked the argument's shape against `extents`, and `facts` if present. An `out`
+    tensor that the caller left out starts as zeros.
 
     ```mlir
     %a = tile.tensor in "a"[%m, %k] : <2, bf16>
@@ -63,6 +64,20 @@ def Tile_ScratchOp : Tile_Op<"scratch"> {
   let results = (outs Res<Tile_Memory, "", [MemAlloc]>:$result);
   let assemblyFormat = "(`zeroed` $zeroed^)? ` ` `[` $extents `]` (`facts` `` $facts^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
+}
+
+def Tile_CoveredOp : Tile_Op<"covered"> {
+  let summary = "Says when a tensor that starts as zeros need not be cleared";
+  let description = [{
+    If `condition` holds, the kernel stores to each element before anything else touches it. The op
+    stands in the tensor's block, ahead of its other uses.
+
+    ```mlir
+    tile.covered %y if %fits : <2, f32>
+    ```
+  }];
+  let arguments = (ins Tile_Memory:$memory, I1:$condition);
+  let assemblyFormat = "$memory `if` $condition attr-dict `:` type($memory)";
 }
 
 def Tile_SmCountOp : Tile_Op<"sm_count", [Pure]> {

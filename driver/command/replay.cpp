@@ -10,8 +10,8 @@ namespace {
 
 using observation::CapturedCall;
 
-/// The elements of an allocated output that the kernel never writes hold whatever was in memory,
-/// which must not count towards the size of the errors allowed.
+/// A capture may hold any bits in the elements of an allocated output that the kernel never writes,
+/// and they must not count towards the size of the errors allowed.
 void clearUnwritten(const HostTensor &before, HostTensor &actual, HostTensor &expected) {
   for (int64_t i = 0, count = before.view().elements(); i < count; ++i) {
     if (actual.at(i) == before.at(i) && expected.at(i) == before.at(i)) {

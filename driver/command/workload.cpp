@@ -44,12 +44,10 @@ void completeTensors(Selection &selection, NamedTensors &tensors, int seed) {
   const auto make = [&](size_t position, DType type, const Dims &shape) {
     const Parameter &parameter = selection.signature.parameters[position];
     HostTensor &tensor = tensors.try_emplace(parameter.name, type, shape).first->second;
-    Tensor view = tensor.view();
-    view.fresh = parameter.kind == Parameter::Kind::Out;
-    if (!view.fresh)
+    if (parameter.kind != Parameter::Kind::Out)
       fillRandomly(tensor, seed ? parameter.name + std::to_string(seed) : parameter.name);
-    selection.arguments[position] = view;
-    return view;
+    selection.arguments[position] = tensor.view();
+    return tensor.view();
   };
   const std::vector<Argument> given = selection.arguments;
   Arguments bound;

@@ -184,9 +184,9 @@ std::optional<int64_t> toHint(Emitter &e, const Object &object, StringRef what, 
   if (object.is<None>())
     return std::nullopt;
   const int64_t value = toConstant(e, object, what);
-  if (value < 1 || value > most)
-    e.error("{} must be from 1 to {}, but got {}", what, most, value);
-  return value;
+  if (value < 1)
+    e.error("{} must be at least 1, but got {}", what, value);
+  return std::min(value, most);
 }
 
 bool toFlag(Emitter &e, const Object &object, StringRef what) {

@@ -204,7 +204,6 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
     }
     return lookup(name);
   };
-  SmallVector<Tensor> outputs;
   for (auto [parameter, formal] : llvm::zip(signature.parameters, function.formals)) {
     const Visit visit(*this, formal.position);
     if (!parameter.isTensor()) {
@@ -221,8 +220,6 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
                                    formal.name, extents, nullptr),
           formal.name, mode != tile::Mode::In};
       assign(formal.name, tensor);
-      if (mode == tile::Mode::Out)
-        outputs.push_back(tensor);
     }
   }
   for (const std::string &size : signature.sizes)
@@ -230,8 +227,6 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
       (*frame)[size].binding.problem = "is a size only of tensors that were not given";
 
   runBody(*frame);
-  for (const Tensor &output : outputs)
-    checkAtomics(e, output);
   return e.finish();
 }
 

@@ -205,7 +205,8 @@ private:
       extents.push_back(evaluate(size));
     const Tensor *tensor = tensorOf(parameter);
     if (!tensor)
-      return bind(parameter.name, scratch(e, elementOf(parameter), extents, false, parameter.name));
+      return bind(parameter.name,
+                  scratch(e, elementOf(parameter), extents, /*zeroed=*/true, parameter.name));
     for (auto [axis, expected, actual] : llvm::enumerate(extents, tensor->extents())) {
       std::string complaint =
           fmt::format("axis {} of '{}' does not have the extent that '{}' declares", axis,

@@ -291,15 +291,4 @@ Tensor scratch(Emitter &e, DType type, ArrayRef<Value> extents, bool zeroed, Str
           name, /*writable=*/true};
 }
 
-void checkAtomics(Emitter &e, const Tensor &output) {
-  const auto users = output.memory.getUsers();
-  const auto update = llvm::find_if(users, llvm::IsaPred<tile::AtomicOp>);
-  if (update != users.end() && llvm::none_of(users, llvm::IsaPred<tile::StoreOp>))
-    e.raiseAt(
-        (*update)->getLoc(),
-        fmt::format("this updates '{0}', an Out that nothing stores to, so its elements start "
-                    "undefined; declare it as '{0}: InOut[...]', or clear it in an earlier grid",
-                    output.name));
-}
-
 } // namespace kiln::frontend

@@ -18,7 +18,4 @@ Tile atomic(Emitter &e, const Place &place, const AtomicUpdate &update);
 
 Tensor scratch(Emitter &e, DType type, ArrayRef<Value> extents, bool zeroed, StringRef name);
 
-/// Once a kernel is complete, refuses atomics on an `Out` that it never stores to.
-void checkAtomics(Emitter &e, const Tensor &output);
-
 } // namespace kiln::frontend

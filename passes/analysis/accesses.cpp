@@ -158,7 +158,9 @@ bool isStreamed(tile::LoadOp load) {
 
 SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> inPlacePairs(tile::KernelOp kernel) {
   auto onlyUser = [](tile::TensorOp tensor) {
-    return tensor->hasOneUse() ? *tensor->user_begin() : nullptr;
+    auto users =
+        llvm::make_filter_range(tensor->getUsers(), std::not_fn(llvm::IsaPred<tile::CoveredOp>));
+    return llvm::hasSingleElement(users) ? *users.begin() : nullptr;
   };
   SmallVector<std::pair<tile::TensorOp, tile::TensorOp>> pairs;
   for (auto output : kernel.getOps<tile::TensorOp>()) {

@@ -1,5 +1,4 @@
-// Chooses how many warps run each program, where the user gave no hint, and refuses tiles that no
-// number of warps could hold.
+// Chooses how many warps run each program, where the user gave no hint.
 //
 //   tile.grid (%m, %n) in (...) {   ->   tile.grid (%m, %n) in (...) attributes {warps = 8} {
 //
@@ -26,26 +25,11 @@ int64_t warpsFor(int64_t elements, int64_t perThread) {
       llvm::PowerOf2Ceil(llvm::divideCeil(elements, perThread * layout::warpSize)));
 }
 
-/// The size of the largest tile, or an error at the first that cannot be held.
-FailureOr<int64_t> largestTile(tile::GridOp grid) {
+int64_t largestTile(tile::GridOp grid) {
   int64_t largest = 1;
-  for (Operation *op : collect<Operation *>(grid)) {
-    for (const Type type : op->getResultTypes()) {
-      auto tensor = dyn_cast<RankedTensorType>(type);
-      if (!tensor)
-        continue;
-      // Tiles of indices are wide only in name: they are computed where they are used.
-      const DType element = tile::dtypeOf(type);
-      const int64_t bytes =
-          tensor.getNumElements() * (element == DType::I64 ? 2 : bytesOf(element));
-      if (bytes > registerFileBytes)
-        return emitError(op->getLoc())
-               << "this [" << tensor.getShape() << "] tile of " << nameOf(element) << " takes "
-               << tensor.getNumElements() * bytesOf(element) << " bytes, but the registers of a "
-               << "program hold " << registerFileBytes << "; use smaller tiles";
-      largest = std::max(largest, tensor.getNumElements());
-    }
-  }
+  for (Operation *op : collect<Operation *>(grid))
+    for (const Type type : op->getResultTypes())
+      largest = std::max(largest, ShapedType::getNumElements(tile::shapeOf(type)));
   return largest;
 }
 
@@ -101,12 +85,10 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
 struct ConfigureWarps : impl::ConfigureWarpsBase<ConfigureWarps> {
   LogicalResult run(KernelOp kernel) override {
     for (tile::GridOp grid : collect<tile::GridOp>(kernel)) {
-      const FailureOr<int64_t> largest = largestTile(grid);
-      if (failed(largest))
-        return failure();
+      const int64_t largest = largestTile(grid);
       const int64_t warps =
-          grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, *largest);
-      const int64_t enough = std::min(warpsFor(*largest, maxElementsPerThread), maxWarps);
+          grid.getWarps() ? grid.getWarpsAttr().getInt() : chooseWarps(grid, largest);
+      const int64_t enough = std::min(warpsFor(largest, maxElementsPerThread), maxWarps);
       if (grid.getWarps() && warps < enough)
         emitRemark(grid.getLoc()) << enough << " warps, not " << warps
                                   << ": a thread holds at most " << maxElementsPerThread

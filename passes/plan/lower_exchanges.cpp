@@ -5,7 +5,8 @@
 //                                             %b = sched.alloc;  sched.write %p, %b
 //                                             %s = tile.reduce add (sched.read %b) axis 0
 //
-// A large conversion goes in chunks through one small buffer. Barriers come later.
+// A large conversion goes in chunks through one small buffer. Any other exchange goes in pieces if
+// shared memory has no room for all of it. Barriers come later.
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/support/hardware.h"
@@ -13,6 +14,7 @@
 #include "passes/support/rewriting.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
 using namespace kiln::layout;
@@ -47,45 +49,87 @@ BufferType rowMajor(Shape shape, Type element) {
   return BufferType::holding(sizes, element, std::ssize(sizes) - 1, /*maxSwizzle=*/1);
 }
 
-/// Halves a shape until it fits, along axes where whole registers fall in one half if it can.
-Point chunkOf(Value source, const Layout &to) {
-  Point chunk(tile::shapeOf(source));
-  const Layout from = layoutOf(source);
-  auto slack = [&](int64_t axis) {
-    const int64_t reach = std::max(from.threadReach(axis), to.threadReach(axis));
-    return std::pair(chunk[axis] > 1 ? chunk[axis] / (reach + 1) : -1, chunk[axis]);
+/// Builds the exchange of one op, in the shared memory that is free there.
+class Exchanger : public Writer {
+public:
+  Exchanger(Operation *op, int64_t room) : Writer(op), room(room) {}
+
+  const int64_t room;
+};
+
+/// Halves a shape of `value`'s elements until it fits, along the axis that `rank` likes best.
+Point shrink(Shape shape, Value value, int64_t room,
+             function_ref<int64_t(int64_t axis, int64_t extent)> rank) {
+  Point chunk(shape);
+  const auto order = [&](int64_t axis) {
+    return std::tuple(chunk[axis] > 1, rank(axis, chunk[axis]), chunk[axis]);
   };
-  while (ShapedType::getNumElements(chunk) * bytesOf(tile::dtypeOf(source.getType())) >
-         exchangeBytes) {
-    const int64_t axis = std::ranges::max(llvm::to_vector(llvm::seq(std::ssize(chunk))), {}, slack);
+  while (ShapedType::getNumElements(chunk) * bytesOf(tile::dtypeOf(value.getType())) > room) {
+    const int64_t axis = std::ranges::max(llvm::to_vector(llvm::seq(std::ssize(chunk))), {}, order);
     chunk[axis] = static_cast<int64_t>(llvm::PowerOf2Ceil(chunk[axis]) / 2);
   }
   return chunk;
 }
 
-Value convert(Writer &writer, Value source, Type type) {
+/// Prefers the axes where whole registers fall in one half.
+Point chunkOf(Shape shape, Value source, const Layout &to, int64_t room) {
+  return shrink(shape, source, room, [&](int64_t axis, int64_t extent) {
+    return extent / (std::max(layoutOf(source).threadReach(axis), to.threadReach(axis)) + 1);
+  });
+}
+
+/// A box within a shape. `offsets` move its corner to the origin.
+struct Piece {
+  Point offsets, shape;
+};
+
+SmallVector<Piece> piecesOf(Shape shape, Shape chunk) {
+  SmallVector<Piece> pieces;
+  Point offsets(shape.size(), 0);
+  for (size_t axis = 0; axis < shape.size();) {
+    Piece &piece = pieces.emplace_back(Piece{offsets, Point(chunk)});
+    for (auto [extent, whole, offset] : llvm::zip(piece.shape, shape, offsets))
+      extent = std::min(extent, whole + offset);
+    for (axis = 0; axis < shape.size() && -(offsets[axis] -= chunk[axis]) >= shape[axis]; ++axis)
+      offsets[axis] = 0;
+  }
+  return pieces;
+}
+
+/// The pieces of a tile that is indexed along one axis. That is cut last, since every index has to
+/// visit each piece along it.
+SmallVector<Piece> piecesAcross(Value tile, int64_t indexed, int64_t room) {
+  const Shape shape = tile::shapeOf(tile);
+  return piecesOf(shape, shrink(shape, tile, room, [&](int64_t axis, int64_t extent) {
+                    return axis == indexed ? -1 : extent / (layoutOf(tile).threadReach(axis) + 1);
+                  }));
+}
+
+Point plus(Shape a, Shape b) {
+  return llvm::map_to_vector<4>(llvm::seq(a.size()), [&](size_t i) { return a[i] + b[i]; });
+}
+
+Value convert(Exchanger &writer, Value source, Type type) {
   const Shape shape = tile::shapeOf(source);
   if (shape.empty())
     return writer.read(writer.stage(source, bufferFor(source, shape)), type);
   const Layout to = cast<RegistersAttr>(cast<RankedTensorType>(type).getEncoding()).getLayout();
-  const Point chunk = chunkOf(source, to);
+  const Point chunk = chunkOf(shape, source, to, std::min(writer.room, exchangeBytes));
   const Value buffer = writer.make<sched::AllocOp>(
       writesEitherWay(source)
           ? BufferType::holding(chunk, getElementTypeOrSelf(source), laneAxis(to, 2))
           : bufferFor(source, chunk));
-  Point offsets(shape.size(), 0);
   Value result;
-  for (size_t axis = 0; axis < shape.size();) {
-    writer.make<sched::WriteOp>(source, buffer, offsets);
-    result = writer.make<sched::ReadOp>(type, buffer, offsets, Point(shape.size(), 1), result);
-    for (axis = 0; axis < shape.size() && -(offsets[axis] -= chunk[axis]) >= shape[axis]; ++axis)
-      offsets[axis] = 0;
+  for (const Piece &piece : piecesOf(shape, chunk)) {
+    writer.make<sched::WriteOp>(source, buffer, piece.offsets);
+    result =
+        writer.make<sched::ReadOp>(type, buffer, piece.offsets, Point(shape.size(), 1), result);
   }
   return result;
 }
 
 /// Each warp's part of a reduction, held by every thread. Null if the axis is within one warp.
-Value gatherFolds(Writer &writer, tile::Combiner combiner, Value source, int64_t axis) {
+Value gatherFolds(Exchanger &writer, tile::Combiner combiner, Value source, int64_t axis) {
   const Layout layout = layoutOf(source);
   Point shape(tile::shapeOf(source));
   shape[axis] = layout.count(Owner::Warp, axis);
@@ -97,17 +141,17 @@ Value gatherFolds(Writer &writer, tile::Combiner combiner, Value source, int64_t
   return convert(writer, folded, withLayout(type, sched::gatheredLayout(layout, axis)));
 }
 
-void lower(Writer &writer, sched::ConvertOp op) {
+void lower(Exchanger &writer, sched::ConvertOp op) {
   replace(op, convert(writer, op.getSource(), op.getType()));
 }
 
-void lower(Writer &writer, tile::ReduceOp op) {
+void lower(Exchanger &writer, tile::ReduceOp op) {
   if (Value folds =
           gatherFolds(writer, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt()))
     op.getSourceMutable().assign(folds);
 }
 
-void lower(Writer &writer, tile::ScanOp op) {
+void lower(Exchanger &writer, tile::ScanOp op) {
   if (Value totals =
           gatherFolds(writer, tile::Combiner::Add, op.getSource(), op.getAxisAttr().getInt()))
     replace(
@@ -115,16 +159,49 @@ void lower(Writer &writer, tile::ScanOp op) {
         writer.make<sched::ScanOp>(op.getType(), op.getSource(), totals, op.getAxis()).getResult());
 }
 
-void lower(Writer &writer, tile::ReshapeOp op) {
-  const Type element = getElementTypeOrSelf(op.getType());
-  const Value buffer =
-      writer.stage(op.getSource(), rowMajor(tile::shapeOf(op.getSource()), element));
-  const Value view = writer.make<sched::ViewOp>(rowMajor(tile::shapeOf(op), element), buffer);
-  replace(op, writer.read(view, op.getType()));
+/// The tile that holds the row-major position of each element of another, in that one's layout.
+Value flatPositions(Writer &writer, Value tile) {
+  const Shape shape = tile::shapeOf(tile);
+  const Type type = withElement(tile.getType(), writer.getI64Type());
+  Value flat = writer.constant(type, 0);
+  for (const int64_t axis : llvm::seq(std::ssize(shape))) {
+    if (shape[axis] == 1)
+      continue;
+    const Value along = writer.make<tile::IotaOp>(withLayout(
+        tile::tileType({shape[axis]}, writer.getI64Type()), layoutOf(tile).select({axis})));
+    flat = writer.make<arith::AddIOp>(
+        writer.make<arith::MulIOp>(flat, writer.constant(type, shape[axis])),
+        writer.make<tile::BroadcastOp>(type, along, ArrayRef(axis)));
+  }
+  return flat;
 }
 
-void lower(Writer &writer, tile::SliceOp op) {
-  // The buffer holds just the box around the slice.
+void lower(Exchanger &writer, tile::ReshapeOp op) {
+  const Type element = getElementTypeOrSelf(op.getType());
+  const Shape shape = tile::shapeOf(op.getSource());
+  // Cutting the leading axes leaves runs of consecutive elements.
+  const Point chunk = shrink(shape, op, writer.room, [](int64_t axis, int64_t) { return -axis; });
+  if (chunk == shape) {
+    const Value buffer = writer.stage(op.getSource(), rowMajor(shape, element));
+    const Value view = writer.make<sched::ViewOp>(rowMajor(tile::shapeOf(op), element), buffer);
+    return replace(op, writer.read(view, op.getType()));
+  }
+  const Value positions = flatPositions(writer, op);
+  Value result;
+  for (const Piece &piece : piecesOf(shape, chunk)) {
+    const Value buffer = writer.make<sched::AllocOp>(rowMajor(piece.shape, element));
+    writer.make<sched::WriteOp>(op.getSource(), buffer, piece.offsets);
+    const Value run = writer.make<sched::ViewOp>(
+        rowMajor({ShapedType::getNumElements(piece.shape)}, element), buffer);
+    result = writer.make<sched::GatherOp>(
+        op.getType(), run, positions, 0,
+        writer.getDenseI64ArrayAttr({linearize(piece.offsets, computeStrides(shape))}), result);
+  }
+  replace(op, result);
+}
+
+void lower(Exchanger &writer, tile::SliceOp op) {
+  // The buffers hold just the box around the slice.
   Point box, sourceOffsets, resultOffsets;
   for (auto [count, start, step] : llvm::zip(tile::shapeOf(op), op.getStarts(), op.getSteps())) {
     const int64_t first = std::min(start, start + (count - 1) * step);
@@ -132,40 +209,66 @@ void lower(Writer &writer, tile::SliceOp op) {
     sourceOffsets.push_back(-first);
     resultOffsets.push_back(start - first);
   }
-  const Value buffer = writer.make<sched::AllocOp>(bufferFor(op.getSource(), box));
-  writer.make<sched::WriteOp>(op.getSource(), buffer, sourceOffsets);
-  replace(op,
-          writer.make<sched::ReadOp>(op.getType(), buffer, resultOffsets, op.getSteps(), Value())
-              .getResult());
-}
-
-void lower(Writer &writer, tile::ConcatOp op) {
-  const Value buffer = writer.make<sched::AllocOp>(bufferFor(op, tile::shapeOf(op)));
-  Point offsets(op.getType().getRank(), 0);
-  for (const Value source : op.getSources()) {
-    writer.make<sched::WriteOp>(source, buffer, offsets);
-    offsets[op.getAxis()] += tile::shapeOf(source)[op.getAxis()];
+  Value result;
+  for (const Piece &piece :
+       piecesOf(box, chunkOf(box, op.getSource(), layoutOf(op), writer.room))) {
+    const Value buffer = writer.make<sched::AllocOp>(bufferFor(op.getSource(), piece.shape));
+    writer.make<sched::WriteOp>(op.getSource(), buffer, plus(sourceOffsets, piece.offsets));
+    result = writer.make<sched::ReadOp>(op.getType(), buffer, plus(resultOffsets, piece.offsets),
+                                        op.getSteps(), result);
   }
-  replace(op, writer.read(buffer, op.getType()));
+  replace(op, result);
 }
 
-void lower(Writer &writer, tile::TakeOp op) {
-  const Value buffer = writer.stage(
-      op.getSource(), rowMajor(tile::shapeOf(op.getSource()), getElementTypeOrSelf(op.getType())));
-  replace(
-      op,
-      writer.make<sched::GatherOp>(op.getType(), buffer, op.getIndex(), op.getAxis()).getResult());
+void lower(Exchanger &writer, tile::ConcatOp op) {
+  const Shape shape = tile::shapeOf(op);
+  Value result;
+  for (const Piece &piece : piecesOf(shape, chunkOf(shape, op, layoutOf(op), writer.room))) {
+    const Value buffer = writer.make<sched::AllocOp>(bufferFor(op, piece.shape));
+    Point offsets = piece.offsets;
+    for (const Value source : op.getSources()) {
+      writer.make<sched::WriteOp>(source, buffer, offsets);
+      offsets[op.getAxis()] += tile::shapeOf(source)[op.getAxis()];
+    }
+    result = writer.make<sched::ReadOp>(op.getType(), buffer, piece.offsets, Point(shape.size(), 1),
+                                        result);
+  }
+  replace(op, result);
 }
 
-void lower(Writer &writer, tile::HistogramOp op) {
-  const Value buffer = writer.stage(writer.constant(op.getType(), 0),
-                                    rowMajor(tile::shapeOf(op), writer.getI32Type()));
-  writer.make<sched::CountOp>(buffer, op.getSource(), op.getAxis());
-  replace(op, writer.read(buffer, op.getType()));
+/// Null for a piece that is the whole.
+DenseI64ArrayAttr offsetsOf(const Piece &piece, Value whole) {
+  return piece.shape == tile::shapeOf(whole)
+             ? nullptr
+             : DenseI64ArrayAttr::get(whole.getContext(), piece.offsets);
+}
+
+void lower(Exchanger &writer, tile::TakeOp op) {
+  Value result;
+  for (const Piece &piece : piecesAcross(op.getSource(), op.getAxisAttr().getInt(), writer.room)) {
+    const Value buffer =
+        writer.make<sched::AllocOp>(rowMajor(piece.shape, getElementTypeOrSelf(op.getType())));
+    writer.make<sched::WriteOp>(op.getSource(), buffer, piece.offsets);
+    result = writer.make<sched::GatherOp>(op.getType(), buffer, op.getIndex(), op.getAxis(),
+                                          offsetsOf(piece, op.getSource()), result);
+  }
+  replace(op, result);
+}
+
+void lower(Exchanger &writer, tile::HistogramOp op) {
+  const Value zeros = writer.constant(op.getType(), 0);
+  Value result;
+  for (const Piece &piece : piecesAcross(op, op.getAxisAttr().getInt(), writer.room)) {
+    const Value buffer = writer.stage(zeros, rowMajor(piece.shape, writer.getI32Type()));
+    writer.make<sched::CountOp>(buffer, op.getSource(), op.getAxis(), offsetsOf(piece, op));
+    result = writer.make<sched::ReadOp>(op.getType(), buffer, piece.offsets,
+                                        Point(piece.shape.size(), 1), result);
+  }
+  replace(op, result);
 }
 
 /// Only the first replica does an atomic update, so it tells the others what it saw.
-void lower(Writer &writer, tile::AtomicOp op) {
+void lower(Exchanger &writer, tile::AtomicOp op) {
   if (op->use_empty() || !layoutOf(op).hasReplicas())
     return;
   const auto uses = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
@@ -175,6 +278,41 @@ void lower(Writer &writer, tile::AtomicOp op) {
     use->set(shared);
 }
 
+/// The shared memory that a grid's operands and stores leave to each of its ops.
+class FreeBytes {
+public:
+  explicit FreeBytes(Operation *grid)
+      : always(sched::cardAt(grid).sharedBytes - barriersAndPadding) {
+    llvm::MapVector<Value, SmallVector<Operation *>> users;
+    grid->walk([&](Operation *op) {
+      for (const Value operand : op->getOperands())
+        if (isa<BufferType>(operand.getType()))
+          users[sched::underlying(operand)].push_back(op);
+    });
+    for (const auto &[buffer, ops] : users) {
+      const auto bytes =
+          static_cast<int64_t>(llvm::alignTo(cast<BufferType>(buffer.getType()).getBytes(), 1024));
+      // The slots of channels, and what TMA stores from, share their bytes with nothing.
+      Operation *first = buffer.getDefiningOp<sched::AllocOp>();
+      if (!first || llvm::any_of(ops, llvm::IsaPred<sched::StoreBlockOp>)) {
+        always -= bytes;
+        continue;
+      }
+      Operation *last = first->getBlock()->findAncestorOpInBlock(*ops.back());
+      for (Operation &op : llvm::make_range(first->getIterator(), std::next(last->getIterator())))
+        op.walk([&](Operation *during) { taken[during] += bytes; });
+    }
+  }
+
+  int64_t at(Operation *op) const { return std::max(always - taken.lookup(op), leastPiece); }
+
+private:
+  static constexpr int64_t barriersAndPadding = 2048, leastPiece = 1024;
+
+  int64_t always;
+  DenseMap<Operation *, int64_t> taken;
+};
+
 } // namespace
 
 #define GEN_PASS_DEF_LOWEREXCHANGES
@@ -182,14 +320,18 @@ void lower(Writer &writer, tile::AtomicOp op) {
 
 struct LowerExchanges : impl::LowerExchangesBase<LowerExchanges> {
   LogicalResult run(KernelOp kernel) override {
-    for (Operation *op : collect<Operation *>(kernel))
-      if (isa<tile::AtomicOp>(op) || sched::needsExchange(op))
-        llvm::TypeSwitch<Operation *>(op)
-            .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::ReshapeOp, tile::SliceOp,
-                  tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>([](auto typed) {
-              Writer writer(typed);
-              lower(writer, typed);
-            });
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel)) {
+      const FreeBytes free(grid);
+      for (Operation *op : collect<Operation *>(grid))
+        if (isa<tile::AtomicOp>(op) || sched::needsExchange(op))
+          llvm::TypeSwitch<Operation *>(op)
+              .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::ReshapeOp, tile::SliceOp,
+                    tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>(
+                  [&](auto typed) {
+                    Exchanger writer(typed, free.at(op));
+                    lower(writer, typed);
+                  });
+    }
     return success();
   }
 };

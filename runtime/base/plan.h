@@ -66,6 +66,12 @@ struct Allocate {
   std::string where;
 };
 
+/// Fills a tensor with zeros, unless the caller supplied it. `address` is the slot of a parameter
+/// or of an `Allocate`.
+struct Clear {
+  Slot address = 0;
+};
+
 /// Encodes tensor map number `map` for tiled TMA. Axes are innermost first; `strides` are in bytes
 /// and leave out the innermost axis.
 struct EncodeMap {
@@ -103,7 +109,7 @@ struct Launch {
   bool overlap = false;
 };
 
-using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch>;
+using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch, Clear>;
 
 struct Plan {
   uint32_t slots = 0;

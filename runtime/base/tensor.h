@@ -35,7 +35,7 @@ struct Tensor {
   Dims shape;
   /// In elements. They may be zero or negative.
   Dims strides;
-  /// Just allocated, so that reading an element before writing it is a fault.
+  /// Just allocated, and not yet cleared: reading an element before writing it is a fault.
   bool fresh = false;
 
   static Tensor rowMajor(void *data, DType type, const Dims &shape);

@@ -141,13 +141,10 @@ private:
   void perform(const plan::Allocate &step) {
     const size_t here = next - 1;
     releaseScratchAt(here);
-    Dims shape;
     try {
       if (step.extents.size() > maxRank)
         fail("it has {} axes, but the limit is {}", step.extents.size(), maxRank);
-      for (const Slot extent : step.extents)
-        shape.push_back(static_cast<int64_t>(slots[extent]));
-      const size_t bytes = bytesOf(step.type, shape);
+      const size_t bytes = bytesOf(step.type, shapeOf(step));
       scratch.push_back({allocateOn(device, bytes, call.stream), here, loaded.lastUses[here]});
       if (step.zeroed)
         device.zero(scratch.back().memory.get(), bytes, call.stream);
@@ -156,9 +153,42 @@ private:
     }
     slots[step.address] = std::bit_cast<Bits>(scratch.back().memory.get());
     if (watch) {
-      Tensor tensor = Tensor::rowMajor(scratch.back().memory.get(), step.type, shape);
+      Tensor tensor = Tensor::rowMajor(scratch.back().memory.get(), step.type, shapeOf(step));
       tensor.fresh = !step.zeroed;
-      watch->add("scratch at " + step.where, tensor, true);
+      watch->add(nameOf(step), tensor, true);
+    }
+  }
+
+  Dims shapeOf(const plan::Allocate &step) const {
+    Dims shape;
+    for (const Slot extent : step.extents)
+      shape.push_back(static_cast<int64_t>(slots[extent]));
+    return shape;
+  }
+
+  static std::string nameOf(const plan::Allocate &step) { return "scratch at " + step.where; }
+
+  void perform(const plan::Clear &step) {
+    if (const auto position = loaded.tensorIn[step.address]) {
+      if (call.tensorAt(*position).fresh)
+        clear(nameAt(call.signature, *position), call.tensorAt(*position));
+      return;
+    }
+    for (const Scratch &held : scratch)
+      if (const auto &made = std::get<plan::Allocate>(loaded.plan.steps[held.step]);
+          made.address == step.address)
+        clear(nameOf(made), Tensor::rowMajor(held.memory.get(), made.type, shapeOf(made)));
+  }
+
+  void clear(const std::string &name, Tensor tensor) {
+    const ByteRange range = tensor.range();
+    if (range.size() == 0)
+      return;
+    device.zero(range.begin, range.size(), call.stream);
+    if (watch) {
+      tensor.fresh = false;
+      watch->remove(tensor.data);
+      watch->add(name, tensor, true);
     }
   }
 
@@ -280,7 +310,8 @@ bool PlanExecutable::onlyPassesAddressesOn() const {
       return std::ranges::none_of(std::span(compute->operands).first(used),
                                   [&](Slot slot) { return tensorIn[slot].has_value(); });
     }
-    return holds<plan::Check, plan::Branch, plan::Allocate, plan::EncodeMap, plan::Launch>(step);
+    return holds<plan::Check, plan::Branch, plan::Allocate, plan::Clear, plan::EncodeMap,
+                 plan::Launch>(step);
   });
 }
 

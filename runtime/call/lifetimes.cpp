@@ -16,6 +16,8 @@ std::vector<size_t> lastUsesOfScratch(const plan::Plan &plan) {
     };
     if (const auto *allocate = std::get_if<plan::Allocate>(&step)) {
       use(inSlot[allocate->address] = allocations.emplace_back(i));
+    } else if (const auto *clear = std::get_if<plan::Clear>(&step)) {
+      use(inSlot[clear->address]);
     } else if (const auto *encode = std::get_if<plan::EncodeMap>(&step)) {
       use(inMap[encode->map] = inSlot[encode->address]);
     } else if (const auto *launch = std::get_if<plan::Launch>(&step)) {

@@ -126,6 +126,11 @@ std::shared_ptr<Capture::Pending> Capture::saveInputs(const Call &call) noexcept
                          signature.name));
       return;
     }
+    // An output that was just allocated is saved as the zeros that it stands for.
+    forEachTensor(call, Which::Written, [&](const std::string &, const Tensor &tensor) {
+      if (const ByteRange range = tensor.range(); tensor.fresh && range.size() > 0)
+        call.device.zero(range.begin, range.size(), call.stream);
+    });
     fetch(
         call, [&](NamedTensors &tensors) { downloadInto(tensors, call, Which::All); },
         [this, pending](const NamedTensors &tensors) {

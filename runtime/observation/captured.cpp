@@ -125,7 +125,6 @@ void CapturedCall::layOut() {
     const std::byte *values = view.data;
     view.data = regions.at(placed.region).view().data + placed.offset;
     view.strides = Dims(placed.strides);
-    view.fresh = placed.fresh;
     scatter(view, view.data, values);
   }
 }

@@ -1,0 +1,40 @@
+// Refuses tiles that the registers of a program cannot hold. It runs before sorts are expanded, as
+// the limit is on the tiles that the user wrote, and not on a sort's padded keys.
+#include "dialect/tile/scalar.h"
+#include "passes/support/hardware.h"
+#include "passes/support/pass.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::passes {
+namespace {
+
+LogicalResult check(Operation *op, RankedTensorType tensor) {
+  // Tiles of indices are wide only in name: they are computed where they are used.
+  const DType element = tile::dtypeOf(tensor);
+  if (tensor.getNumElements() * (element == DType::I64 ? 2 : bytesOf(element)) <= registerFileBytes)
+    return success();
+  return emitError(op->getLoc()) << "this [" << tensor.getShape() << "] tile of " << nameOf(element)
+                                 << " takes " << tensor.getNumElements() * bytesOf(element)
+                                 << " bytes, but the registers of a program hold "
+                                 << registerFileBytes << "; use smaller tiles";
+}
+
+} // namespace
+
+#define GEN_PASS_DEF_CHECKTILES
+#include "passes/passes.h.inc"
+
+struct CheckTiles : impl::CheckTilesBase<CheckTiles> {
+  LogicalResult run(KernelOp kernel) override {
+    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
+      for (Operation *op : collect<Operation *>(grid))
+        for (const Type type : op->getResultTypes())
+          if (auto tensor = dyn_cast<RankedTensorType>(type); tensor && failed(check(op, tensor)))
+            return failure();
+    return success();
+  }
+};
+
+} // namespace kiln::passes
