@@ -87,7 +87,7 @@ std::optional<Box> Boxes::pickOne(const Box &box, const Box::Sweep &sweep) const
 }
 
 /// A variable moves the box along one axis, in steps no longer than the box.
-std::optional<Box> Boxes::slide(Box box, Box::Sweep sweep, bool mayAssume) const {
+std::optional<Box> Boxes::slide(Box box, const Box::Sweep &sweep, bool mayAssume) const {
   const Symbol variable = sweep.variable;
   const auto moves = [&](const Polynomial &form) { return symbols.uses(form, variable); };
   const size_t axis =

@@ -61,7 +61,7 @@ private:
   std::optional<Box> substitute(const Box &box, const std::map<Symbol, Polynomial> &values) const;
   bool step(Box &box, bool mayAssume) const;
   std::optional<Box> pickOne(const Box &box, const Box::Sweep &sweep) const;
-  std::optional<Box> slide(Box box, Box::Sweep sweep, bool mayAssume) const;
+  std::optional<Box> slide(Box box, const Box::Sweep &sweep, bool mayAssume) const;
   std::optional<Box> unflatten(const Box &box, const Box::Sweep &sweep) const;
   std::optional<Box> flatten(Box box, const Box::Sweep &low, size_t high) const;
   std::optional<Box> join(const Box &first, const Box &second) const;

@@ -26,7 +26,8 @@ bool isWithinInt64(const Symbols::Range &range) {
 
 void Polynomial::add(std::vector<Symbol> symbols, const DynamicAPInt &factor) {
   llvm::sort(symbols);
-  if ((terms[symbols] += factor) == 0)
+  terms[symbols] += factor;
+  if (terms[symbols] == 0)
     terms.erase(symbols);
 }
 

@@ -328,8 +328,9 @@ def test_attention_rows_with_no_key_are_zero(device, integers):
     [
         ("y[m, n] = x[m, n] * 2", r":5:.*error: .*\d+ bytes.*registers.*\d+"),
         (
-            "for k in tiles(N, 1024): y[m.start + arange(64), 0:64] = dot("
-            "x[span(0, 64), k], x[k, 0:64])",
+            "held = [x[span(128 * i, 128), 0:256] for i in range(4)]\n"
+            "        for k in tiles(N, 64):\n"
+            "            for a in held: atomic_add(y[0:128, k], dot(a, x[0:256, k]))",
             r"(?s)error: .*\d+ bytes of shared memory, but the limit is \d+.*:5:",
         ),
     ],

@@ -1,4 +1,4 @@
-"""An allocated `Out` shows zeros wherever the kernel writes nothing, and is cleared only if need be."""
+"""An allocated `Out` has zeros wherever nothing writes it, and is cleared only if need be."""
 
 import random
 import re
