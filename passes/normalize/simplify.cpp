@@ -94,7 +94,8 @@ LogicalResult joinSelects(arith::SelectOp outer, PatternRewriter &rewriter) {
 
 /// Whether an op is elementwise, and all that comes of it is dropped where `mask` is false.
 bool showsOnlyUnder(Operation *op, Value mask, int &budget) {
-  return op->hasTrait<OpTrait::Elementwise>() && budget-- > 0 &&
+  --budget;
+  return op->hasTrait<OpTrait::Elementwise>() && budget >= 0 &&
          llvm::all_of(op->getUses(), [&](OpOperand &use) {
            auto select = dyn_cast<arith::SelectOp>(use.getOwner());
            return (select && select.getCondition() == mask &&

@@ -167,3 +167,20 @@ def f(xs: f32[M, 256], ones: f32[M], y: Out[{result}[M, 256]], given: f32):
     x[:, 3] = x[:, 200] = sizes
     found = kernel(x.to(device.torch), torch.ones(100, device=device.torch), given=0.3).cpu()
     torch.testing.assert_close(found.float(), (x == sizes[:, None]) / 2, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [0.3, -0.3])
+def test_an_outlier_spoils_no_other_exponential(device, scale):
+    """The maximum of the rows is at hand, but is not what shifts them."""
+    kernel = device.compile(f"""
+@kernel
+def f(x: f32[4, 256], shift: f32[4], top: Out[f32[4]], y: Out[bf16[4, 256]]):
+    for _ in grid(1, warps=1):
+        scores = x[:, :]
+        top[:] = max(scores, axis=1)
+        y[:, :] = exp(scores * {scale} - shift[:][:, None])
+""").f
+    x, shift = torch.randn(4, 256), torch.randn(4)
+    x[:, 0] = 1e9
+    found = kernel(x.to(device.torch), shift.to(device.torch))[1]
+    torch.testing.assert_close(found.cpu(), (x * scale - shift[:, None]).exp().bfloat16())

@@ -42,6 +42,7 @@ LOOPS = {
     "while both": "j, stop = 0, END\nwhile j < stop:\n BODY\n j, stop = j + STEP, stop",
     "countdown": "left = END\nwhile left > 0:\n j = END - left\n BODY\n left -= STEP",
     "countdown to 0": "t, j = cdiv(END, STEP), 0\nwhile t:\n BODY\n j += STEP\n t -= 1",
+    "two counters": "j, left = 0, END\nwhile left > 0:\n BODY\n j += STEP\n left -= STEP",
     "backwards": "j = (END - 1) // STEP * STEP\nwhile j >= 0:\n BODY\n j -= STEP",
     "flag": "j, more = 0, END > 0\nwhile more:\n BODY\n j += STEP\n more = j < END",
     "done": "j, done = 0, False\nwhile not done:\n BODY\n j += STEP\n if j >= END:\n  done = True",
