@@ -6,6 +6,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/files.h"
 
+#include <llvm/Support/Regex.h>
 #include <mlir/Parser/Parser.h>
 
 namespace kiln::driver {
@@ -33,6 +34,10 @@ public:
       : text(std::move(contents)), name(std::move(name)) {
     if (constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF"; text.starts_with(byteOrderMark))
       text.erase(0, byteOrderMark.size());
+    // MLIR's parser makes room for that many results before it looks whether the op has them.
+    if (llvm::SmallVector<llvm::StringRef, 1> use;
+        llvm::Regex("%[-_$.[:alnum:]]+#[0-9]{6,}").match(text, &use))
+      fail("{}: no op has as many results as {} needs", this->name, use[0].str());
     const auto context = makeContext();
     const auto module = parse(*context);
     const frontend::Diagnostics diagnostics(*context, files());
