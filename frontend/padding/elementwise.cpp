@@ -110,6 +110,16 @@ Contents contentsAfter(Arithmetic arithmetic, ArrayRef<Tile> operands, const Edg
     return {chosen.values, std::max(chosen.doubt, condition.doubt)};
   }
   Contents result = evaluateAll(arithmetic, inputs);
+  if (op == Opcode::Fma && result.values.empty()) {
+    const auto as = [&](Opcode step) {
+      return Arithmetic{step, arithmetic.type, arithmetic.result};
+    };
+    const Contents product = contentsAfter(as(Opcode::Mul), operands.take_front(2), edge);
+    if (!product.values.empty())
+      result = inputs[2].values.empty()
+                   ? absorb(as(Opcode::Add), product, true, inputs[2], isShared(operands[2], edge))
+                   : evaluateAll(as(Opcode::Add), {product, inputs[2]});
+  }
   for (size_t i = 0; i < 2 && operands.size() == 2; ++i) {
     const Contents &own = inputs[i], &other = inputs[1 - i];
     const bool shared = isShared(operands[1 - i], edge);

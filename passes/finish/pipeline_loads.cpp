@@ -14,11 +14,11 @@
 //  3. registers to spare.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/registers.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/schedule/loop_schedule.h"
 #include "passes/support/loops.h"
 #include "passes/support/pass.h"
-#include "passes/analysis/reuse.h"
 
 using namespace mlir;
 
@@ -28,6 +28,8 @@ namespace {
 constexpr StringLiteral faster = "loads ahead of their iteration";
 /// Beyond this many ops, an unrolled body would push itself out of the instruction cache.
 constexpr int64_t mostOps = 1024;
+/// Registers are allotted in eights, so this many seldom cost a block.
+constexpr int64_t fewRegisters = 4;
 
 /// Whether a load's elements stay as they are from the start of the loop until its own iteration.
 bool staysUnchanged(tile::LoadOp load, scf::ForOp loop, const DenseSet<Value> &written) {
@@ -195,12 +197,17 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
   if (held == 0)
     return std::nullopt;
 
-  // Registers cost the whole launch blocks on each multiprocessor, which a minor loop cannot repay.
-  if (!busy && !hint && largestRival(loop, registers) >= held &&
-      ruledOut(loop, faster, registers.neededIn(loop) + held > registers.needed()
-                   ? "other loads are larger, and need the registers more" : nullptr))
+  // Registers cost the whole launch blocks on each multiprocessor. A minor loop cannot repay that,
+  // nor can one whose time goes to exchanges, so those take only what the launch has anyway.
+  const bool minor = largestRival(loop, registers) >= held,
+             exchanges = llvm::any_of(ops, llvm::IsaPred<sched::BarrierOp>);
+  if (!busy && !hint && (minor || exchanges) &&
+      ruledOut(loop, faster,
+               registers.neededIn(loop) + held > registers.needed() + (minor ? 0 : fewRegisters)
+                   ? "their registers would leave room for fewer blocks"
+                   : nullptr))
     return std::nullopt;
-  const bool slow = busy || llvm::any_of(ops, llvm::IsaPred<sched::BarrierOp>) || largestRival(loop, registers) >= held;
+  const bool slow = busy || minor || exchanges;
   const int64_t bytes = held * 4 * layout::warpSize * sched::warpsAt(loop);
   const int64_t wanted = hint ? hint : slow ? 1 : std::min(limits.inFlight / bytes, limits.deepest);
   const bool unrolls = !busy && integers[loop.getLowerBound()].isModerate() &&
