@@ -5,6 +5,7 @@
 #include "passes/support/hardware.h"
 
 #include <llvm/Support/SaveAndRestore.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
@@ -92,6 +93,14 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, const Card &card) {
   const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
   if (op.op == Opcode::Cast)
     return emitCasts(firsts, op.type, op.result, card);
+  // LLVM would make two selects of one on a conjunction, though a comparison takes that for free.
+  if (op.op == Opcode::Select && op.type == DType::F32 && operands.size() > 1)
+    return llvm::map_to_vector(operands, [](const Vals &at) {
+      Builder &b = *at[0].builder;
+      return isa_and_present<LLVM::AndOp, LLVM::OrOp>(at[0].value.getDefiningOp())
+                 ? b.purePtx("selp.f32 $, $, $, $;", b.f32, {at[1], at[2], at[0]})
+                 : b.select(at[0], at[1], at[2]);
+    });
   if (worksOnPairs(op))
     return emitOnPairs(op, operands);
   if (op.op == Opcode::Tanh && op.type == DType::F32)

@@ -9,7 +9,7 @@ namespace kiln::codegen {
 namespace {
 
 /// Fewer elements than this do not repay a test.
-constexpr size_t worthTesting = 16;
+constexpr size_t worthTesting = 32;
 /// Below this, rounding an offset in another way changes a power by less than one part in 2^16.
 constexpr double smallBelow = 256;
 
@@ -57,8 +57,8 @@ Vals emitShiftedPowers(ArrayRef<Val> sources, ArrayRef<Vals> scales, ArrayRef<Va
                        ArrayRef<Val> factors) {
   Builder &b = *sources[0].builder;
   const llvm::SaveAndRestore fuses(b.fuses, false);
-  auto stepByStep = [&] {
-    Vals exponents(sources);
+  auto stepByStep = [&](size_t count) {
+    Vals exponents(sources.take_front(count));
     for (auto [i, exponent] : llvm::enumerate(exponents)) {
       for (const Vals &scale : scales)
         exponent = times(exponent, scale[i]);
@@ -71,7 +71,11 @@ Vals emitShiftedPowers(ArrayRef<Val> sources, ArrayRef<Vals> scales, ArrayRef<Va
     slopes = Products(scale, slopes.all());
   const Products shifts(offsets, factors);
   if (sources.size() < worthTesting || 2 * shifts.distinct.size() > sources.size())
-    return llvm::map_to_vector(stepByStep(), power);
+    return llvm::map_to_vector(stepByStep(sources.size()), power);
+
+  // Nothing can overlap a branch, so the first powers do without the test, and keep the
+  // special-function unit busy while it is made.
+  Vals powers = b.ptx("", updated(llvm::map_to_vector(stepByStep(sources.size() / 4), power)));
 
   // The rare path puts the exponents in place of the sources, so that the common one is a branch
   // not taken, and its multiply-adds can interleave with the powers.
@@ -92,14 +96,14 @@ Vals emitShiftedPowers(ArrayRef<Val> sources, ArrayRef<Vals> scales, ArrayRef<Va
       [&] {
         Vals rounded(firstShift, b.real(b.f32, 1));
         rounded.resize(firstSource, b.real(b.f32, 0));
-        rounded.append(stepByStep());
+        rounded.append(stepByStep(sources.size()));
         return rounded;
       },
       [&] { return state; });
-  return llvm::map_to_vector(llvm::seq(sources.size()), [&](size_t i) {
-    return power(b.intrinsic("fma", {state[firstSource + i], state[slopes.numberOf[i]],
-                                     b.negate(state[firstShift + shifts.numberOf[i]])}));
-  });
+  for (const size_t i : llvm::seq(powers.size(), sources.size()))
+    powers.push_back(power(b.intrinsic("fma", {state[firstSource + i], state[slopes.numberOf[i]],
+                                               b.negate(state[firstShift + shifts.numberOf[i]])})));
+  return powers;
 }
 
 } // namespace kiln::codegen

@@ -130,12 +130,20 @@ Value repeatedBy(Value tile) {
 bool isSameAlong(Value tile, int64_t axis, int depth) {
   Operation *op = tile.getDefiningOp();
   if (auto broadcast = dyn_cast_if_present<tile::BroadcastOp>(op))
-    return llvm::all_of(llvm::zip(broadcast.getAxes(), tile::shapeOf(broadcast.getSource())),
-                        [&](auto pair) { return std::get<0>(pair) != axis || std::get<1>(pair) == 1; });
+    return llvm::all_of(
+        llvm::zip(broadcast.getAxes(), tile::shapeOf(broadcast.getSource())),
+        [&](auto pair) { return std::get<0>(pair) != axis || std::get<1>(pair) == 1; });
   if (tile::shapeOf(tile).empty() || isa_and_present<arith::ConstantOp>(op))
     return true;
   return depth > 0 && op && op->hasTrait<OpTrait::Elementwise>() &&
-         llvm::all_of(op->getOperands(), [&](Value part) { return isSameAlong(part, axis, depth - 1); });
+         llvm::all_of(op->getOperands(),
+                      [&](Value part) { return isSameAlong(part, axis, depth - 1); });
+}
+
+bool isRepeated(Value tile) {
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return llvm::any_of(llvm::seq(std::ssize(shape)),
+                      [&](int64_t axis) { return shape[axis] > 1 && isSameAlong(tile, axis); });
 }
 
 std::optional<int64_t> constantInteger(Value value) {

@@ -49,6 +49,9 @@ mlir::Value repeatedBy(mlir::Value tile);
 /// Whether a tile's elements are known not to differ along an axis, from the last `depth` ops.
 bool isSameAlong(mlir::Value tile, int64_t axis, int depth = 4);
 
+/// Whether a tile repeats a smaller one, so that work on it is done once for many elements.
+bool isRepeated(mlir::Value tile);
+
 /// The value of a constant, or of a tile that repeats one.
 std::optional<int64_t> constantInteger(mlir::Value value);
 std::optional<double> constantReal(mlir::Value value);

@@ -198,12 +198,13 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
     return std::nullopt;
 
   // Registers cost the whole launch blocks on each multiprocessor. A minor loop cannot repay that,
-  // nor can one whose time goes to exchanges, so those take only what the launch has anyway.
+  // nor can one whose time goes to exchanges, so those take only a few.
   const bool minor = largestRival(loop, registers) >= held,
              exchanges = llvm::any_of(ops, llvm::IsaPred<sched::BarrierOp>);
   if (!busy && !hint && (minor || exchanges) &&
       ruledOut(loop, faster,
-               registers.neededIn(loop) + held > registers.needed() + (minor ? 0 : fewRegisters)
+               held > fewRegisters ||
+                       (minor && registers.neededIn(loop) + held > registers.needed())
                    ? "their registers would leave room for fewer blocks"
                    : nullptr))
     return std::nullopt;

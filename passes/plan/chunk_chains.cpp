@@ -10,6 +10,7 @@
 // the last axis. If even its inputs and outputs do not fit, the
 // loads and dots that make those inputs are cut up with it.
 #include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/registers.h"
 #include "passes/analysis/slice.h"
@@ -26,6 +27,8 @@ namespace {
 /// Chunks keep this many elements to a thread, so that their instructions hide each other's
 /// latency.
 constexpr int64_t leastElements = 4;
+/// The ops on whole tiles beyond which a chain counts as long.
+constexpr int64_t longChain = 32;
 
 bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
 
@@ -57,6 +60,16 @@ bool splitsByColumns(sched::DotOp dot) {
   return dot.getUnit() == sched::Unit::Wgmma && !dot.getTransposed() && !dot.getMetadata() &&
          !dot.getPromoted() && !dot.getAccumulator() && !isTile(dot.getLhs()) &&
          layoutOf(dot).count(Owner::Warp, 1) == 1;
+}
+
+/// Whether an op needs all its elements at once: because it starts them all before any is done, or
+/// because its code branches.
+bool holdsWholeTile(Operation *op) {
+  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
+  using enum Opcode;
+  return arithmetic ? isFloat(arithmetic->type) && !isRepeated(op->getResult(0)) &&
+                          llvm::is_contained({Div, Mod, Pow, Sqrt, Tanh, Sin, Cos}, arithmetic->op)
+                    : isa<tile::LoadOp, sched::DotOp, sched::ConvertOp>(op);
 }
 
 struct Cut {
@@ -318,9 +331,15 @@ private:
     if (peak <= room)
       return;
     const int64_t ends = std::max(registers.before(chain.front()), registers.after(chain.back()));
-    // A dot's chunk has to be large to be efficient, and has no latency to hide by itself.
-    const bool multiplies = llvm::any_of(chain, llvm::IsaPred<sched::DotOp>);
-    const int64_t allowed = multiplies ? room - ends : std::min(room - ends, workingSet);
+    // ptxas interleaves a short chain by itself, given some slack. It loses its way in a long one,
+    // whose chunks therefore stay well inside the room that there is.
+    const bool isLong =
+        llvm::count_if(chain, [&](Operation *op) {
+          return op->getNumResults() && registers.of(op->getResult(0)) >= leastElements;
+        }) > longChain;
+    if (!isLong && ends + schedulingSlack <= room && llvm::none_of(chain, holdsWholeTile))
+      return;
+    const int64_t allowed = isLong ? std::min(room - ends, workingSet) : room - ends;
     const ArrayRef<int64_t> shape = tile::shapeOf(subjectOf(chain.front()));
     std::optional<Cut> best;
     int64_t mostChunks = 1;
