@@ -88,6 +88,33 @@ SmallVector<Vals> operandsOf(Emitter &e, Operation *op, Arithmetic arithmetic) {
                              [&](Value v) { return votes ? withMildPadding(e, v) : e[v]; });
 }
 
+/// `pattern < limit`, as a comparison of a constant for each register with what is left of the
+/// limit at this thread's position. False if the numbers may be too large for that.
+bool emitPatternComparison(Emitter &e, Operation *op, const passes::Linear &pattern) {
+  constexpr int64_t far = int64_t{1} << 30;
+  const Layout layout = e.layoutOf(op->getResult(0));
+  const passes::Bounds limit = e.integers[op->getOperand(1)];
+  double reach = std::abs(static_cast<double>(pattern.constant));
+  for (auto [axis, slope] : llvm::enumerate(pattern.slopes))
+    reach += std::abs(static_cast<double>(slope)) * static_cast<double>(layout.extent(axis));
+  if (limit.low < -far || limit.high > far || reach >= far ||
+      !getElementTypeOrSelf(op->getOperand(0)).isInteger(64))
+    return false;
+  Val left = e.b.resize(e[op->getOperand(1)][0], e.b.i32);
+  for (auto [axis, slope] : llvm::enumerate(pattern.slopes))
+    left = left - e.position(layout, static_cast<int64_t>(axis)) * slope;
+  DenseMap<int64_t, Val> answers;
+  e.define(op->getResult(0),
+           llvm::map_to_vector(
+               layout.offsets(Owner::Register, pattern.slopes.size()), [&](const Point &offset) {
+                 const int64_t own = std::inner_product(offset.begin(), offset.end(),
+                                                        pattern.slopes.begin(), pattern.constant);
+                 Val &answer = answers[own];
+                 return answer = answer.isSet() ? answer : left > own;
+               }));
+  return true;
+}
+
 /// An operation on each of many lists of operands. Some are quicker on all at once.
 Vals compute(Arithmetic op, ArrayRef<Vals> operands, const Card &card) {
   const Vals firsts = llvm::map_to_vector(operands, [](const Vals &at) { return at[0]; });
@@ -115,6 +142,9 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, const Card &card) {
 } // namespace
 
 void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
+  if (const auto pattern = passes::patternComparedBy(op);
+      pattern && emitPatternComparison(e, op, *pattern))
+    return;
   // Broadcasting repeats registers, and each distinct combination of them is computed once.
   const SmallVector<Vals> operands = operandsOf(e, op, arithmetic);
   DenseMap<std::tuple<Value, Value, Value>, size_t> numbers;

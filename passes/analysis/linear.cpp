@@ -122,6 +122,15 @@ std::optional<int64_t> constantDifference(Value a, Value b) {
   return left && right ? left->plus(*right, -1).asConstant() : std::nullopt;
 }
 
+std::optional<Linear> patternComparedBy(Operation *op) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare || compare.getPredicate() != arith::CmpIPredicate::slt ||
+      tile::shapeOf(compare).size() < 2 || !repeatedBy(compare.getRhs()))
+    return std::nullopt;
+  std::optional<Linear> form = Linear::of(compare.getLhs());
+  return form && form->terms.empty() ? form : std::nullopt;
+}
+
 Value repeatedBy(Value tile) {
   auto broadcast = tile.getDefiningOp<tile::BroadcastOp>();
   return broadcast && broadcast.getAxes().empty() ? broadcast.getSource() : Value();

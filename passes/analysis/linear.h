@@ -43,6 +43,10 @@ struct Linear {
 /// `a - b`, if both are linear and it is a constant.
 std::optional<int64_t> constantDifference(mlir::Value a, mlir::Value b);
 
+/// The form of the left side of `pattern < limit`, if an op is such a comparison: of a tile of
+/// several axes that depends on nothing but its own indices, with a scalar.
+std::optional<Linear> patternComparedBy(mlir::Operation *op);
+
 /// The scalar that a tile repeats, or null.
 mlir::Value repeatedBy(mlir::Value tile);
 

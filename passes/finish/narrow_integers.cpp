@@ -7,6 +7,7 @@
 // Sums along an axis are narrowed by a pass of their own, before they are spread over warps.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
+#include "passes/analysis/slice.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -91,8 +92,20 @@ struct NarrowIntegers : impl::NarrowIntegersBase<NarrowIntegers> {
     auto isNatural = [&](Value value) { return integers[value].low >= 0; };
     SmallVector<Operation *> narrowed;
     for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      // A pattern is never computed: only its form is looked at.
+      Slice patterns(launch);
+      DenseSet<Operation *> comparisons;
+      launch->walk([&](arith::CmpIOp compare) {
+        if (patternComparedBy(compare) && integers[compare.getRhs()].fitsInt32()) {
+          comparisons.insert(compare);
+          patterns.add(Value(compare.getLhs()));
+        }
+      });
       for (Operation *op : collect<Operation *>(launch)) {
-        if (canNarrow(op, integers))
+        const bool isPattern =
+            comparisons.contains(op) || (patterns.contains(op) && op->getNumResults() == 1 &&
+                                         !tile::shapeOf(op->getResult(0)).empty());
+        if (!isPattern && canNarrow(op, integers))
           narrowed.push_back(op);
         if (isa<tile::FloorDivOp, tile::CeilDivOp, tile::ModOp>(op) &&
             isInteger(tile::dtypeOf(op->getResult(0).getType())) &&

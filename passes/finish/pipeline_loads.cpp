@@ -17,6 +17,7 @@
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/schedule/loop_schedule.h"
+#include "passes/support/hardware.h"
 #include "passes/support/loops.h"
 #include "passes/support/pass.h"
 
@@ -167,11 +168,11 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
   const SmallVector<Operation *> ops = collect<Operation *>(loop);
   const bool busy = llvm::any_of(ops, llvm::IsaPred<sched::DotOp, sched::AcquireOp>);
   const bool nests = llvm::count_if(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) > 1;
-  const int64_t spare = registerLimit(loop) - registers.neededIn(loop);
-  // A producer needs little but its addresses, which the model counts generously.
+  const int64_t spare = registerLimit(loop) - registers.neededIn(loop) - schedulingSlack;
+  // A producer of one thread needs little but its addresses, which the model counts generously.
+  auto role = loop->getParentOfType<sched::RoleOp>();
   int64_t left =
-      busy ? std::clamp<int64_t>(spare / 2, collect<sched::DotOp>(loop).empty(), limits.besideDots)
-           : spare;
+      busy ? std::clamp<int64_t>(spare, role && role.getSingle(), limits.besideDots) : spare;
 
   Plan plan{loop};
   const DenseSet<Value> written = writtenIn(busy ? loop->getParentOfType<sched::LaunchOp>() : loop);

@@ -107,14 +107,6 @@ Value fuseBesideMaxima(const Power &power, Value greatest, Writer &writer) {
     slope = times(writer, slope, scale);
     top = times(writer, top, scale);
   }
-  auto is = [&](Value value, arith::CmpFPredicate test, double limit) {
-    return writer.make<arith::CmpFOp>(test, writer.make<math::AbsFOp>(value),
-                                      writer.real(type, limit));
-  };
-  const Value isHuge = writer.make<arith::AndIOp>(
-      is(times(writer, greatest, slope), arith::CmpFPredicate::OGE, huge),
-      is(greatest, arith::CmpFPredicate::OLT, INFINITY));
-
   // The greatest element keeps the exponent that it has as written.
   const Value exactSlope = writer.make<arith::BitcastOp>(
       type, writer.make<arith::AndIOp>(
@@ -123,6 +115,9 @@ Value fuseBesideMaxima(const Power &power, Value greatest, Writer &writer) {
   const Value exponent = times(writer, writer.make<arith::SubFOp>(top, power.offset), power.factor);
   const Value exactShift =
       writer.make<math::FmaOp>(writer.make<arith::NegFOp>(greatest), exactSlope, exponent);
+  // The shift is NaN for a row that is wholly masked, and such a row does not count as huge.
+  const Value isHuge = writer.make<arith::CmpFOp>(
+      arith::CmpFPredicate::OGE, writer.make<math::AbsFOp>(exactShift), writer.real(type, huge));
   const Value shift = writer.make<arith::NegFOp>(times(writer, power.offset, power.factor));
   return writer.make<tile::Exp2Op>(
       writer.make<math::FmaOp>(power.scores, writer.select(isHuge, exactSlope, slope),

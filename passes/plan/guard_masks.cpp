@@ -113,16 +113,57 @@ private:
   SmallVector<Value> assumptions;
 };
 
-/// Makes a mask anew at the writer, so that it is not computed where it is not needed.
-Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, Writer &writer,
-              IRMapping &copies) {
-  Operation *op = value.getDefiningOp();
-  if (ops.contains(op) && !copies.contains(value)) {
-    for (const Value operand : op->getOperands())
-      rebuild(operand, ops, writer, copies);
-    writer.clone(*op, copies);
+/// A comparison of linear tiles as `pattern < limit`, where the pattern is a small multiple of each
+/// index, and the limit a scalar of 31 bits. Each element then takes one instruction. May be null.
+Value againstLimit(Value mask, const Integers &integers, Writer &writer) {
+  constexpr int64_t far = int64_t{1} << 30, steepest = 256;
+  Value inner = mask;
+  while (auto broadcast = inner.getDefiningOp<tile::BroadcastOp>())
+    inner = broadcast.getSource();
+  auto compare = inner.getDefiningOp<arith::CmpIOp>();
+  if (!compare || !getElementTypeOrSelf(compare.getLhs()).isInteger(64) ||
+      !llvm::all_of(compare->getOperands(),
+                    [&](Value side) { return integers[side].isModerate(); }))
+    return {};
+  const ArrayRef<int64_t> shape = tile::shapeOf(mask);
+  const arith::CmpIPredicate test = compare.getPredicate();
+  const bool less = test == slt || test == sle;
+  auto spread = mask.getDefiningOp<tile::BroadcastOp>();
+  auto formOf = [&](Value side) {
+    return Linear::of(spread ? writer.broadcast(side, shape, spread.getAxes()) : side);
+  };
+  const auto low = formOf(compare->getOperand(!less)), high = formOf(compare->getOperand(less));
+  if (!low || !high || (spread && spread.getSource() != inner))
+    return {};
+  Linear limit = high->plus(*low, -1);
+  limit.constant += test == sle || test == sge;
+  const Type type = tile::tileType(shape, writer.getI64Type());
+  Value pattern = writer.constant(type, 0);
+  for (auto [axis, slope] : llvm::enumerate(limit.slopes)) {
+    if (std::abs(slope) > steepest)
+      return {};
+    pattern = writer.make<arith::AddIOp>(
+        pattern, writer.make<arith::MulIOp>(writer.indices(shape, static_cast<int64_t>(axis)),
+                                            writer.constant(type, -slope)));
   }
-  return copies.lookupOrDefault(value);
+  return writer.compare(
+      slt, pattern,
+      writer.broadcast(writer.clamp(limit.first(writer, writer.getI64Type()), -far, far), shape));
+}
+
+/// Makes a mask anew at the writer, so that it is not computed where it is not needed.
+Value rebuild(Value value, const llvm::SetVector<Operation *> &ops, const Integers &integers,
+              Writer &writer, IRMapping &copies) {
+  Operation *op = value.getDefiningOp();
+  if (!ops.contains(op) || copies.contains(value))
+    return copies.lookupOrDefault(value);
+  if (const Value simple = againstLimit(value, integers, writer)) {
+    copies.map(value, simple);
+    return simple;
+  }
+  for (const Value operand : op->getOperands())
+    rebuild(operand, ops, integers, writer, copies);
+  return writer.clone(*op, copies)->getResult(0);
 }
 
 /// The masks whose conjunction is `mask`, each in its shape.
@@ -187,7 +228,7 @@ void guard(arith::SelectOp select, const Integers &integers) {
   writer.make<scf::YieldOp>(kept);
   writer.setInsertionPointToStart(branch.elseBlock());
   IRMapping copies;
-  const Value mask = rebuild(bounded, corners.ops, writer, copies);
+  const Value mask = rebuild(bounded, corners.ops, integers, writer, copies);
   writer.make<scf::YieldOp>(writer.select(mask, kept, otherwise));
   replace(select, branch.getResults());
   addInside(branch);
