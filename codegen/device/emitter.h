@@ -67,7 +67,7 @@ public:
   Val shared, clusterSize;
   /// The tensors that may change while the launch runs.
   llvm::DenseSet<mlir::Value> changing;
-  /// For each loop with a `sched.skip`, how many steps it takes to its next trip.
+  /// For each loop with a `sched.skip`, how many steps it takes to its next iteration.
   llvm::DenseMap<mlir::Operation *, Val> strides;
   /// For each token, the registers of the operands that its dots are reading.
   llvm::DenseMap<mlir::Value, Vals> beingRead;

@@ -224,7 +224,7 @@ void emit(Emitter &e, tile::LoadOp op) {
   std::string instruction = mayChange ? "ld.global" : "ld.global.nc";
   const Layout layout = e.layoutOf(op);
   const passes::Run run = passes::runOf(op, e.integers);
-  if (sched::isStreamed(op))
+  if (sched::hasMark(op, sched::Mark::Streamed))
     instruction += ".L1::no_allocate";
   // Reading a masked-off element of an input does no harm, and keeps the vectors whole.
   auto tensor = op.getMemory().getDefiningOp<tile::TensorOp>();

@@ -84,7 +84,7 @@ SmallVector<int64_t> laneBits(const Layout &layout, const layout::Digit &digit) 
 }
 
 /// Reduces over the registers of an axis, and unless `perThread` over its lanes.
-Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread) {
+Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread, bool staggered = false) {
   const Layout layout = e.layoutOf(source), folded = sched::foldedLayout(layout, axis);
   const ArrayRef<int64_t> shape = tile::shapeOf(source);
   Combine combine(e, combiner, source.getType());
@@ -98,6 +98,19 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
                                               layout.offsets(Owner::Register, shape.size())))
     groups[folded.registerAt(offset)].push_back(e.b.select(real, value, identity));
 
+  auto acrossLanes = [&](MutableArrayRef<Val> rows) {
+    if (combine.spansWarp() && layout.count(Owner::Lane, axis) == layout::warpSize) {
+      for (Val &row : rows)
+        row = combine.acrossWarp(row);
+      return;
+    }
+    for (const layout::Digit &digit : layout.along(axis))
+      if (digit.owner == Owner::Lane)
+        for (const int64_t bit : laneBits(layout, digit))
+          for (Val &row : rows)
+            row = combine(row, exchange(e.b, row, bit));
+  };
+
   // A few independent chains keep the pipeline busy without holding many registers.
   constexpr size_t chains = 4;
   Vals results;
@@ -108,16 +121,13 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
       for (size_t i = 0; i < half && i + half < group.size(); ++i)
         group[i] = combine(group[i], group[i + half]);
     results.push_back(group[0]);
+    if (staggered && results.size() == 1) {
+      e.b.keepOrder(group[0]);
+      acrossLanes(results);
+    }
   }
-  if (perThread)
-    return results;
-  if (combine.spansWarp() && layout.count(Owner::Lane, axis) == layout::warpSize)
-    return llvm::map_to_vector(results, [&](Val result) { return combine.acrossWarp(result); });
-  for (const layout::Digit &digit : layout.along(axis))
-    if (digit.owner == Owner::Lane)
-      for (const int64_t bit : laneBits(layout, digit))
-        for (Val &result : results)
-          result = combine(result, exchange(e.b, result, bit));
+  if (!perThread)
+    acrossLanes(MutableArrayRef(results).drop_front(staggered));
   return results;
 }
 
@@ -203,7 +213,7 @@ private:
 
 void emit(Emitter &e, tile::ReduceOp op) {
   e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
-                            /*perThread=*/false));
+                            /*perThread=*/false, sched::hasMark(op, sched::Mark::Staggered)));
 }
 
 void emit(Emitter &e, sched::FoldOp op) {

@@ -160,7 +160,7 @@ void emitElementwise(Emitter &e, Operation *op, Arithmetic arithmetic) {
     numberOf.push_back(found->second);
   }
 
-  const llvm::SaveAndRestore fuses(e.b.fuses, !sched::isRounded(op));
+  const llvm::SaveAndRestore fuses(e.b.fuses, !sched::hasMark(op, sched::Mark::Rounded));
   const Vals results = isApproximate(op) && hasApproximation(arithmetic)
                            ? emitApproximations(arithmetic.op, distinct)
                            : compute(arithmetic, distinct, e.card);

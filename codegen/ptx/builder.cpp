@@ -230,6 +230,9 @@ Vals Builder::ptx(StringRef text, ArrayRef<Operand> operands, Val guard) {
   return inlinePtx("@$ " + text.str(), guarded, /*ordered=*/true);
 }
 
+// Only a profiler could notice the event.
+void Builder::keepOrder(ArrayRef<Val> after) { ptx("pmevent 0;", list(after)); }
+
 Val Builder::purePtx(StringRef text, Type type, ArrayRef<Val> arguments) {
   SmallVector<Operand> operands = {result(type)};
   llvm::append_range(operands, arguments);

@@ -126,6 +126,8 @@ public:
   /// Inline PTX that keeps its place among other such code, and runs where `guard` holds. Each `$`
   /// takes the next operand; operands left over are only tied to it. Gives the results in order.
   Vals ptx(llvm::StringRef text, llvm::ArrayRef<Operand> operands = {}, Val guard = {});
+  /// Keeps ptxas from moving any instruction across this point, and has `after` computed before it.
+  void keepOrder(llvm::ArrayRef<Val> after = {});
   /// Inline PTX with one result, its first `$`, and no other effect.
   Val purePtx(llvm::StringRef text, mlir::Type type, llvm::ArrayRef<Val> arguments = {});
 

@@ -123,9 +123,6 @@ void sinkArithmetic(Block *block) {
       op->moveBefore(place);
 }
 
-/// ptxas moves no instruction across this one, which only a profiler could notice.
-void keepOrder(Builder &b) { b.ptx("pmevent 0;"); }
-
 class Wgmma {
 public:
   Wgmma(Emitter &e, sched::DotOp op)
@@ -144,7 +141,7 @@ public:
     // ptxas would start each chunk's dot before the arithmetic on the one before has freed its
     // registers.
     if (firstColumn != 0)
-      keepOrder(b);
+      b.keepOrder();
     const Vals all = wordsOf(e, op, step);
     Vals sums = accumulatorOf(e, op), reading = e.beingRead.lookup(op.getAccumulator());
     Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(!sums.empty());
@@ -176,7 +173,7 @@ public:
       for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
         for (int64_t column = 0; column < columns; column += passes::stripColumns) {
           const int64_t width = std::min(passes::stripColumns, columns - column);
-          keepOrder(b);
+          b.keepOrder();
           for (auto [r, part] :
                llvm::zip(blockAt(layout, row, column, width), partialSums(row, column, width, k)))
             sums[r] = b.binary(Binary::FAdd, sums[r], part);
@@ -246,7 +243,7 @@ void emit(Emitter &e, sched::AsTokenOp op) { e.define(op, e[op.getTile()]); }
 
 void emit(Emitter &e, sched::WaitOp op) {
   if (op.getPinned())
-    keepOrder(e.b);
+    e.b.keepOrder();
   // Naming the operands keeps LLVM from giving their registers to other values before this.
   SmallVector<Operand> tied = {updated(e.flatten(op.getDots()))};
   for (const Value token : op.getDots())

@@ -129,7 +129,7 @@ def Sched_PassTurnOp : Sched_Op<"pass_turn"> {
 }
 
 def Sched_GuardOp : Sched_Op<"guard", [HasParent<"::mlir::scf::ForOp">]> {
-  let summary = "Ends this trip of a loop, with what it carries unchanged, unless the condition holds";
+  let summary = "Ends this iteration of a loop, with what it carries unchanged, unless the condition holds";
   let description = [{
     A loop has at most one, and nothing before it has an effect. Becomes an `scf.if` before it is
     emitted. `sched.guard %selected`
@@ -149,9 +149,9 @@ def Sched_LaneOp : Sched_Op<"lane", [Pure]> {
 }
 
 def Sched_SkipOp : Sched_Op<"skip", [HasParent<"::mlir::scf::ForOp">]> {
-  let summary = "Chooses which trip of a loop comes next";
+  let summary = "Chooses which iteration of a loop comes next";
   let description = [{
-    Lane `i` says whether it wants the trip that is `i + 1` steps on. The loop goes on with the
+    Lane `i` says whether it wants the iteration that is `i + 1` steps on. The loop goes on with the
     first that is wanted, or else 32 steps on; `found` tells which. A loop has at most one.
     `%found = sched.skip %wanted`
   }];

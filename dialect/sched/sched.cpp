@@ -10,8 +10,13 @@ using namespace mlir;
 namespace kiln::sched {
 namespace {
 
-constexpr StringLiteral cardMark = "sched.card", roundedMark = "sched.rounded",
-                        streamedMark = "sched.streamed";
+constexpr StringLiteral cardMark = "sched.card";
+
+/// Each mark's name, and that of the op that it goes on.
+constexpr std::array<std::pair<StringLiteral, StringLiteral>, 3> marks = {
+    {{"sched.rounded", "arith.mulf"}, {"sched.streamed", "tile.load"}, {"sched.staggered", "tile.reduce"}}};
+
+StringRef keyOf(Mark mark) { return marks[static_cast<size_t>(mark)].first; }
 
 ParseResult parseSlot(OpAsmParser &parser, Type &channel, SmallVectorImpl<Type> &types) {
   SmallVector<BufferType> buffers;
@@ -75,8 +80,7 @@ LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return name && cardNamed(name.getValue()) ? success()
                                               : op->emitOpError("names no card that Kiln knows");
   }
-  if ((mark.getName() == roundedMark && isa<arith::MulFOp>(op)) ||
-      (mark.getName() == streamedMark && isa<tile::LoadOp>(op)))
+  if (llvm::any_of(marks, [&](auto known) { return known.first == mark.getName() && known.second == op->getName().getStringRef(); }))
     return success();
   return op->emitOpError() << "cannot be marked " << mark.getName();
 }
@@ -92,14 +96,9 @@ void setCard(tile::KernelOp kernel, const Card &card) {
   kernel->setAttr(cardMark, StringAttr::get(kernel.getContext(), card.name));
 }
 
-bool isRounded(Operation *product) { return product->hasAttr(roundedMark); }
-void setRounded(Operation *product) {
-  product->setAttr(roundedMark, mlir::UnitAttr::get(product->getContext()));
-}
-bool isStreamed(tile::LoadOp load) { return load->hasAttr(streamedMark); }
-void setStreamed(tile::LoadOp load) {
-  load->setAttr(streamedMark, mlir::UnitAttr::get(load.getContext()));
-}
+bool hasMark(Operation *op, Mark mark) { return op->hasAttr(keyOf(mark)); }
+
+void setMark(Operation *op, Mark mark) { op->setAttr(keyOf(mark), mlir::UnitAttr::get(op->getContext())); }
 
 bool BufferType::fitsPanels(int64_t rows, int64_t swizzle) {
   return rows % 8 == 0 || (rows < 8 && swizzle == 128);

@@ -22,11 +22,10 @@ inline constexpr int64_t warpRows = 16;
 const Card &cardAt(mlir::Operation *op);
 void setCard(tile::KernelOp kernel, const Card &card);
 
-/// The marks that sched.td describes.
-bool isRounded(mlir::Operation *product);
-void setRounded(mlir::Operation *product);
-bool isStreamed(tile::LoadOp load);
-void setStreamed(tile::LoadOp load);
+/// The marks on other dialects' ops, which sched.td describes.
+enum class Mark : uint8_t { Rounded, Streamed, Staggered };
+bool hasMark(mlir::Operation *op, Mark mark);
+void setMark(mlir::Operation *op, Mark mark);
 
 /// The number of warps that run an op: those of its role, launch or configured grid.
 int64_t warpsAt(mlir::Operation *op);

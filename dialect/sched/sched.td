@@ -19,7 +19,8 @@ def Sched_Dialect : Dialect {
 
     The dialect also marks ops of others. `sched.card` on a kernel names the card that it is
     compiled for. A `sched.rounded` product never fuses with a sum. A `sched.streamed` load reads
-    what nothing will read again, and so keeps it out of L1.
+    what nothing will read again, and so keeps it out of L1. A `sched.staggered` reduction finishes
+    each thread's first row before it starts on the others.
   }];
   let dependentDialects = ["::kiln::layout::LayoutDialect", "::kiln::tile::TileDialect"];
   let useDefaultTypePrinterParser = 1;

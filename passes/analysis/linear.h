@@ -1,7 +1,6 @@
 // The linear form of an integer, or of each element of a tile of them:
 //
-//   constant + factor * scalar + ... + slope[0] * i + slope[1] * j + ...      at position (i, j,
-//   ...)
+//   constant + factor * scalar + ... + slope[0] * i + slope[1] * j + ...      at (i, j, ...)
 //
 // It sees through sums, differences, and products and shifts by constants, however they are
 // arranged. The equation holds with the arithmetic of the value's type, which wraps.

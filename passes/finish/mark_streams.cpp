@@ -26,7 +26,7 @@ struct MarkStreams : impl::MarkStreamsBase<MarkStreams> {
       if (run.vector * bytesOf(tile::dtypeOf(load.getType())) == vectorBytes &&
           layout::layoutOf(load).vector(run.axis) == run.vector &&
           !layout::layoutOf(load).hasReplicas())
-        sched::setStreamed(load);
+        sched::setMark(load, sched::Mark::Streamed);
     }
     return success();
   }

@@ -14,7 +14,7 @@ namespace {
 /// A product that fuses with nothing.
 Value times(Writer &writer, Value a, Value b) {
   auto product = writer.make<arith::MulFOp>(a, b);
-  sched::setRounded(product);
+  sched::setMark(product, sched::Mark::Rounded);
   return product;
 }
 
@@ -77,7 +77,11 @@ std::optional<Scaled> unscaled(Value scores, Operation *user) {
 /// The maximum of each row of scores, repeated along it, if the program has computed that before
 /// `user` and shifts whole rows alike. May be null.
 Value rowMaxima(Value scores, Value offset, Operation *user, Writer &writer) {
+  // On fewer elements, the work for each row costs more than fusing saves.
+  constexpr int64_t leastElements = 1024;
   const ArrayRef<int64_t> shape = tile::shapeOf(scores);
+  if (ShapedType::getNumElements(shape) < leastElements)
+    return {};
   for (Operation *other : scores.getUsers()) {
     auto reduce = dyn_cast<tile::ReduceOp>(other);
     if (!reduce || reduce.getCombiner() != tile::Combiner::Max ||
@@ -140,7 +144,7 @@ void roundProducts(Value exponent, int depth) {
     while (isa_and_present<arith::NegFOp, tile::BroadcastOp>(term.getDefiningOp()))
       term = term.getDefiningOp()->getOperand(0);
     if (auto product = term.getDefiningOp<arith::MulFOp>())
-      sched::setRounded(product);
+      sched::setMark(product, sched::Mark::Rounded);
   }
 }
 

@@ -58,11 +58,7 @@ public:
                                [&](Operation *user) { return schedule.second.contains(user); });
         }))
       return "the last dot shares an operand with an earlier one";
-    // Carrying a broadcast round would take registers for every element.
-    for (tile::BroadcastOp broadcast : body->getOps<tile::BroadcastOp>())
-      if (llvm::any_of(broadcast->getUsers(),
-                       [&](Operation *user) { return schedule.second.contains(user); }))
-        repeatForSecondStage(broadcast);
+    repeatCheapOps();
     findLateOps();
     return lastLeading && llvm::all_of(late, [](Operation *op) { return isMemoryEffectFree(op); })
                ? nullptr
@@ -145,11 +141,20 @@ private:
     return true;
   }
 
-  void repeatForSecondStage(tile::BroadcastOp broadcast) {
-    Operation *copy = Writer(broadcast).clone(*broadcast);
-    broadcast->replaceUsesWithIf(
-        copy, [&](OpOperand &use) { return schedule.second.contains(use.getOwner()); });
-    schedule.second.insert(copy);
+  /// Gives the second stage its own copy of the broadcasts and the indices that it uses, which would
+  /// take many registers to carry round.
+  void repeatCheapOps() {
+    auto isSecond = [&](OpOperand &use) { return schedule.second.contains(use.getOwner()); };
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(*body)))) {
+      if (schedule.second.contains(op) || !isMovable(op) || llvm::none_of(op->getUses(), isSecond))
+        continue;
+      auto tile = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+      if (!tile || !(isa<tile::BroadcastOp>(op) || (tile.getRank() == 1 && tile.getElementType().isInteger() && (isa<tile::LoadOp, tile::IotaOp>(op) || op->hasTrait<OpTrait::Elementwise>()))))
+        continue;
+      Operation *copy = Writer(op).clone(*op);
+      op->replaceUsesWithIf(copy, isSecond);
+      schedule.second.insert(copy);
+    }
   }
 
   /// What of the first stage must follow the wait for the second: the users of its results, and
