@@ -105,7 +105,7 @@ void roundScores(KernelOp kernel) {
       roundProducts(op->getOperand(1));
     if (isa<arith::MulFOp>(op) &&
         llvm::any_of(op->getUsers(), [](Operation *user) { return takesExtremes(user); }))
-      sched::setRounded(op);
+      sched::setMark(op, sched::Mark::Rounded);
   }
 }
 
