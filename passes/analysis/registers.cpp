@@ -47,9 +47,21 @@ int64_t workingSet(Operation *op) {
     return 0;
   if (dot.getUnit() == sched::Unit::Wgmma)
     return dot.getPromoted() ? stripColumns / 2 : 0;
-  // One step of the sum, of each of the thread's rows and columns.
+  // ptxas reads the thread's rows and columns of the operands for two steps of the sum at a time,
+  // and for more as there are fewer of them.
   const layout::Layout result = sched::tileLayout(dot);
-  return result.count(layout::Owner::Register, 0) * 2 + result.count(layout::Owner::Register, 1);
+  return std::max<int64_t>(40, 2 * (result.count(layout::Owner::Register, 0) * 2 +
+                                    result.count(layout::Owner::Register, 1)));
+}
+
+/// What a thread needs beside its tiles. Code that only moves data needs half of what dots and
+/// channels do, and a little more for each of loops and shared memory.
+int64_t untiledIn(Operation *scope) {
+  const SmallVector<Operation *> ops = collect<Operation *>(scope);
+  if (llvm::any_of(ops, llvm::IsaPred<tile::DotOp, sched::DotOp, sched::AcquireOp>))
+    return besideTiles;
+  return besideTiles / 2 + 2 * llvm::any_of(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) +
+         4 * llvm::any_of(ops, llvm::IsaPred<sched::AllocOp, tile::ReduceOp>);
 }
 
 } // namespace
@@ -72,7 +84,7 @@ public:
   int64_t total = 0;
 };
 
-Registers::Registers(Operation *scope, int64_t warps) : scope(scope) {
+Registers::Registers(Operation *scope, int64_t warps) : scope(scope), untiled(untiledIn(scope)) {
   visitUsedValuesDefinedAbove(scope->getRegions(),
                               [&](OpOperand *operand) { measure(operand->get(), warps); });
   scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -87,7 +99,7 @@ Registers::Registers(Operation *scope, int64_t warps) : scope(scope) {
   points[scope].inside = inside;
 }
 
-int64_t Registers::neededIn(Operation *op) const { return points.lookup(op).inside + besideTiles; }
+int64_t Registers::neededIn(Operation *op) const { return points.lookup(op).inside + untiled; }
 
 void Registers::measure(Value value, int64_t warps) {
   if (!isa<RankedTensorType, sched::TokenType>(value.getType()))
@@ -104,7 +116,7 @@ void Registers::measure(Value value, int64_t warps) {
       if (tile::shapeOf(broadcast.getSource())[from] > 1)
         size.varying |= (varyingIn(broadcast.getSource()) >> from & 1) << to;
   } else if (op && (op->hasTrait<OpTrait::Elementwise>() ||
-                    isa<arith::ConstantOp, sched::UndefinedOp>(op))) {
+                    isa<arith::ConstantOp, tile::SliceOp, sched::UndefinedOp>(op))) {
     size.varying = 0;
     for (const Value operand : op->getOperands())
       size.varying |= varyingIn(operand);

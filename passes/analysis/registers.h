@@ -47,6 +47,7 @@ private:
   int64_t count(const Live &live, int64_t extra = 0);
 
   mlir::Operation *scope;
+  int64_t untiled;
   llvm::DenseMap<mlir::Value, Size> sizes;
   llvm::DenseMap<mlir::Operation *, Point> points;
   int64_t peak = 0;
