@@ -74,8 +74,19 @@ std::optional<Scaled> unscaled(Value scores, Operation *user) {
   return scaled;
 }
 
+/// Whether an offset is a maximum, perhaps scaled, raised to an earlier one or kept finite.
+bool isMadeFrom(Value offset, Value maximum, int depth = 10) {
+  Operation *op = offset.getDefiningOp();
+  return offset == maximum || (depth > 0 &&
+                               isa_and_present<tile::BroadcastOp, arith::MulFOp, arith::NegFOp,
+                                               arith::MaximumFOp, arith::SelectOp>(op) &&
+                               llvm::any_of(op->getOperands(), [&](Value part) {
+                                 return isMadeFrom(part, maximum, depth - 1);
+                               }));
+}
+
 /// The maximum of each row of scores, repeated along it, if the program has computed that before
-/// `user` and shifts whole rows alike. May be null.
+/// `user` and shifts the row by it. Only then do the scores far below it not matter. May be null.
 Value rowMaxima(Value scores, Value offset, Operation *user, Writer &writer) {
   // On fewer elements, the work for each row costs more than fusing saves.
   constexpr int64_t leastElements = 1024;
@@ -86,7 +97,7 @@ Value rowMaxima(Value scores, Value offset, Operation *user, Writer &writer) {
     auto reduce = dyn_cast<tile::ReduceOp>(other);
     if (!reduce || reduce.getCombiner() != tile::Combiner::Max ||
         other->getBlock() != user->getBlock() || !other->isBeforeInBlock(user) ||
-        !isSameAlong(offset, reduce.getAxisAttr().getInt()))
+        !isSameAlong(offset, reduce.getAxisAttr().getInt()) || !isMadeFrom(offset, reduce))
       continue;
     SmallVector<int64_t> kept = llvm::to_vector(llvm::seq(std::ssize(shape)));
     kept.erase(kept.begin() + reduce.getAxisAttr().getInt());
