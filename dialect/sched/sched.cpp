@@ -14,7 +14,9 @@ constexpr StringLiteral cardMark = "sched.card";
 
 /// Each mark's name, and that of the op that it goes on.
 constexpr std::array<std::pair<StringLiteral, StringLiteral>, 3> marks = {
-    {{"sched.rounded", "arith.mulf"}, {"sched.streamed", "tile.load"}, {"sched.staggered", "tile.reduce"}}};
+    {{"sched.rounded", "arith.mulf"},
+     {"sched.streamed", "tile.load"},
+     {"sched.staggered", "tile.reduce"}}};
 
 StringRef keyOf(Mark mark) { return marks[static_cast<size_t>(mark)].first; }
 
@@ -74,15 +76,17 @@ void SchedDialect::initialize() {
       >();
 }
 
-LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribute mark) {
-  if (mark.getName() == cardMark) {
-    auto name = dyn_cast<StringAttr>(mark.getValue());
+LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == cardMark) {
+    auto name = dyn_cast<StringAttr>(attribute.getValue());
     return name && cardNamed(name.getValue()) ? success()
                                               : op->emitOpError("names no card that Kiln knows");
   }
-  if (llvm::any_of(marks, [&](auto known) { return known.first == mark.getName() && known.second == op->getName().getStringRef(); }))
+  if (llvm::any_of(marks, [&](auto known) {
+        return known.first == attribute.getName() && known.second == op->getName().getStringRef();
+      }))
     return success();
-  return op->emitOpError() << "cannot be marked " << mark.getName();
+  return op->emitOpError() << "cannot be marked " << attribute.getName();
 }
 
 const Card &cardAt(Operation *op) {
@@ -98,7 +102,9 @@ void setCard(tile::KernelOp kernel, const Card &card) {
 
 bool hasMark(Operation *op, Mark mark) { return op->hasAttr(keyOf(mark)); }
 
-void setMark(Operation *op, Mark mark) { op->setAttr(keyOf(mark), mlir::UnitAttr::get(op->getContext())); }
+void setMark(Operation *op, Mark mark) {
+  op->setAttr(keyOf(mark), mlir::UnitAttr::get(op->getContext()));
+}
 
 bool BufferType::fitsPanels(int64_t rows, int64_t swizzle) {
   return rows % 8 == 0 || (rows < 8 && swizzle == 128);

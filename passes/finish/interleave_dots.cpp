@@ -31,7 +31,8 @@ constexpr int64_t leastColumns = 64;
 /// The multiply-adds of a warpgroup from which a dot outlasts the latency of its own wait.
 constexpr int64_t longDot = int64_t{64} * 64 * 128;
 
-/// The elements that a thread has of a row, from which its maximum outlasts the shuffles of another.
+/// The elements that a thread has of a row, from which its maximum outlasts the shuffles of
+/// another.
 constexpr int64_t longRow = 16;
 
 /// Whether the dot has been cut into pieces.
@@ -110,7 +111,8 @@ void interleave(scf::ForOp loop) {
   // A softmax is bound by its exponentials, so those of the first row should start early.
   for (tile::ReduceOp reduce : loop.getOps<tile::ReduceOp>())
     if (reduce.getCombiner() == tile::Combiner::Max &&
-        layout::layoutOf(reduce.getSource()).count(layout::Owner::Register, reduce.getAxisAttr().getInt()) >= longRow)
+        layout::layoutOf(reduce.getSource())
+                .count(layout::Owner::Register, reduce.getAxisAttr().getInt()) >= longRow)
       sched::setMark(reduce, sched::Mark::Staggered);
 }
 

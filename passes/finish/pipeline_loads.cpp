@@ -116,6 +116,14 @@ Operation *afterLastUse(Value tile, Block *body) {
   return last;
 }
 
+/// Whether a load is issued while several dots run, so that its latency is hidden already.
+bool arrivesDuringDots(tile::LoadOp load) {
+  int64_t running = 0;
+  for (Operation *op = load; op && !isa<sched::WaitOp>(op); op = op->getPrevNode())
+    running += isa<sched::DotOp>(op);
+  return running > 2;
+}
+
 struct Plan {
   scf::ForOp loop;
   /// The loads, by their places among those directly in the body.
@@ -181,7 +189,7 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
     const int64_t own = std::max<int64_t>(registers.of(load), 1);
     bool &early = plan.early.emplace_back(false);
     if (llvm::any_of(load->getUsers(), llvm::IsaPred<sched::CopyTileOp>) ||
-        (!load.getStages() && !busy && nests))
+        (!load.getStages() && ((!busy && nests) || arrivesDuringDots(load))))
       continue;
     Obstacle obstacle = obstacleToLoadingEarly(load, loop, written, /*throughLoads=*/!busy);
     if (!obstacle && own > left)

@@ -339,7 +339,10 @@ private:
         }) > longChain;
     if (!isLong && ends + schedulingSlack <= room && llvm::none_of(chain, holdsWholeTile))
       return;
-    const int64_t allowed = isLong ? std::min(room - ends, workingSet) : room - ends;
+    // Loads run a chunk ahead, so two chunks share the room.
+    const int64_t spare =
+        (room - ends) / (llvm::any_of(chain, llvm::IsaPred<tile::LoadOp>) ? 2 : 1);
+    const int64_t allowed = isLong ? std::min(spare, workingSet) : spare;
     const ArrayRef<int64_t> shape = tile::shapeOf(subjectOf(chain.front()));
     std::optional<Cut> best;
     int64_t mostChunks = 1;

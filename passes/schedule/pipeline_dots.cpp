@@ -17,6 +17,7 @@
 #include "passes/analysis/registers.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/schedule/loop_schedule.h"
+#include "passes/support/hardware.h"
 #include "passes/support/loops.h"
 #include "passes/support/pass.h"
 
@@ -141,15 +142,18 @@ private:
     return true;
   }
 
-  /// Gives the second stage its own copy of the broadcasts and the indices that it uses, which would
-  /// take many registers to carry round.
+  /// Gives the second stage its own copy of the broadcasts and the indices that it uses, which
+  /// would take many registers to carry round.
   void repeatCheapOps() {
     auto isSecond = [&](OpOperand &use) { return schedule.second.contains(use.getOwner()); };
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(*body)))) {
       if (schedule.second.contains(op) || !isMovable(op) || llvm::none_of(op->getUses(), isSecond))
         continue;
       auto tile = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-      if (!tile || !(isa<tile::BroadcastOp>(op) || (tile.getRank() == 1 && tile.getElementType().isInteger() && (isa<tile::LoadOp, tile::IotaOp>(op) || op->hasTrait<OpTrait::Elementwise>()))))
+      if (!tile ||
+          !(isa<tile::BroadcastOp>(op) ||
+            (tile.getRank() == 1 && tile.getElementType().isInteger() &&
+             (isa<tile::LoadOp, tile::IotaOp>(op) || op->hasTrait<OpTrait::Elementwise>()))))
         continue;
       Operation *copy = Writer(op).clone(*op);
       op->replaceUsesWithIf(copy, isSecond);
@@ -201,7 +205,9 @@ void pipeline(scf::ForOp loop, int64_t outside) {
     return;
   const LoopSchedule &schedule = scheduler.order();
   const scf::IfOp expanded = expand(schedule);
-  const bool fits = outside + Registers(expanded).needed() <= registerLimit(loop);
+  // ptxas overlaps neighbouring chunks of a chain, which the model takes one at a time.
+  const int64_t slack = loop.getOps<tile::ConcatOp>().empty() ? 0 : 4 * schedulingSlack;
+  const bool fits = outside + Registers(expanded).needed() + slack <= registerLimit(loop);
   if (ruledOut(loop, faster, fits ? nullptr : "the registers cannot hold two iterations at once"))
     expanded->erase();
   else

@@ -41,10 +41,11 @@ void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resi
   auto leaving = [&](int64_t kept) { return consumerRegisters(groups, kept, resident); };
   auto whole = [](int64_t registers) { return static_cast<int64_t>(llvm::alignTo(registers, 8)); };
   const int64_t needed = Registers(consumer).needed();
+  const int64_t addresses = std::max(Registers(producer).needed(), gatheringRegisters);
   const int64_t wanted = producer.getSingle()
                              ? whole(needed + schedulingSlack)
-                             : std::clamp(leaving(Registers(producer).needed() + schedulingSlack),
-                                          whole(needed), whole(needed + 2 * schedulingSlack));
+                             : std::clamp(leaving(addresses + schedulingSlack), whole(needed),
+                                          whole(needed + 2 * schedulingSlack));
   const int64_t each =
       std::clamp(wanted, leaving(producer.getSingle() ? 40 : 88), leaving(leastRegisters));
   consumer.setRegisters(each);
