@@ -84,7 +84,8 @@ SmallVector<int64_t> laneBits(const Layout &layout, const layout::Digit &digit) 
 }
 
 /// Reduces over the registers of an axis, and unless `perThread` over its lanes.
-Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread, bool staggered = false) {
+Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, bool perThread,
+                  bool staggered = false) {
   const Layout layout = e.layoutOf(source), folded = sched::foldedLayout(layout, axis);
   const ArrayRef<int64_t> shape = tile::shapeOf(source);
   Combine combine(e, combiner, source.getType());
@@ -121,10 +122,11 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
       for (size_t i = 0; i < half && i + half < group.size(); ++i)
         group[i] = combine(group[i], group[i + half]);
     results.push_back(group[0]);
-    if (staggered && results.size() == 1) {
+    // The first row's shuffles then pass during the other rows' work in registers.
+    if (staggered)
       e.b.keepOrder(group[0]);
+    if (staggered && results.size() == 1)
       acrossLanes(results);
-    }
   }
   if (!perThread)
     acrossLanes(MutableArrayRef(results).drop_front(staggered));

@@ -75,7 +75,7 @@ Vals emitShiftedPowers(ArrayRef<Val> sources, ArrayRef<Vals> scales, ArrayRef<Va
 
   // Nothing can overlap a branch, so the first powers do without the test, and keep the
   // special-function unit busy while it is made.
-  Vals powers = b.ptx("", updated(llvm::map_to_vector(stepByStep(sources.size() / 4), power)));
+  Vals powers = b.ptx("", updated(llvm::map_to_vector(stepByStep(sources.size() / 2), power)));
 
   // The rare path puts the exponents in place of the sources, so that the common one is a branch
   // not taken, and its multiply-adds can interleave with the powers.

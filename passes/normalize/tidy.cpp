@@ -20,12 +20,14 @@ struct ComputeOnScalars : OpTraitRewritePattern<OpTrait::Elementwise> {
     const auto scalars = llvm::map_to_vector(op->getOperands(), [](Value operand) {
       return tile::shapeOf(operand).empty() ? operand : repeatedBy(operand);
     });
-    if (tile::shapeOf(type).empty() || !tile::arithmeticOf(op) || llvm::is_contained(scalars, nullptr))
+    if (tile::shapeOf(type).empty() || !tile::arithmeticOf(op) ||
+        llvm::is_contained(scalars, nullptr))
       return failure();
     Operation *scalar = rewriter.clone(*op);
     scalar->setOperands(scalars);
     scalar->getResult(0).setType(getElementTypeOrSelf(type));
-    rewriter.replaceOpWithNewOp<tile::BroadcastOp>(op, type, scalar->getResult(0), ArrayRef<int64_t>());
+    rewriter.replaceOpWithNewOp<tile::BroadcastOp>(op, type, scalar->getResult(0),
+                                                   ArrayRef<int64_t>());
     return success();
   }
 };

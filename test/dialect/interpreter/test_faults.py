@@ -14,15 +14,24 @@ def run(body, programs=3):
     return y.tolist()
 
 
-def test_reading_what_nothing_wrote():
+def test_reading_scratch_that_nothing_wrote():
     with pytest.raises(
-        kiln.Error, match=r":5:\d+: error: program \(0\) reads fresh\[2\], which no"
+        kiln.Error, match=r":6:\d+: error: program \(0\) reads scratch\[2\], which no"
     ):
         run("""
+    part = scratch(i32, 4)
+    for _ in grid(1):
+        part[0:2] = 1
+        y[:] = part[:]
+""")
+
+
+def test_an_output_reads_as_zeros_until_it_is_written():
+    assert run("""
     for _ in grid(1):
         fresh[0:2] = 1
         y[:] = fresh[:]
-""")
+""") == [1, 1, 0, 0]
 
 
 def test_updating_scratch_that_nothing_wrote():
