@@ -36,7 +36,7 @@ def highest_registers(cubin: Path) -> list[int]:
 
 def launches(path: Path, kernel: str, constants: list[str]) -> Iterator[tuple[int, int]]:
     """The modelled and the real registers of each launch of a build."""
-    options = [path, "--kernel", kernel, *(f"-D{constant}" for constant in constants)]
+    options = [str(path), "--kernel", kernel, *(f"-D{constant}" for constant in constants)]
     command = ROOT / "build/bin/kiln"
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
