@@ -53,6 +53,12 @@ Signature Program::signature(std::string_view kernel) const {
   return files->signatures.at(&findKernel(*files, kernel));
 }
 
+bool Program::hasAutoConstants() const {
+  return llvm::any_of(files->signatures, [](const auto &kernel) {
+    return llvm::any_of(kernel.second.parameters, std::mem_fn(&Parameter::isAuto));
+  });
+}
+
 mlir::OwningOpRef<mlir::ModuleOp> Program::elaborate(std::string_view kernel,
                                                      const Instance &instance,
                                                      mlir::MLIRContext &context) const {

@@ -28,6 +28,8 @@ public:
   /// The kernels that the file itself defines, in order.
   std::vector<std::string> kernels() const;
   Signature signature(std::string_view kernel) const;
+  /// Whether any kernel has one, here or in an import.
+  bool hasAutoConstants() const;
 
   /// A verified module that holds one `tile.kernel`. Loads the dialects it needs.
   mlir::OwningOpRef<mlir::ModuleOp> elaborate(std::string_view kernel, const Instance &instance,

@@ -37,6 +37,27 @@ def SplitDots : KilnPass<"split-dots", "Source", "Normal"> {
 def RelaxArithmetic : KilnPass<"relax-arithmetic", "Source", "Normal"> {
   let summary = "Apply the licences of docs/numbers.md to fuse and to approximate";
 }
+def PadDots : KilnPass<"pad-dots", "Source", "Normal"> {
+  let summary = "Lengthen the sum of a dot with zeros, to whole steps of the tensor cores";
+}
+
+def RepackOperands : KilnPass<"repack-operands", "Source", "Normal"> {
+  let summary = "Copy operands whose rows are not aligned, or do not run along the sum";
+}
+
+def CutTiles : KilnPass<"cut-tiles", "Source", "Normal"> {
+  let summary = "Spread a very large tile over a cluster, or work through it in pieces";
+  let options = [Option<"piece", "piece", "int64_t", "16384",
+                        "The elements of a tile that one block should hold, so that a second "
+                        "block fits beside it and loads while it computes">];
+}
+
+def SplitLoops : KilnPass<"split-loops", "Source", "Normal"> {
+  let summary = "Share a program's loops among blocks, where its grid would leave the card idle";
+  let options = [Option<"leastBytes", "least-bytes", "int64_t", "32768",
+                        "The fewest bytes that a block's share of a loop should load">];
+}
+
 def SpecializeScratch : KilnPass<"specialize-scratch", "Source", "Normal"> {
   let summary = "Work out the facts of scratch tensors";
 }
@@ -120,6 +141,10 @@ def ChooseResidency : KilnPass<"choose-residency", "Channels"> {
 def SplitRoles : KilnPass<"split-roles", "Channels"> {
   let summary = "Move the filling of channels to a producer";
 }
+def PairPrograms : KilnPass<"pair-programs", "Roles"> {
+  let summary = "Let two teams of warps take a block's programs in turn";
+}
+
 def PrefetchBlocks : KilnPass<"prefetch-blocks", "Roles"> {
   let summary = "Prefetch while the launch ahead is still running";
 }
@@ -147,6 +172,10 @@ def FenceReads : KilnPass<"fence-reads", "Offsets", "Final"> {
 def InterleaveDots : KilnPass<"interleave-dots", "Offsets", "Final"> {
   let summary = "Put arithmetic beside the dots that hide it: ping-pong, or dots in pieces";
 }
+def ScatterSums : KilnPass<"scatter-sums", "Offsets", "Final"> {
+  let summary = "Let each block of a cluster finish a part of the sum that they share";
+}
+
 def LowerGuards : KilnPass<"lower-guards", "Offsets", "Final"> {
   let summary = "Turn guards back into branches, and jump over skipped iterations";
 }

@@ -39,19 +39,20 @@ struct Phase {
 
 const std::array<Phase, 5> phases = {{
     {{createSimplify, createCountLoops, createFormSpans, createProveCoverage, createAccumulateDots,
-      createSplitDots, createRelaxArithmetic, createSpecializeScratch, createCheckTiles,
-      createExpandSorts, createNarrowSums, createLowerReports},
+      createSplitDots, createRelaxArithmetic, createPadDots, createRepackOperands, createCutTiles,
+      createSplitLoops, createSpecializeScratch, createCheckTiles, createExpandSorts,
+      createNarrowSums, createLowerReports},
      "normal"},
     {{createConfigureWarps, createExpandSparseDots, createChooseDots, createFetchBlocks,
       createGuardMasks, createAssignLayouts, createRelayLoads, createFlattenSkips, createDeferSums,
       createChunkChains, createStoreBlocks, createLowerExchanges, createLowerGrids},
      "launches"},
     {{createMakeChannels, createPipelineDots, createChooseResidency, createSplitRoles,
-      createPrefetchBlocks, createClaimPrograms},
+      createPairPrograms, createPrefetchBlocks, createClaimPrograms},
      "roles"},
     {{createPlanMemory, createPlaceWaits, createSynchronize, createFenceReads}, "offsets"},
-    {{createInterleaveDots, createLowerGuards, createMarkStreams, createPipelineLoads,
-      createSinkMasks, createNarrowIntegers},
+    {{createInterleaveDots, createScatterSums, createLowerGuards, createMarkStreams,
+      createPipelineLoads, createSinkMasks, createNarrowIntegers},
      "final"},
 }};
 
@@ -103,7 +104,8 @@ LogicalResult runWithOrWithoutHints(PassManager &manager, KernelOp kernel) {
 
 } // namespace
 
-void specialize(KernelOp kernel, Target target, const Facts &facts) {
+void specialize(KernelOp kernel, Target target, const Facts &facts, Tactics tactics) {
+  sched::setTactics(kernel, tactics);
   sched::setCard(kernel, cardOf(target));
   for (auto tensor : kernel.getOps<tile::TensorOp>()) {
     auto found = facts.find(tensor.getName().str());
@@ -113,12 +115,12 @@ void specialize(KernelOp kernel, Target target, const Facts &facts) {
   }
 }
 
-LogicalResult schedule(KernelOp kernel) {
+LogicalResult schedule(KernelOp kernel, StringRef through) {
   auto manager = PassManager::on<KernelOp>(kernel.getContext());
   // Each phase ends in a verifier of its own.
   manager.enableVerifier(false);
   if (collect<sched::LaunchOp>(kernel).empty()) {
-    std::ignore = addPasses(manager);
+    std::ignore = addPasses(manager, through);
     return runWithOrWithoutHints(manager, kernel);
   }
   manager.addPass(createPlanMemory());

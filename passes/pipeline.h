@@ -6,12 +6,13 @@
 
 namespace kiln::passes {
 
-/// Records on a kernel its card, and what the launch will check about each tensor parameter.
-void specialize(tile::KernelOp kernel, Target target, const Facts &facts);
+/// Records on a kernel its card, its tactics, and what the launch will check about each tensor
+/// parameter.
+void specialize(tile::KernelOp kernel, Target target, const Facts &facts, Tactics tactics = 0);
 
-/// Runs every pass. A schedule written by hand runs as written, and may leave only its offsets to
-/// be planned.
-mlir::LogicalResult schedule(tile::KernelOp kernel);
+/// Runs every pass, or those up to `through`. A schedule written by hand runs as written, and may
+/// leave only its offsets to be planned.
+mlir::LogicalResult schedule(tile::KernelOp kernel, llvm::StringRef through = "");
 
 /// Makes the passes and the pipeline known to `kiln-opt`.
 void registerPasses();

@@ -2,7 +2,8 @@ add_library(kiln-numbers STATIC base/numbers.cpp)
 target_link_libraries(kiln-numbers PUBLIC fmt::fmt-header-only)
 
 # What a device builds on.
-add_library(kiln-device STATIC base/call.cpp base/device.cpp base/report.cpp base/tensor.cpp)
+add_library(kiln-device STATIC base/call.cpp base/device.cpp base/estimate.cpp base/menu.cpp
+  base/report.cpp base/tensor.cpp)
 target_link_libraries(kiln-device PUBLIC kiln-numbers)
 
 add_subdirectory(simulator)
@@ -11,7 +12,8 @@ kiln_share_precompiled(kiln-simulator)
 add_library(kiln-runtime STATIC
   base/derivation.cpp base/files.cpp base/formula.cpp base/safetensors.cpp
   call/aliasing.cpp call/binder.cpp call/executor.cpp call/facts.cpp call/lifetimes.cpp
-  call/module.cpp call/overlap.cpp call/shortcuts.cpp call/transfer.cpp call/winners.cpp
+  call/module.cpp call/overlap.cpp call/shortcuts.cpp call/specialisation.cpp call/transfer.cpp
+  call/winners.cpp
   cuda/api.cpp cuda/exit_check.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/memory.cpp
   cuda/program.cpp
   observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp

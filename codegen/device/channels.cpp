@@ -65,7 +65,7 @@ public:
 
   void receive(ValueRange buffers) {
     const auto [slot, phase] = advance();
-    wait(full(slot), phase);
+    e.waitForPhase(full(slot), phase);
     if (copyingThreads())
       b.ptx("fence.proxy.async.shared::cta;");
     set(Field::Held, get(Field::Held) + 1);
@@ -93,6 +93,17 @@ public:
           speaks & (e.team.lane == block));
   }
 
+  void handTo(Val team, Val guard) {
+    storeVector("st.shared", {mailbox(team)}, guard, get(Field::Slot) * 2 + get(Field::Phase));
+  }
+
+  void takeOver() {
+    const Val place = e.fromFirstLane(
+        loadVector("ld.shared", {mailbox(e.team.number)}, b.boolean(true), b.int32(0))[0]);
+    set(Field::Slot, place >> 1);
+    set(Field::Phase, place & 1);
+  }
+
 private:
   /// The next slot, the parity of this lap of the ring, and the slots received but not released.
   enum class Field : uint8_t { Slot, Phase, Held };
@@ -102,6 +113,7 @@ private:
 
   Val full(Val slot) { return e.shared + slot * 8 + op.getBarriersAttr().getInt(); }
   Val empty(Val slot) { return full(slot) + 8 * stages; }
+  Val mailbox(Val team) { return empty(team) + 8 * stages; }
   Val addressOf(Val slot, size_t buffer) {
     return e.shared + slot * op.getType().getSlotBytes() +
            (op.getOffsetAttr().getInt() + op.getType().getOffset(buffer));
@@ -123,13 +135,7 @@ private:
   }
 
   /// A fresh barrier counts as having just completed the phase before its first.
-  void waitUntilFree(Val slot, Val phase) { wait(empty(slot), phase ^ 1); }
-
-  void wait(Val barrier, Val parity) {
-    b.ptx("{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], $; @!done "
-          "bra wait; }",
-          {barrier, parity});
-  }
+  void waitUntilFree(Val slot, Val phase) { e.waitForPhase(empty(slot), phase ^ 1); }
 
   Emitter &e;
   Builder &b;
@@ -138,6 +144,16 @@ private:
 };
 
 } // namespace
+
+void handChannelsTo(Emitter &e, sched::LaunchOp launch, Val team, Val guard) {
+  for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>())
+    Channel(e, channel).handTo(team, guard & (e.team.warp == 0) & (e.team.lane == 0));
+}
+
+void takeChannelsOver(Emitter &e, sched::LaunchOp launch) {
+  for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>())
+    Channel(e, channel).takeOver();
+}
 
 void emit(Emitter &e, sched::ChannelOp op) { Channel(e, op).setUp(); }
 

@@ -16,11 +16,6 @@ Val special(Builder &b, StringRef name) {
   return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
 }
 
-Val fromFirstLane(Val value) {
-  Builder &b = *value.builder;
-  return b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), value})[0];
-}
-
 void syncCluster(Builder &b) {
   b.ptx("barrier.cluster.arrive;");
   b.ptx("barrier.cluster.wait;");
@@ -43,13 +38,20 @@ void admitNextLaunch(Emitter &e, Operation *from) {
     e.b.ptx("griddepcontrol.launch_dependents;");
 }
 
+/// This warpgroup's number among those that take turns, and how many they are.
+std::pair<Val, int64_t> placeInTurn(const Team &team) {
+  if (team.count > 1)
+    return {team.number, team.count};
+  return {team.warp / sched::warpgroupWarps, team.warps / sched::warpgroupWarps};
+}
+
 /// Two warpgroups meet at a turn's barrier: the one that passes it, and the one that takes it.
-void passTurn(Emitter &e, Val guard = {}) {
-  const Val next = e.team.warp / sched::warpgroupWarps + 1;
-  e.b.ptx("bar.arrive $, 256;",
-          {e.b.select(next == e.team.warps / sched::warpgroupWarps, next.like(0), next) +
-           e.team.firstTurn},
-          guard);
+void passTurn(Emitter &e, Operation *op, Val guard) {
+  const auto [own, count] = placeInTurn(e.team);
+  const Val next = e.b.select(own == count - 1, own.like(0), own + 1);
+  if (e.team.count > 1)
+    handChannelsTo(e, op->getParentOfType<sched::LaunchOp>(), next, guard);
+  e.b.ptx("bar.arrive $, 256;", {next + e.team.firstTurn}, guard);
 }
 
 void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
@@ -57,14 +59,20 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   const Team block = e.team;
   e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
             turnBarriers + firstWarp / sched::warpgroupWarps};
+  auto launch = role->getParentOfType<sched::LaunchOp>();
+  if (firstWarp == 0 && launch.getTeams() > 1) {
+    e.team.count = static_cast<int64_t>(launch.getTeams());
+    e.team.number = block.warp / e.team.warps;
+    e.team.warp = block.warp % e.team.warps;
+    e.team.offset = e.team.number * static_cast<int64_t>(launch.getTeamBytes());
+  }
   if (const std::optional<uint64_t> registers = role.getRegisters()) {
-    const bool claims = *registers * block.warps * layout::warpSize *
-                            role->getParentOfType<sched::LaunchOp>().getResident() >
-                        65536;
+    const bool claims = *registers * block.warps * layout::warpSize * launch.getResident() > 65536;
     b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
   }
-  if (!passes::collect<sched::TakeTurnOp>(role).empty())
-    passTurn(e, e.team.warp >= e.team.warps - sched::warpgroupWarps);
+  if (const auto [own, count] = placeInTurn(e.team);
+      !passes::collect<sched::TakeTurnOp>(role).empty())
+    passTurn(e, role, own == count - 1);
   auto emitBody = [&] {
     e.emitBlock(*role.getBody());
     if (!passes::collect<sched::AcquireOp>(role).empty())
@@ -82,7 +90,8 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
   sched::RoleOp role = roles.front();
   if (roles.size() == 1)
     return emitRole(e, role, firstWarp, barrier);
-  const int64_t end = firstWarp + role.getWarpsAttr().getInt();
+  const int teams = firstWarp == 0 ? static_cast<int>(role.getParentOp().getTeams()) : 1;
+  const int64_t end = firstWarp + teams * role.getWarpsAttr().getInt();
   e.b.ifElse(
       e.team.warp < end,
       [&] {
@@ -90,7 +99,7 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
         return Vals();
       },
       [&] {
-        emitRoles(e, roles.drop_front(), end, barrier + 1);
+        emitRoles(e, roles.drop_front(), end, barrier + teams);
         return Vals();
       });
 }
@@ -119,10 +128,10 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   Val warp = thread / layout::warpSize;
   // The shuffle tells ptxas that all lanes agree, which it needs for wgmma's and TMA's operands.
   if (!roles.empty() || !passes::collect<sched::WaitOp>(op).empty())
-    warp = fromFirstLane(warp);
+    warp = e.fromFirstLane(warp);
   // Left to itself, ptxas finds this address anew in each iteration, from a slow special register.
   if (!roles.empty())
-    e.shared = fromFirstLane(e.shared);
+    e.shared = e.fromFirstLane(e.shared);
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
 
   const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
@@ -130,6 +139,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     b.ptx("griddepcontrol.wait;");
   if (roles.empty())
     admitNextLaunch(e, op);
+  setUpCombining(e, op);
   e.emitBlock(*op.getBody());
   if (roles.empty())
     return finishCopies(e, op);
@@ -247,7 +257,18 @@ void emit(Emitter &e, sched::ProgramOp op) {
     e.define(result, b.resize(index, b.i64));
 }
 
-void emit(Emitter &e, sched::BarrierOp op) { e.barrier(op.getProxy()); }
+void emit(Emitter &e, sched::BarrierOp op) {
+  if (op.getProxy() || !op.getCluster())
+    e.barrier(op.getProxy());
+  if (op.getCluster())
+    syncCluster(e.b);
+}
+
+void emit(Emitter &e, sched::WarpOp op) { e.define(op, e.b.resize(e.team.warp, e.b.i64)); }
+
+void emit(Emitter &e, sched::TeamOp op) {
+  e.define(op, e.team.count > 1 ? e.b.resize(e.team.number, e.b.i64) : e.b.int64(0));
+}
 
 void emit(Emitter &e, sched::FenceOp) { e.b.ptx("fence.proxy.async.shared::cta;"); }
 
@@ -262,10 +283,12 @@ void emit(Emitter &e, sched::SkipOp op) {
   e.strides[op->getParentOp()] = before + 1;
 }
 
-void emit(Emitter &e, sched::TakeTurnOp) {
-  e.b.ptx("bar.sync $, 256;", {e.team.warp / sched::warpgroupWarps + e.team.firstTurn});
+void emit(Emitter &e, sched::TakeTurnOp op) {
+  e.b.ptx("bar.sync $, 256;", {placeInTurn(e.team).first + e.team.firstTurn});
+  if (e.team.count > 1)
+    takeChannelsOver(e, op->getParentOfType<sched::LaunchOp>());
 }
 
-void emit(Emitter &e, sched::PassTurnOp) { passTurn(e); }
+void emit(Emitter &e, sched::PassTurnOp op) { passTurn(e, op, e.b.boolean(true)); }
 
 } // namespace kiln::codegen

@@ -57,7 +57,8 @@ bool dispatch(Operation *op, Use use) {
             sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
             sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp,
-            tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp>([&](auto typed) {
+            tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp, sched::CombineOp,
+            sched::WarpOp, sched::TeamOp>([&](auto typed) {
         use(typed);
         return true;
       })
@@ -169,7 +170,22 @@ void Emitter::once(function_ref<void()> body) {
 void Emitter::barrier(bool proxy) {
   if (proxy)
     b.ptx("fence.proxy.async.shared::cta;");
-  b.ptx(fmt::format("bar.sync {}, {};", team.barrier, team.warps * layout::warpSize));
+  if (team.count > 1)
+    b.ptx(fmt::format("bar.sync $, {};", team.warps * layout::warpSize),
+          {team.number + team.barrier});
+  else
+    b.ptx(fmt::format("bar.sync {}, {};", team.barrier, team.warps * layout::warpSize));
+}
+
+void Emitter::waitForPhase(Val barrier, Val parity, StringRef order) {
+  b.ptx(("{ .reg .pred done; wait: mbarrier.try_wait.parity" + order +
+         ".shared::cta.b64 done, [$], $; @!done bra wait; }")
+            .str(),
+        {barrier, parity});
+}
+
+Val Emitter::fromFirstLane(Val value) {
+  return b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), value})[0];
 }
 
 Val Emitter::electLane() { return b.ptx("elect.sync _|$, 0xffffffff;", b.result(b.i1))[0]; }

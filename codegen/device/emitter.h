@@ -24,6 +24,9 @@ struct Team {
   int64_t firstTurn = 0;
   /// Only one thread is running.
   bool single = false;
+  /// Where several teams run one role: how many, which this is, and where its buffers start.
+  int64_t count = 1;
+  Val number, offset;
 };
 
 class Emitter {
@@ -52,12 +55,16 @@ public:
   Val isFirstReplica(const Layout &layout);
   /// Whether each register holds an element of the tile rather than padding.
   Vals areElements(const Layout &layout, layout::Shape shape);
+  /// The first lane's value, which tells ptxas that all lanes agree.
+  Val fromFirstLane(Val value);
   /// True in one lane of each warp, always the same.
   Val electLane();
   /// Runs `body` on one thread of the team.
   void once(llvm::function_ref<void()> body);
   /// As `sched.barrier`.
   void barrier(bool proxy);
+  /// Waits until an mbarrier has completed the phase of this parity.
+  void waitForPhase(Val barrier, Val parity, llvm::StringRef order = "");
 
   Builder &b;
   const Card &card;
@@ -65,6 +72,8 @@ public:
   Team team;
   /// The start of the block's shared memory, and the number of blocks in its cluster.
   Val shared, clusterSize;
+  /// The variable with the parity of the next `sched.combine`.
+  Val combinePhase;
   /// The tensors that may change while the launch runs.
   llvm::DenseSet<mlir::Value> changing;
   /// For each loop with a `sched.skip`, how many steps it takes to its next iteration.
@@ -87,6 +96,8 @@ void emit(Emitter &e, sched::ProgramOp op);
 void emit(Emitter &e, sched::BarrierOp op);
 void emit(Emitter &e, sched::FenceOp op);
 void emit(Emitter &e, sched::LaneOp op);
+void emit(Emitter &e, sched::WarpOp op);
+void emit(Emitter &e, sched::TeamOp op);
 void emit(Emitter &e, sched::SkipOp op);
 void emit(Emitter &e, sched::TakeTurnOp op);
 void emit(Emitter &e, sched::PassTurnOp op);
@@ -126,7 +137,14 @@ void emit(Emitter &e, sched::ReadOp op);
 void emit(Emitter &e, sched::GatherOp op);
 void emit(Emitter &e, sched::CountOp op);
 
+// cluster.cpp
+void setUpCombining(Emitter &e, sched::LaunchOp launch);
+void emit(Emitter &e, sched::CombineOp op);
+
 // channels.cpp
+/// Leaves for a team the place that this one has reached in each channel; and takes up its own.
+void handChannelsTo(Emitter &e, sched::LaunchOp launch, Val team, Val guard);
+void takeChannelsOver(Emitter &e, sched::LaunchOp launch);
 void emit(Emitter &e, sched::ChannelOp op);
 void emit(Emitter &e, sched::AcquireOp op);
 void emit(Emitter &e, sched::SendOp op);

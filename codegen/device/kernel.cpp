@@ -36,6 +36,8 @@ size_t parameterCount(Value value) {
 const char *lacking(Operation *op, const Card &card) {
   auto dot = dyn_cast<sched::DotOp>(op);
   auto launch = dyn_cast<sched::LaunchOp>(op);
+  if (card.clusterBlocks == 1 && launch && launch.getTogether())
+    return "clusters";
   if (!card.roles && isa<sched::RoleOp>(op))
     return "warp specialisation";
   if (!card.tma && isa<sched::CopyOp, sched::PrefetchOp, sched::StoreBlockOp>(op))

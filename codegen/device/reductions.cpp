@@ -16,10 +16,8 @@ namespace {
 class Combine {
 public:
   Combine(Emitter &e, Combiner combiner, Type type)
-      : e(e), type(tile::dtypeOf(type, combiner >= Combiner::UMax)) {
-    if (combiner != Combiner::Add)
-      op = combiner == Combiner::Max || combiner == Combiner::UMax ? Opcode::Max : Opcode::Min;
-  }
+      : e(e), type(tile::arithmeticOf(combiner, type).type),
+        op(tile::arithmeticOf(combiner, type).op) {}
 
   Val operator()(Val a, Val b) {
     Val &result = done[{a.value, b.value}];
@@ -50,7 +48,7 @@ public:
 private:
   Emitter &e;
   DType type;
-  Opcode op = Opcode::Add;
+  Opcode op;
   DenseMap<std::pair<Value, Value>, Val> done;
 };
 

@@ -46,7 +46,10 @@ SmallVector<Pick> picksOf(Emitter &e, Indexing op) {
 
 } // namespace
 
-void emit(Emitter &e, sched::AllocOp op) { e.define(op, e.shared + op.getOffsetAttr().getInt()); }
+void emit(Emitter &e, sched::AllocOp op) {
+  e.define(op,
+           (e.team.count > 1 ? e.shared + e.team.offset : e.shared) + op.getOffsetAttr().getInt());
+}
 
 void emit(Emitter &e, sched::ViewOp op) { e.define(op, e[op.getSource()]); }
 

@@ -8,6 +8,8 @@
 
 #include <fmt/ranges.h>
 
+#include <ranges>
+
 namespace kiln::codegen {
 namespace {
 
@@ -80,8 +82,13 @@ std::string declarationOf(const Exported &kernel, std::string_view name,
                           std::span<const CParameter> parameters) {
   std::string text = fmt::format("/// Puts the kernel `{}`, compiled for {}, into the stream.\n",
                                  kernel.signature.name, cardOf(kernel.target).name);
-  for (const auto &[constant, value] : kernel.variants.front().guard.instance.constants)
-    text += fmt::format("///   {} = {}\n", constant, show(value));
+  for (const auto &[constant, first] : kernel.menus.front().first.instance.constants) {
+    std::set<Literal> values;
+    for (const auto &[guard, menu] : kernel.menus)
+      values.insert(guard.instance.constants.at(constant));
+    text += fmt::format("///   {} = {}\n", constant,
+                        fmt::join(values | std::views::transform(show), " or "));
+  }
   text += "/// Returns 0, or else leaves the reason for `kiln_error`.\n";
   text += fmt::format("int {}_launch(kiln_device *, kiln_stream", name);
   std::string comment;

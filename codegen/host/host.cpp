@@ -119,7 +119,11 @@ private:
   }
 
   void lower(tile::ScratchOp op) {
-    const Slots extents = slotsOf(op.getExtents());
+    Slots extents = slotsOf(op.getExtents());
+    if (op.getPitch() > 1 && !extents.empty()) {
+      const Slot pitch = constant(op.getPitch());
+      extents.back() = compute(Opcode::Mul, compute(Opcode::CeilDiv, extents.back(), pitch), pitch);
+    }
     Slots parts(1 + extents.size(), constant(1));
     parts[0] = fresh();
     plan.steps.emplace_back(plan::Allocate{parts[0],

@@ -49,7 +49,7 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Card &card) {
     return llvm::TargetRegistry::lookupTarget(triple, unused);
   }();
   return std::unique_ptr<llvm::TargetMachine>(nvptx->createTargetMachine(
-      triple, card.name, "+ptx83", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
+      triple, card.name, "+ptx86", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
 /// Turns off straight-line strength reduction, whose time grows with the square of a block's

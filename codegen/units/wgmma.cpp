@@ -69,7 +69,7 @@ Vals wordsOf(Emitter &e, sched::DotOp op, int64_t step) {
   if (isa<RankedTensorType>(op.getLhs().getType()))
     left = heldFragments(e, op);
   Vals words;
-  for (int64_t k = 0; k < sched::shapeOf(op.getRhs())[0]; k += step) {
+  for (int64_t k = 0; k < op.countTerms(); k += step) {
     for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
       if (left)
         words.append(left->words(row, k, 2));
@@ -127,7 +127,7 @@ class Wgmma {
 public:
   Wgmma(Emitter &e, sched::DotOp op)
       : e(e), b(e.b), op(op), layout(sched::productLayout(op)), columns(columnsPerWarp(layout)),
-        terms(sched::shapeOf(op.getRhs())[0]), sparsity(op.getMetadata() ? 2 : 1),
+        terms(op.countTerms()), sparsity(op.getMetadata() ? 2 : 1),
         step(sparsity * 32 / op.getRhs().getType().getElementBytes()),
         firstColumn(static_cast<int64_t>(op.getFirstColumn())),
         right(e, op.getRhs(), 0, firstAlong(1) / columns, columns) {

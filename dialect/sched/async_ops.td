@@ -202,7 +202,8 @@ def Sched_StoreBlockOp : Sched_Op<"store_block"> {
   let description = [{
     Each warp passes its own rows through boxes of `staging` that are its alone, half of them at a
     time, so no warp waits for another. The writes may complete as late as the end of the launch.
-    With `add`, each element is added atomically instead.
+    With `add`, each element is added atomically instead. A box may reach past the tile only where
+    the tensor ends with it.
 
     ```mlir
     sched.store_block %t, %map[%m, %n] through %s : tensor<128x256xbf16, #layout>, !buffer
@@ -229,7 +230,7 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
     of the product, layout included. `metadata` makes `lhs` sparse, as in `tile.dot`.
 
     With `negated` the product is subtracted. A result may have fewer columns than `rhs`, which
-    are then those from `first_column` on.
+    are then those from `first_column` on. With `terms`, only that many of each sum are taken.
 
     A `wgmma` that gives a token only starts the product, and reads its operands until a
     `sched.wait` has taken that token, or one made from it.
@@ -247,9 +248,14 @@ def Sched_DotOp : Sched_Op<"dot", [AttrSizedOperandSegments,
                        UnitAttr:$is_unsigned, UnitAttr:$transposed, UnitAttr:$promoted,
                        DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pieces,
                        UnitAttr:$negated,
-                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$first_column);
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$first_column,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$terms);
   let results = (outs Sched_Sum:$result);
-  let extraClassDeclaration = "::mlir::RankedTensorType getTile();";
+  let extraClassDeclaration = [{
+    ::mlir::RankedTensorType getTile();
+    /// The number of terms in each sum.
+    int64_t countTerms();
+  }];
   let assemblyFormat = [{
     $unit (`unsigned` $is_unsigned^)? (`transposed` $transposed^)? $lhs `,` $rhs
     (`metadata` `(` $metadata^ `:` type($metadata) `)`)?

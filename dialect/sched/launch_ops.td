@@ -9,6 +9,9 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
     and prefetches meanwhile. Every tile inside has a layout over the warps of its role, or of the
     block.
 
+    With `together`, the blocks of a cluster work on one program. With `teams`, the first role runs
+    on that many sets of warps, each with buffers of its own, `team_bytes` after the last one's.
+
     ```mlir
     sched.launch persistent %programs cluster %two warps 12 attributes {shared_bytes = 229440} { ... }
     ```
@@ -16,7 +19,10 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
   let arguments = (ins I64:$blocks, I64:$cluster,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
                        UnitAttr:$persistent, UnitAttr:$overlap, OptionalAttr<I64Attr>:$shared_bytes,
-                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$resident);
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$resident,
+                       UnitAttr:$together,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<2>]>, "1">:$teams,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$team_bytes);
   let regions = (region SizedRegion<1>:$body_region);
   let assemblyFormat = [{
     (`persistent` $persistent^)? $blocks `cluster` $cluster `warps` $warps attr-dict-with-keyword
@@ -56,6 +62,20 @@ def Sched_BlockIndexOp : Sched_Op<"block_index", [Pure]> {
 def Sched_BlockCountOp : Sched_Op<"block_count", [Pure]> {
   let summary = "How many blocks were started";
   let description = "`%n = sched.block_count`";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Sched_TeamOp : Sched_Op<"team", [Pure]> {
+  let summary = "Which of a launch's teams is running";
+  let description = "`%t = sched.team`";
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Sched_WarpOp : Sched_Op<"warp", [Pure]> {
+  let summary = "The number of each warp within its role";
+  let description = "A branch that depends on it may hold no barrier. `%w = sched.warp`";
   let results = (outs I64:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -104,10 +124,11 @@ def Sched_BarrierOp : Sched_Op<"barrier"> {
   let summary = "Waits for all threads of the role, or of the block";
   let description = [{
     Orders their earlier accesses before their later ones. With `proxy`, their earlier writes to
-    shared memory also become visible to wgmma. `sched.barrier proxy`
+    shared memory also become visible to wgmma. With `cluster`, it waits for the other blocks of a
+    cluster too. `sched.barrier proxy`
   }];
-  let arguments = (ins UnitAttr:$proxy);
-  let assemblyFormat = "(`proxy` $proxy^)? attr-dict";
+  let arguments = (ins UnitAttr:$proxy, UnitAttr:$cluster);
+  let assemblyFormat = "(`proxy` $proxy^)? (`cluster` $cluster^)? attr-dict";
 }
 
 def Sched_FenceOp : Sched_Op<"fence"> {
@@ -118,7 +139,10 @@ def Sched_FenceOp : Sched_Op<"fence"> {
 
 def Sched_TakeTurnOp : Sched_Op<"take_turn"> {
   let summary = "Waits until it is this warpgroup's turn";
-  let description = "The turn starts with a role's first warpgroup, and goes round. `sched.take_turn`";
+  let description = [{
+    The turn starts with a role's first warpgroup, and goes round. Between teams, the place that
+    they have reached in each channel goes with it. `sched.take_turn`
+  }];
   let assemblyFormat = "attr-dict";
 }
 

@@ -102,7 +102,8 @@ std::optional<Layout> operandLayout(OpOperand &operand, const Layout &layout) {
     return gatheredLayout(layout, scan.getAxis());
   if (auto take = dyn_cast<tile::TakeOp>(op); take && &operand == &take.getIndexMutable())
     return layout;
-  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, ScanOp, GatherOp, ReadOp>(op))
+  if (op->hasTrait<OpTrait::Elementwise>() ||
+      isa<tile::ScanOp, ScanOp, GatherOp, ReadOp, CombineOp>(op))
     return layout;
   return std::nullopt;
 }

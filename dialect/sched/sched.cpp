@@ -11,6 +11,29 @@ namespace kiln::sched {
 namespace {
 
 constexpr StringLiteral cardMark = "sched.card";
+constexpr StringLiteral tacticsMark = "sched.tactics", offersMark = "sched.offers";
+
+Operation *kernelAt(Operation *op) {
+  return isa<tile::KernelOp>(op) ? op : op->getParentOfType<tile::KernelOp>();
+}
+
+Tactics readTactics(Operation *kernel, StringRef mark) {
+  Tactics tactics = 0;
+  if (auto names = kernel->getAttrOfType<ArrayAttr>(mark))
+    for (auto [bit, name] : llvm::enumerate(tacticNames))
+      if (llvm::is_contained(names, StringAttr::get(kernel->getContext(), name)))
+        tactics |= 1U << bit;
+  return tactics;
+}
+
+void writeTactics(Operation *kernel, StringRef mark, Tactics tactics) {
+  SmallVector<StringRef> names;
+  for (auto [bit, name] : llvm::enumerate(tacticNames))
+    if (tactics >> bit & 1)
+      names.emplace_back(name);
+  if (tactics)
+    kernel->setAttr(mark, Builder(kernel).getStrArrayAttr(names));
+}
 
 /// Each mark's name, and that of the op that it goes on.
 constexpr std::array<std::pair<StringLiteral, StringLiteral>, 3> marks = {
@@ -82,6 +105,14 @@ LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return name && cardNamed(name.getValue()) ? success()
                                               : op->emitOpError("names no card that Kiln knows");
   }
+  if (attribute.getName() == tacticsMark || attribute.getName() == offersMark) {
+    auto names = dyn_cast<ArrayAttr>(attribute.getValue());
+    return names &&
+                   std::cmp_equal(std::popcount(readTactics(op, attribute.getName())), names.size())
+               ? success()
+               : op->emitOpError()
+                     << "needs a list of these: " << llvm::join(ArrayRef(tacticNames), ", ");
+  }
   if (llvm::any_of(marks, [&](auto known) {
         return known.first == attribute.getName() && known.second == op->getName().getStringRef();
       }))
@@ -90,15 +121,25 @@ LogicalResult SchedDialect::verifyOperationAttribute(Operation *op, NamedAttribu
 }
 
 const Card &cardAt(Operation *op) {
-  while (!isa<tile::KernelOp>(op))
-    op = op->getParentOp();
-  auto name = op->getAttrOfType<StringAttr>(cardMark);
+  auto name = kernelAt(op)->getAttrOfType<StringAttr>(cardMark);
   return name ? *cardNamed(name.getValue()) : cardOf(defaultTarget);
 }
 
 void setCard(tile::KernelOp kernel, const Card &card) {
   kernel->setAttr(cardMark, StringAttr::get(kernel.getContext(), card.name));
 }
+
+bool offer(Operation *op, Tactic tactic) {
+  op = kernelAt(op);
+  writeTactics(op, offersMark, readTactics(op, offersMark) | only(tactic));
+  return readTactics(op, tacticsMark) & only(tactic);
+}
+
+void setTactics(tile::KernelOp kernel, Tactics tactics) {
+  writeTactics(kernel, tacticsMark, tactics);
+}
+
+Tactics offersOf(tile::KernelOp kernel) { return readTactics(kernel, offersMark); }
 
 bool hasMark(Operation *op, Mark mark) { return op->hasAttr(keyOf(mark)); }
 
@@ -144,6 +185,30 @@ int64_t ChannelType::getOffset(size_t buffer) const {
 }
 
 RankedTensorType DotOp::getTile() { return cast<RankedTensorType>(tileOf(getType())); }
+
+int64_t DotOp::countTerms() {
+  return getTerms() ? static_cast<int64_t>(getTerms()) : shapeOf(getRhs())[0];
+}
+
+int64_t CombineOp::getWords() {
+  return layout::layoutOf(getSource()).count(layout::Owner::Register) *
+         (getElementTypeOrSelf(getType()).getIntOrFloatBitWidth() > 32 ? 2 : 1);
+}
+
+int64_t CombineOp::getBytesOfVector() {
+  int64_t lanes = 1, warps = 1;
+  const layout::Layout spread = layout::layoutOf(getSource());
+  for (const layout::Digit &digit : spread.digits())
+    if (digit.owner != layout::Owner::Register && digit.axis != layout::noAxis)
+      (digit.owner == layout::Owner::Lane ? lanes : warps) *= digit.size;
+  int64_t parts = 1;
+  for (int64_t blocks = 1; blocks <= cardAt(*this).clusterBlocks; ++blocks)
+    parts = std::max(parts, (blocks - (getReceivers() != Receivers::All)) *
+                                (getReceivers() == Receivers::Scattered
+                                     ? llvm::divideCeilSigned(warps, blocks)
+                                     : warps));
+  return parts * lanes * getVectorWords() * 4;
+}
 
 void WaitOp::build(OpBuilder &builder, OperationState &state, int64_t pending, ValueRange dots) {
   build(builder, state, llvm::map_to_vector(dots.getTypes(), tileOf), pending, dots);

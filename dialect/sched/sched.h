@@ -4,6 +4,7 @@
 #include "dialect/layout/attributes.h"
 #include "dialect/tile/tile.h"
 #include "runtime/base/card.h"
+#include "runtime/base/variant.h"
 
 #include "dialect/sched/dialect.h.inc"
 #include "dialect/sched/enums.h.inc"
@@ -21,6 +22,11 @@ inline constexpr int64_t warpRows = 16;
 /// The card of the kernel that an op is, or is in. One that names none has the default.
 const Card &cardAt(mlir::Operation *op);
 void setCard(tile::KernelOp kernel, const Card &card);
+
+/// Whether the kernel that an op is in is to use a tactic. Also notes that there is a place for it.
+bool offer(mlir::Operation *op, Tactic tactic);
+void setTactics(tile::KernelOp kernel, Tactics tactics);
+Tactics offersOf(tile::KernelOp kernel);
 
 /// The marks on other dialects' ops, which sched.td describes.
 enum class Mark : uint8_t { Rounded, Streamed, Staggered };

@@ -18,7 +18,8 @@ def Sched_Dialect : Dialect {
     for itself, and a schedule stays right through any control flow that both ends share.
 
     The dialect also marks ops of others. `sched.card` on a kernel names the card that it is
-    compiled for. A `sched.rounded` product never fuses with a sum. A `sched.streamed` load reads
+    compiled for, `sched.tactics` the tactics that its passes are to use, and `sched.offers` those
+    that they found a place for. A `sched.rounded` product never fuses with a sum. A `sched.streamed` load reads
     what nothing will read again, and so keeps it out of L1. A `sched.staggered` reduction finishes
     each thread's first row before it starts on the others.
   }];
@@ -88,6 +89,12 @@ def Sched_Map : TypeDef<Sched_Dialect, "Map"> {
 def Sched_Unit : I32EnumAttr<"Unit", "the instructions that compute a dot", [
   I32EnumAttrCase<"Fma", 0, "fma">, I32EnumAttrCase<"Mma", 1, "mma">,
   I32EnumAttrCase<"Wgmma", 2, "wgmma">]> {
+  let cppNamespace = "::kiln::sched";
+}
+
+def Sched_Receivers : I32EnumAttr<"Receivers", "who gets the result of a sched.combine", [
+    I32EnumAttrCase<"All", 0, "all">, I32EnumAttrCase<"First", 1, "first">,
+    I32EnumAttrCase<"Scattered", 2, "scattered">]> {
   let cppNamespace = "::kiln::sched";
 }
 

@@ -143,3 +143,35 @@ def Sched_ScanOp : Sched_Op<"scan", [Pure, AllTypesMatch<["source", "result"]>,
   let assemblyFormat = "$source `,` $totals `axis` $axis attr-dict `:` type($source) `,` type($totals)";
   let hasVerifier = 1;
 }
+
+def Sched_CombineOp : Sched_Op<"combine", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Combines, element by element, the values that the blocks of a cluster hold";
+  let description = [{
+    Through distributed shared memory, in an order that depends only on the number of blocks. The
+    result goes to `all` blocks, or to the `first`; or it is `scattered`, and warp `w` has its part in
+    the block of rank `w` modulo the cluster's size. Elsewhere it means nothing.
+
+    It is a barrier for the whole cluster, so a producer must have nothing left to copy. The bytes
+    that memory planning gives it, `bytes` at `offset`, may therefore be those of the channels.
+
+    ```mlir
+    %total = sched.combine add %part to first : tensor<64x16xf32, #layout>
+    ```
+  }];
+  let arguments = (ins Tile_Combiner:$combiner, Tile_Value:$source, Sched_Receivers:$receivers,
+                       OptionalAttr<I64Attr>:$offset, OptionalAttr<I64Attr>:$bytes,
+                       OptionalAttr<I64Attr>:$barrier);
+  let results = (outs Tile_Value:$result);
+  let builders = [OpBuilder<(ins "::kiln::tile::Combiner":$combiner, "::mlir::Value":$source,
+                                 "Receivers":$receivers), [{
+    build($_builder, $_state, source.getType(), combiner, source, receivers, nullptr, nullptr, nullptr);
+  }]>];
+  let extraClassDeclaration = [{
+    /// The 32-bit words that each thread sends, and how many of them go in one vector.
+    int64_t getWords();
+    int64_t getVectorWords() { return std::min<int64_t>(4, getWords() & -getWords()); }
+    /// The most bytes that one block receives when each thread sends one vector.
+    int64_t getBytesOfVector();
+  }];
+  let assemblyFormat = "$combiner $source `to` $receivers attr-dict `:` type($result)";
+}

@@ -96,7 +96,7 @@ LogicalResult verifyWgmma(DotOp dot) {
   auto lhs = dyn_cast<BufferType>(dot.getLhs().getType());
   const int64_t bytes = rhs.getElementBytes();
   const bool alongSum = (!lhs || lhs.getInner() == 1) && rhs.getInner() == 0;
-  if ((bytes != 2 && !alongSum) || rhs.getShape()[0] * bytes % 32 != 0 || !rhs.getSwizzle() ||
+  if ((bytes != 2 && !alongSum) || dot.countTerms() * bytes % 32 != 0 || !rhs.getSwizzle() ||
       (lhs && !lhs.getSwizzle()))
     return dot.emitOpError() << "needs swizzled operands in steps of 32 bytes, of 16 bits or else "
                              << "contiguous along the sum, but got " << dot.getLhs().getType()
@@ -132,10 +132,19 @@ LogicalResult verifyPlaces(Operation *op) {
   if (auto alloc = dyn_cast<AllocOp>(op))
     return verifyPlace(op, alloc.getOffsetAttr(), alloc.getType().getBytes(),
                        alloc.getType().getAlignment());
+  constexpr int64_t barrierBytes = 8;
+  if (auto combine = dyn_cast<CombineOp>(op)) {
+    if (!op->getParentOfType<LaunchOp>().getTogether())
+      return op->emitOpError("needs a launch whose blocks work together");
+    const int64_t least = combine.getBytesOfVector(), bytes = combine.getBytes().value_or(least);
+    if (bytes < least)
+      return op->emitOpError() << "needs at least " << least << " bytes";
+    return failure(failed(verifyPlace(op, combine.getOffsetAttr(), bytes, 16)) ||
+                   failed(verifyPlace(op, combine.getBarrierAttr(), barrierBytes, barrierBytes)));
+  }
   auto channel = dyn_cast<ChannelOp>(op);
   if (!channel)
     return success();
-  constexpr int64_t barrierBytes = 8;
   const int64_t stages = channel.getStagesAttr().getInt();
   int64_t alignment = 1;
   for (const BufferType buffer : channel.getType().getBuffers())
@@ -169,7 +178,7 @@ LogicalResult LaunchOp::verifyRegions() {
   uint64_t warps = 0;
   for (Operation &op : *getBody()) {
     if (auto role = dyn_cast<RoleOp>(op))
-      warps += role.getWarps();
+      warps += role.getWarps() * (warps ? 1 : getTeams());
     else if (warps)
       return op.emitOpError("follows a role, but roles end a launch");
   }
@@ -377,7 +386,8 @@ LogicalResult StoreBlockOp::verify() {
   const int64_t columns = layout.extent(1) / layout.count(Owner::Warp, 1);
   const ArrayRef<int64_t> shape = staging.getShape();
   if (layout.isPadded(shapeOf(getValue())) || layout.hasReplicas() ||
-      columns % staging.getPanelWidth() != 0 || shape.size() != 2 || staging.getInner() != 1 ||
+      (columns % staging.getPanelWidth() != 0 && layout.count(Owner::Warp, 1) > 1) ||
+      shape.size() != 2 || staging.getInner() != 1 ||
       shape[0] % (2 * warpRows * layout.count(Owner::Warp)) != 0 ||
       shape[1] != staging.getPanelWidth() ||
       getMap().getDefiningOp<TensorMapOp>().getRows() != warpRows)
@@ -389,7 +399,9 @@ LogicalResult StoreBlockOp::verify() {
 
 LogicalResult DotOp::verify() {
   const ArrayRef<int64_t> a = shapeOf(getLhs()), b = shapeOf(getRhs()), c = shapeOf(getResult());
-  if (a.size() != 2 || b.size() != 2 || c.size() != 2 || a[1] * (getMetadata() ? 2 : 1) != b[0] ||
+  if (a.size() != 2 || b.size() != 2 || c.size() != 2 ||
+      (getTerms() ? getUnit() != Unit::Wgmma || countTerms() > std::min(a[1], b[0])
+                  : a[1] * (getMetadata() ? 2 : 1) != b[0]) ||
       productShape(*this)[0] != a[0] ||
       productShape(*this)[1] > b[1] - static_cast<int64_t>(getFirstColumn()))
     return emitOpError() << "cannot multiply [" << a << "] by [" << b << "] into [" << c << "]";
@@ -411,7 +423,8 @@ LogicalResult DotOp::verify() {
     return emitOpError() << "cannot take " << getLhs().getType() << " from registers";
   if (getPromoted() && (!isFp8(type) || !isa<BufferType>(getLhs().getType())))
     return emitOpError("can be promoted only on two buffers of fp8");
-  if (getPieces() > 1 && (getUnit() != Unit::Wgmma || a[1] * bytesOf(type) / 32 % getPieces() != 0))
+  if (getPieces() > 1 &&
+      (getUnit() != Unit::Wgmma || countTerms() * bytesOf(type) / 32 % getPieces() != 0))
     return emitOpError() << "cannot be issued in " << getPieces() << " pieces";
   if (getMetadata() && failed(verifyMetadata(*this)))
     return failure();

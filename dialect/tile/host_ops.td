@@ -54,13 +54,15 @@ def Tile_TensorOp : Tile_Op<"tensor", [HasParent<"KernelOp">]> {
 def Tile_ScratchOp : Tile_Op<"scratch"> {
   let summary = "A row-major tensor that lives until the call ends";
   let description = [{
-    Its elements are undefined unless it is `zeroed`. A negative extent fails the call.
+    Its elements are undefined unless it is `zeroed`. A negative extent fails the call. With
+    `pitch`, each row starts at a multiple of that many elements.
 
     ```mlir
     %t = tile.scratch zeroed [%r, %m] : <2, f32>
     ```
   }];
-  let arguments = (ins Variadic<I64>:$extents, UnitAttr:$zeroed, OptionalAttr<Tile_Facts>:$facts);
+  let arguments = (ins Variadic<I64>:$extents, UnitAttr:$zeroed, OptionalAttr<Tile_Facts>:$facts,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pitch);
   let results = (outs Res<Tile_Memory, "", [MemAlloc]>:$result);
   let assemblyFormat = "(`zeroed` $zeroed^)? ` ` `[` $extents `]` (`facts` `` $facts^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
@@ -100,7 +102,9 @@ def Tile_GridOp : Tile_Op<"grid", [SingleBlock, NoTerminator, RecursiveMemoryEff
   let description = [{
     The body takes one `i64` index for each axis, and may use the scalars and tensors of the host
     code. Programs run in any order, concurrently. A count below 1 makes the grid empty. The
-    attributes are the user's hints.
+    attributes are the user's hints, but for two that passes set. With `together`, the programs
+    along the last axis are the blocks of one cluster. With `teams`, a block has that many sets of
+    `warps`, each of which runs programs of its own.
 
     ```mlir
     tile.grid (%m, %n) in (%rows, %columns) attributes {warps = 8} { ... }
@@ -108,7 +112,8 @@ def Tile_GridOp : Tile_Op<"grid", [SingleBlock, NoTerminator, RecursiveMemoryEff
   }];
   let arguments = (ins Variadic<I64>:$counts, OptionalAttr<I64Attr>:$warps,
                        OptionalAttr<I64Attr>:$cluster, OptionalAttr<BoolAttr>:$persistent,
-                       UnitAttr:$overlap);
+                       OptionalAttr<BoolAttr>:$overlap, OptionalAttr<I64Attr>:$split,
+                       UnitAttr:$together, OptionalAttr<I64Attr>:$teams);
   let regions = (region SizedRegion<1>:$body_region);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::mlir::ValueRange":$counts)>];

@@ -170,6 +170,15 @@ std::optional<Arithmetic> arithmeticOf(Operation *op) {
   return scalar;
 }
 
+Arithmetic arithmeticOf(Combiner combiner, Type type) {
+  using enum Combiner;
+  const DType element = dtypeOf(type, combiner == UMax || combiner == UMin);
+  return {combiner == Add                       ? Opcode::Add
+          : combiner == Max || combiner == UMax ? Opcode::Max
+                                                : Opcode::Min,
+          element, element};
+}
+
 Bits bitsOf(Attribute constant) {
   if (auto splat = dyn_cast<SplatElementsAttr>(constant))
     constant = splat.getSplatValue<Attribute>();

@@ -1,6 +1,7 @@
 // The bridge from MLIR's types and elementwise ops to the language's definition of numbers.
 #pragma once
 
+#include "dialect/tile/tile.h"
 #include "runtime/base/numbers.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
@@ -21,6 +22,9 @@ mlir::Type storageTypeOf(DType type, mlir::MLIRContext *context);
 
 /// What an elementwise op of `tile`, `arith` or `math` does to each element; nothing for any other.
 std::optional<Arithmetic> arithmeticOf(mlir::Operation *op);
+
+/// What a combiner does to two elements of a type.
+Arithmetic arithmeticOf(Combiner combiner, mlir::Type type);
 
 /// The bits of a scalar constant, or of every element of a splat.
 Bits bitsOf(mlir::Attribute constant);

@@ -9,24 +9,6 @@
 namespace kiln::command {
 namespace {
 
-/// The variant for `guard`, and then one that takes any strides, alignment and extents.
-Exported compileForExport(const Selection &selection, Guard guard, Target target) {
-  const Signature &signature = selection.signature;
-  Exported kernel{.signature = signature, .target = target};
-  for (const auto &[name, value] : guard.instance.constants)
-    if (selection.arguments[*positionOf(signature, name)].index() != 0)
-      kernel.constants[name] = value;
-
-  kernel.variants.push_back(selection.library.variant(signature.name, guard, target));
-  for (auto &[name, facts] : guard.facts)
-    facts = {};
-  Variant generic = selection.library.variant(signature.name, guard, target);
-  // A schedule written by hand has only the facts that it declares.
-  if (generic.guard != kernel.variants.front().guard)
-    kernel.variants.push_back(std::move(generic));
-  return kernel;
-}
-
 /// `named` is the source, the header, or their common stem.
 void writeC(const std::filesystem::path &named, const codegen::CSource &text,
             const Selection &selection) {
@@ -54,17 +36,19 @@ void writeC(const std::filesystem::path &named, const codegen::CSource &text,
 } // namespace
 
 void build(const BuildOptions &options) {
-  const Selection selection(options);
+  const Selection selection(options, /*takesRanges=*/options.stage == driver::Stage::C);
   selection.refuseToOverwrite(options.output);
-  const std::string &name = selection.signature.name;
-  const Guard guard = Binder(selection.signature).assume(selection.arguments);
+  const auto &[library, signature] = std::tie(selection.library, selection.signature);
   const Target target = options.target.value_or(defaultTarget);
-  if (options.stage == driver::Stage::C)
-    writeC(options.output,
-           codegen::emitC(compileForExport(selection, guard, target), options.name.value_or(name)),
-           selection);
-  else
-    writeOutput(options.output, selection.library.emit(name, guard, target, options.stage));
+  if (options.stage == driver::Stage::C) {
+    const Exported kernel =
+        compileForExport(library, signature, selection.arguments, selection.ranges, target);
+    return writeC(options.output, codegen::emitC(kernel, options.name.value_or(signature.name)),
+                  selection);
+  }
+  const Guard guard = library.choose(signature.name, Binder(signature).assume(selection.arguments),
+                                     target, selection.values().sizes);
+  writeOutput(options.output, library.emit(signature.name, guard, target, options.stage));
 }
 
 } // namespace kiln::command

@@ -4,6 +4,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/words.h"
 #include "runtime/call/binder.h"
+#include "runtime/call/facts.h"
 
 #include <fmt/ranges.h>
 
@@ -80,7 +81,7 @@ std::vector<KernelOptions> eachCallOf(KernelOptions options) {
   return calls;
 }
 
-Selection::Selection(const KernelOptions &options)
+Selection::Selection(const KernelOptions &options, bool takesRanges)
     : captured(options.capture.empty()
                    ? std::nullopt
                    : std::make_optional<observation::CapturedCall>(options.capture)),
@@ -97,6 +98,9 @@ Selection::Selection(const KernelOptions &options)
     const size_t equals = definition.find('=');
     define(definition.substr(0, equals), definition.substr(equals + 1));
   }
+  if (!ranges.empty() && !takesRanges)
+    fail("{}: '{}' needs one value; only kiln build --emit c takes a range", signature.name,
+         nameAt(signature, ranges[0].position));
 }
 
 void Selection::refuseToOverwrite(const std::filesystem::path &output) const {
@@ -108,19 +112,21 @@ void Selection::refuseToOverwrite(const std::filesystem::path &output) const {
 void Selection::reopenTunedConstants() {
   for (size_t i = 0; i < signature.parameters.size(); ++i)
     if (const Parameter &parameter = signature.parameters[i];
-        !parameter.candidates.empty() ||
+        parameter.isTunable() ||
         (parameter.kind == Parameter::Kind::Constant && parameter.computedDefault))
       arguments[i] = {};
 }
 
 explain::Values Selection::values() const {
   explain::Values values;
+  std::vector<Argument> known;
   const auto &parameters = signature.parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {
     Argument argument = arguments[i];
     if (std::holds_alternative<std::monostate>(argument) && i < parameters.size() &&
         parameters[i].defaultValue)
       argument = argumentOf(*parameters[i].defaultValue);
+    known.push_back(argument);
     std::visit(
         [&]<class T>(const T &value) {
           if constexpr (std::is_integral_v<T>)
@@ -130,6 +136,7 @@ explain::Values Selection::values() const {
         },
         argument);
   }
+  values.sizes = sizesOf(known);
   return values;
 }
 
@@ -139,6 +146,16 @@ void Selection::define(std::string_view name, std::string_view text) {
          names.empty() ? "nothing" : fmt::to_string(fmt::join(names, ", ")));
   const size_t position = positionOf(signature, name).value();
   const Argument value = parseValue(text);
+  std::erase_if(ranges, [&](const driver::Range &range) { return range.position == position; });
+  if (const size_t dots = text.find(".."); dots != std::string_view::npos) {
+    const auto first = parseNumber<int64_t>(text.substr(0, dots)),
+               last = parseNumber<int64_t>(text.substr(dots + 2));
+    if (first && last) {
+      ranges.push_back({position, *first, *last});
+      arguments[position] = {};
+      return;
+    }
+  }
   if (position >= signature.parameters.size() || !signature.parameters[position].isTensor()) {
     arguments[position] = value;
     return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/command/commands.h"
+#include "driver/library/ahead.h"
 #include "runtime/observation/captured.h"
 
 namespace kiln::command {
@@ -12,7 +13,7 @@ std::vector<KernelOptions> eachCallOf(KernelOptions options);
 
 struct Selection {
   /// The options must outlive it, and their `capture`, if any, is that of one call.
-  explicit Selection(const KernelOptions &options);
+  explicit Selection(const KernelOptions &options, bool takesRanges = false);
 
   /// The tensors that were given, and the integers that were defined or else have a default.
   explain::Values values() const;
@@ -26,6 +27,8 @@ struct Selection {
   Signature signature;
   /// One for each position of the signature.
   std::vector<Argument> arguments;
+  /// Those that `-D NAME=FIRST..LAST` gives, where the command takes any.
+  std::vector<driver::Range> ranges;
 
 private:
   void reopenTunedConstants();

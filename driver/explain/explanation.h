@@ -14,6 +14,8 @@ struct Values {
   std::map<std::string, Bits, std::less<>> integers;
   /// In host memory.
   std::map<std::string, Tensor, std::less<>> tensors;
+  /// As `sizesOf` gives them.
+  std::vector<Bits> sizes;
 };
 
 /// A line of a source file.
@@ -129,12 +131,21 @@ struct Line {
   std::vector<std::string> remarks;
 };
 
+/// A choice on the kernel's menu, and how long the cost model expects it to take.
+struct Prediction {
+  std::map<std::string, Literal> constants;
+  Tactics tactics = 0;
+  double seconds = 0;
+};
+
 struct Explanation {
   std::string kernel;
   Target target{};
   /// Nothing if the sizes in `missing` were not given.
   std::optional<Work> work;
   std::vector<std::string> missing;
+  /// The one that is explained comes first. Empty if there is nothing to choose.
+  std::vector<Prediction> choices;
   std::vector<Launch> launches;
   std::map<Place, Line> lines;
 };

@@ -98,12 +98,8 @@ bool Known::compute(Operation *op, Tile &result) {
         pick(operand(0), interpreter::positionsOf(result.shape, strides), result);
       })
       .Case([&](tile::ReduceOp op) {
-        using enum tile::Combiner;
-        const tile::Combiner kind = op.getCombiner();
-        const Opcode extreme = kind == Max || kind == UMax ? Opcode::Max : Opcode::Min;
-        reduce(kind == Add ? Opcode::Add : extreme,
-               tile::dtypeOf(op.getType(), kind == UMax || kind == UMin), operand(0), op.getAxis(),
-               result);
+        const Arithmetic how = tile::arithmeticOf(op.getCombiner(), op.getType());
+        reduce(how.op, how.type, operand(0), op.getAxis(), result);
       })
       .Case([&](tile::ScanOp op) {
         scan(tile::dtypeOf(op.getType()), operand(0), op.getAxis(), result);

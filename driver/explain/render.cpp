@@ -1,6 +1,7 @@
 // An explanation as text for people, and as JSON.
 #include "driver/explain/explanation.h"
 #include "driver/library/library.h"
+#include "runtime/base/menu.h"
 
 #include <fmt/ranges.h>
 #include <llvm/Support/FormatVariadic.h>
@@ -218,6 +219,14 @@ std::string toText(const Explanation &explanation) {
   if (!explanation.missing.empty())
     page.line("\nfor its work and roofline, add -D {}=...",
               fmt::join(explanation.missing, "=... -D "));
+  if (!explanation.choices.empty())
+    page.line("\nchoices, with their predicted times{}",
+              explanation.missing.empty() ? "" : " at large sizes");
+  for (const Prediction &choice : explanation.choices) {
+    const std::string words = kiln::describe(choice.constants, choice.tactics);
+    page.line("  {:>9}  {}{}", duration(choice.seconds), words.empty() ? "as written" : words,
+              &choice == explanation.choices.data() ? "  (chosen)" : "");
+  }
   for (const Launch &launch : explanation.launches)
     page.add(launch);
   for (const auto &[place, line] : explanation.lines)
@@ -226,7 +235,18 @@ std::string toText(const Explanation &explanation) {
 }
 
 std::string toJson(const Explanation &explanation) {
-  Array launches, lines;
+  Array choices, launches, lines;
+  for (const auto &[constants, tactics, seconds] : explanation.choices) {
+    Object values;
+    for (const auto &[name, value] : constants)
+      values[name] = std::get<int64_t>(value);
+    Array names;
+    for (auto [bit, name] : llvm::enumerate(tacticNames))
+      if (tactics >> bit & 1)
+        names.emplace_back(name);
+    choices.push_back(Object{
+        {"constants", std::move(values)}, {"tactics", std::move(names)}, {"seconds", seconds}});
+  }
   for (const Launch &launch : explanation.launches)
     launches.push_back(launchJson(launch));
   for (const auto &[place, line] : explanation.lines)
@@ -234,6 +254,7 @@ std::string toJson(const Explanation &explanation) {
   const Json all = Object{{"kernel", explanation.kernel},
                           {"target", std::string(driver::nameOf(explanation.target))},
                           {"work", explanation.work ? workJson(*explanation.work) : nullptr},
+                          {"choices", std::move(choices)},
                           {"launches", std::move(launches)},
                           {"lines", std::move(lines)}};
   return llvm::formatv("{0:2}\n", all);

@@ -53,8 +53,9 @@ std::filesystem::path cacheFolder() {
 
 } // namespace
 
-CacheEntry::CacheEntry(std::string_view ir, const Facts &facts, Target target)
-    : key(hashOf(plan::formatVersion, compilerBuild(), ir, facts, target)), path(cacheFolder()) {
+CacheEntry::CacheEntry(std::string_view text, const Guard &guard, Target target)
+    : key(hashOf(plan::formatVersion, compilerBuild(), text, guard.facts, guard.tactics, target)),
+      path(cacheFolder()) {
   // The prefix marks the files that `llvm::pruneCache` may remove.
   if (!path.empty())
     path /= "llvmcache-" + key;
@@ -64,26 +65,28 @@ std::string CacheEntry::checksumOf(std::string_view contents) const {
   return hashOf(key, contents);
 }
 
-std::optional<Variant> CacheEntry::load() const {
+template <class Stored>
+std::optional<Stored> CacheEntry::load() const {
   try {
     const std::string file = readFile(path, maxEntryBytes);
     const auto contents = std::string_view(file).substr(std::min(key.size(), file.size()));
     if (!file.starts_with(checksumOf(contents)))
       return std::nullopt;
-    return archive::load<Variant>(contents);
+    return archive::load<Stored>(contents);
   } catch (const Error &) {
     return std::nullopt;
   }
 }
 
-void CacheEntry::store(const Variant &variant) const {
+template <class Stored>
+void CacheEntry::store(const Stored &stored) const {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
   if (error)
     return;
   removeStaleTemporaries(path.parent_path());
   try {
-    const std::string contents = archive::save(variant);
+    const std::string contents = archive::save(stored);
     replaceFile(path, {{checksumOf(contents), contents}});
   } catch (const Error &) {
     return;
@@ -92,5 +95,10 @@ void CacheEntry::store(const Variant &variant) const {
                                                 .MaxSizePercentageOfAvailableSpace = 0,
                                                 .MaxSizeBytes = 1 << 30});
 }
+
+template std::optional<Variant> CacheEntry::load() const;
+template std::optional<Menu> CacheEntry::load() const;
+template void CacheEntry::store(const Variant &) const;
+template void CacheEntry::store(const Menu &) const;
 
 } // namespace kiln::driver

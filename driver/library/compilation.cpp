@@ -35,7 +35,7 @@ std::string Compilation::print(bool withLocations) const {
 }
 
 void Compilation::schedule(Target target) {
-  passes::specialize(kernel(), target, guard.facts);
+  passes::specialize(kernel(), target, guard.facts, guard.tactics);
   if (failed(passes::schedule(kernel())))
     diagnostics.raise();
 }
@@ -46,7 +46,7 @@ std::string Compilation::emit(Target target, Stage stage) {
   if (stage == Stage::Cubin)
     return assemble(variant(target).ptx, target).cubin;
   if (stage == Stage::Tile)
-    passes::specialize(kernel(), target, guard.facts);
+    passes::specialize(kernel(), target, guard.facts, guard.tactics);
   else
     schedule(target);
   if (stage != Stage::Llvm)
@@ -59,8 +59,8 @@ std::string Compilation::emit(Target target, Stage stage) {
 
 Variant Compilation::variant(Target target) {
   // Locations count, as they reach the PTX and the messages.
-  const CacheEntry entry(print(/*withLocations=*/true), guard.facts, target);
-  std::optional<Variant> variant = entry.load();
+  const CacheEntry entry(print(/*withLocations=*/true), guard, target);
+  std::optional<Variant> variant = entry.load<Variant>();
   if (!variant) {
     schedule(target);
     variant = codegen::emitVariant(*module);

@@ -4,6 +4,7 @@
 #include "driver/explain/explain.h"
 #include "driver/library/compilation.h"
 #include "driver/library/record.h"
+#include "driver/library/survey.h"
 #include "runtime/base/error.h"
 #include "runtime/call/executor.h"
 #include "runtime/call/facts.h"
@@ -116,9 +117,16 @@ Module &Library::kernel(std::string_view name) const {
                                                                 Device &device) {
     return compileFor(source, signature, guard, device);
   };
+  const Survey menuFor = [&source = *state->source, signature](const Guard &guard, Device &device) {
+    // The interpreter has a use for constants, but none for tactics.
+    return dynamic_cast<PtxDevice *>(&device) || source.hasAutoConstants()
+               ? survey(source, signature, guard, targetOf(device))
+               : Menu();
+  };
   const std::vector<Winner> winners = readWinners(state->record, signature.name);
   Module &module =
-      state->modules.try_emplace(signature.name, signature, compile, filesOf(*state->source))
+      state->modules
+          .try_emplace(signature.name, signature, compile, filesOf(*state->source), menuFor)
           .first->second;
   module.addWinners(winners);
   return module;
@@ -128,6 +136,29 @@ void Library::keep(std::string_view kernel, const Winner &winner) const {
   this->kernel(kernel).addWinners({&winner, 1});
   if (!state->record.empty())
     writeWinner(state->record, std::string(kernel), winner);
+}
+
+Target targetOf(const Device &device) {
+  const auto *ptxDevice = dynamic_cast<const PtxDevice *>(&device);
+  return ptxDevice ? ptxDevice->target() : defaultTarget;
+}
+
+Menu Library::menu(std::string_view kernel, const Guard &guard, Target target) const {
+  state->requireKernel(kernel);
+  return survey(*state->source, state->source->signature(kernel), guard, target);
+}
+
+Menu Library::shortlist(std::string_view kernel, const Guard &guard, Target target,
+                        std::span<const Bits> sizes, size_t count) const {
+  state->requireKernel(kernel);
+  return driver::shortlist(*state->source, state->source->signature(kernel), guard, target, sizes,
+                           count);
+}
+
+Guard Library::choose(std::string_view kernel, const Guard &guard, Target target,
+                      std::span<const Bits> sizes) const {
+  const Menu choices = menu(kernel, guard, target);
+  return choices.complete(guard, choices.choose(sizes, cardOf(target).multiprocessors));
 }
 
 Variant Library::variant(std::string_view kernel, const Guard &guard, Target target) const {
@@ -144,7 +175,18 @@ std::string Library::emit(std::string_view kernel, const Guard &guard, Target ta
 explain::Explanation Library::explain(std::string_view kernel, const Guard &guard, Target target,
                                       const explain::Values &values) const {
   state->requireKernel(kernel);
-  return explain::explain(*state->source, kernel, guard, target, values);
+  const Menu choices = menu(kernel, guard, target);
+  const int64_t multiprocessors = cardOf(target).multiprocessors;
+  explain::Explanation explanation = explain::explain(
+      *state->source, kernel,
+      choices.complete(guard, choices.choose(values.sizes, multiprocessors)), target, values);
+  for (auto [choice, seconds] :
+       llvm::zip(choices.choices, choices.predict(values.sizes, multiprocessors)))
+    if (!choice.estimate.launches.empty())
+      explanation.choices.insert(
+          std::ranges::upper_bound(explanation.choices, seconds, {}, &explain::Prediction::seconds),
+          {choice.constants, choice.tactics, seconds});
+  return explanation;
 }
 
 std::string Library::drawLayout(std::string_view kernel, const Guard &guard, Target target,

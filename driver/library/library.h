@@ -31,6 +31,9 @@ DeviceKind defaultDeviceKind();
 /// defaults to the card's on `Gpu`, and to `sm_90a` on `Sim`.
 Device &openDevice(DeviceKind kind, int ordinal = 0, std::optional<Target> target = {});
 
+/// What is compiled for on a device. The interpreter takes its `auto` constants from the default.
+Target targetOf(const Device &device);
+
 /// `Device::synchronize` on every device that has been opened.
 void synchronize();
 
@@ -55,6 +58,14 @@ public:
   /// Makes a kernel's later calls use a winner, and adds it to the record beside the library's
   /// file, if it came from one.
   void keep(std::string_view kernel, const Winner &winner) const;
+
+  /// The variants among which the calls with a guard choose, and the best few for one call.
+  Menu menu(std::string_view kernel, const Guard &guard, Target target) const;
+  Menu shortlist(std::string_view kernel, const Guard &guard, Target target,
+                 std::span<const Bits> sizes, size_t count) const;
+  /// The guard of the variant that a call with these `sizesOf` runs on the target's own card.
+  Guard choose(std::string_view kernel, const Guard &guard, Target target,
+               std::span<const Bits> sizes) const;
 
   Variant variant(std::string_view kernel, const Guard &guard, Target target) const;
   /// One variant of a kernel at one stage before `C`: text, or the bytes of a cubin.

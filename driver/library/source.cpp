@@ -22,6 +22,7 @@ public:
                                           mlir::MLIRContext &context) const override {
     return program.elaborate(kernel, instance, context);
   }
+  bool hasAutoConstants() const override { return program.hasAutoConstants(); }
   frontend::Diagnostics::Sources files() const override { return program.sources(); }
 
 private:

@@ -22,6 +22,8 @@ public:
   /// A verified module that holds one `tile.kernel`.
   virtual mlir::OwningOpRef<mlir::ModuleOp> build(std::string_view kernel, const Instance &instance,
                                                   mlir::MLIRContext &context) const = 0;
+  /// Whether any kernel has an `auto` constant.
+  virtual bool hasAutoConstants() const { return false; }
   /// The files that diagnostics may quote.
   virtual frontend::Diagnostics::Sources files() const = 0;
 };

@@ -22,10 +22,36 @@ constexpr size_t alignment = 256;
 /// Tuned constants by position.
 using Combination = std::vector<std::pair<size_t, Argument>>;
 
-/// The default comes first.
-std::vector<Combination> combinationsOf(const Signature &signature,
-                                        std::span<const Argument> given) {
-  std::vector<Combination> combinations(1);
+/// Values for a call's `auto` constants: those that it would choose, then the cost model's best
+/// few.
+std::vector<Combination> shortlistOf(const Library &library, const Signature &signature,
+                                     std::span<const Argument> bound, const Device &device) {
+  constexpr size_t few = 12;
+  if (std::ranges::none_of(signature.parameters, &Parameter::isAuto))
+    return std::vector<Combination>(1);
+  const Guard guard = guardOf(signature, bound);
+  const std::vector<Bits> sizes = sizesOf(bound);
+  const Menu menu = library.menu(signature.name, guard, targetOf(device));
+  // Some differ only in their tactics.
+  std::vector<Choice> choices =
+      library.shortlist(signature.name, guard, targetOf(device), sizes, 2 * few).choices;
+  choices.insert(choices.begin(), menu.choices[menu.choose(sizes, device.smCount())]);
+  std::vector<Combination> combinations;
+  for (const Choice &choice : choices) {
+    Combination values;
+    for (size_t i = 0; i < signature.parameters.size(); ++i)
+      if (const Parameter &parameter = signature.parameters[i]; parameter.isAuto)
+        values.emplace_back(i, bound[i].index() ? bound[i]
+                                                : argumentOf(choice.constants.at(parameter.name)));
+    if (combinations.size() < few && !std::ranges::count(combinations, values))
+      combinations.push_back(values);
+  }
+  return combinations;
+}
+
+/// Each of `combinations` with each choice of candidates. The default comes first.
+std::vector<Combination> combinationsOf(const Signature &signature, std::span<const Argument> given,
+                                        std::vector<Combination> combinations) {
   for (size_t i = 0; i < signature.parameters.size(); ++i) {
     const Parameter &parameter = signature.parameters[i];
     std::vector<Argument> values;
@@ -51,7 +77,8 @@ std::vector<Combination> combinationsOf(const Signature &signature,
     combinations = std::move(longer);
   }
   if (combinations[0].empty())
-    fail("{}: has nothing to tune; declare a constant as in 'BN: const = tune(256, 128)'",
+    fail("{}: has nothing to tune; declare a constant as in 'BN: const = auto' or 'BN: const = "
+         "tune(256, 128)'",
          signature.name);
   return combinations;
 }
@@ -79,6 +106,7 @@ public:
   }
 
   Settings bucket() const { return bucketOf(signature, bound); }
+  std::span<const Argument> boundArguments() const { return bound; }
   double bytes() const { return total; }
 
   std::span<const Argument> with(const Combination &combination) {
@@ -130,9 +158,11 @@ private:
 
 class Tuner {
 public:
-  Tuner(Module &kernel, std::span<const Argument> given, Device &device)
+  Tuner(const Library &library, Module &kernel, std::span<const Argument> given, Device &device)
       : kernel(kernel), signature(kernel.signature()), given(given), device(device),
-        combinations(combinationsOf(signature, given)), sample(signature, given, device) {
+        sample(signature, given, device),
+        combinations(combinationsOf(
+            signature, given, shortlistOf(library, signature, sample.boundArguments(), device))) {
     for (const Combination &combination : combinations) {
       Settings &constants = trials.emplace_back().constants;
       for (const auto &[position, value] : combination)
@@ -228,8 +258,8 @@ private:
   const Signature &signature;
   std::span<const Argument> given;
   Device &device;
-  std::vector<Combination> combinations;
   PrivateCall sample;
+  std::vector<Combination> combinations;
   /// One for each combination.
   std::vector<Trial> trials;
 };
@@ -241,7 +271,7 @@ std::vector<Trial> tune(const Library &library, std::string_view kernel,
                         std::optional<int> gpu) {
   // The caller's tensors may still be in the making, in any stream.
   device.synchronize();
-  Tuner tuner(library.kernel(kernel), arguments, device);
+  Tuner tuner(library, library.kernel(kernel), arguments, device);
   tuner.compile();
   tuner.check();
   if (gpu)

@@ -110,7 +110,13 @@ Object makeGrid(Emitter &e, const Call &call) {
             toHint(e, call[2], "cluster", largestCluster)};
   if (!call[3].is<None>())
     grid.persistent = toFlag(e, call[3], "persistent");
-  grid.overlap = toFlag(e, call[4], "overlap");
+  if (!call[4].is<None>())
+    grid.overlap = toFlag(e, call[4], "overlap");
+  // True leaves the number to the compiler, and False is a single share.
+  if (const std::optional<Number> flag = constantOf(call[5]); !flag || flag->type != DType::Bool)
+    grid.split = toHint(e, call[5], "split", largestCluster);
+  else if (!toFlag(e, call[5], "split"))
+    grid.split = 1;
   return grid;
 }
 
@@ -218,7 +224,7 @@ constexpr auto builtins = std::to_array<Builtin>({
      }},
     {"scratch", "T *shape zeroed?", makeScratch},
 
-    {"grid", "*axes warps? cluster? persistent? overlap?", makeGrid},
+    {"grid", "*axes warps? cluster? persistent? overlap? split?", makeGrid},
     {"range", "*bounds stages?",
      [](Emitter &e, const Call &c) -> Object { return makeRange(e, spread(c[0]), c[1]); }},
     {"tiles", "*bounds stages?",

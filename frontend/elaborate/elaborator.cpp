@@ -22,6 +22,7 @@ StringRef counterpartOf(StringRef name) {
              "types are spelled f32, bf16, i32, u8 and so on")
       .Cases({"matmul", "mma"}, "the matrix product is dot(a, b)")
       .Case("program_id", "a program's indices are the variables of its grid loop")
+      .Case("auto", "auto is only the default of a 'const' parameter")
       .Case("tune", "tune(...) is only the default of a 'const' parameter")
       .Default("");
 }
@@ -171,8 +172,18 @@ Value Elaborator::evaluate(const SizeExpr &size, llvm::function_ref<Object(Strin
   return e.compute({op, DType::I64, DType::I64}, operands);
 }
 
+Object Elaborator::chosen(const std::string &name) {
+  if (!instance)
+    e.error("a kernel can be called only by another kernel");
+  if (const auto found = instance->constants.find(name); found != instance->constants.end())
+    return objectOf(found->second);
+  open.push_back(e.save(name));
+  return objectOf(instance->standIn);
+}
+
 mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
-                                                     const Instance &instance) {
+                                                     const Instance &wanted) {
+  instance = &wanted;
   const Signature &signature = files.signatures.at(&function);
   frame = &variables.newFrame(kernels.lookup(&function), &function);
   llvm::StringMap<const Parameter *> scalars;
@@ -182,10 +193,9 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
       scalars[parameter.name] = &parameter;
     if (parameter.kind < Parameter::Kind::Constant)
       continue;
-    const auto given = instance.constants.find(parameter.name);
-    if (given == instance.constants.end())
+    if (!parameter.isAuto && !wanted.constants.contains(parameter.name))
       e.error("'{}' needs a value", parameter.name);
-    assign(formal.name, objectOf(given->second));
+    assign(formal.name, chosen(parameter.name));
   }
 
   const auto elementOf = [&](const Parameter &parameter) {
@@ -208,7 +218,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
     const Visit visit(*this, formal.position);
     if (!parameter.isTensor()) {
       declare(formal.name);
-    } else if (instance.absent.contains(parameter.name)) {
+    } else if (wanted.absent.contains(parameter.name)) {
       assign(formal.name, None());
     } else {
       SmallVector<Value> extents;
@@ -227,7 +237,10 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
       (*frame)[size].binding.problem = "is a size only of tensors that were not given";
 
   runBody(*frame);
-  return e.finish();
+  mlir::OwningOpRef<mlir::ModuleOp> module = e.finish();
+  if (!open.empty())
+    module->getBody()->front().setAttr("open", mlir::Builder(*module).getStrArrayAttr(open));
+  return module;
 }
 
 } // namespace kiln::frontend

@@ -41,6 +41,8 @@ private:
   void assign(StringRef name, Object value);
   void import(const Statement &statement);
   Object objectOf(const Literal &literal);
+  /// The value of an `auto` constant, under the name that an `Instance` has for it.
+  Object chosen(const std::string &name);
   Value evaluate(const SizeExpr &size, llvm::function_ref<Object(StringRef)> valueOf);
 
   // expressions.cpp
@@ -96,6 +98,10 @@ private:
   /// The frame that each kernel was defined in.
   llvm::MapVector<const Function *, Frame *> kernels;
   int64_t depth = 0, calls = 0;
+  /// What is being elaborated, the constants that it leaves open, and the calls of each kernel.
+  const Instance *instance = nullptr;
+  std::vector<StringRef> open;
+  llvm::StringMap<int64_t> kernelCalls;
   /// The innermost loop is a grid.
   bool directlyInGrid = false;
 };

@@ -167,7 +167,10 @@ private:
     for (const Parameter &parameter : signature.parameters) {
       if (known(parameter.name))
         continue;
-      if (parameter.defaultValue)
+      if (parameter.isAuto)
+        bind(parameter.name,
+             elaborator.chosen(fmt::format("{}.{}.{}", signature.name, number, parameter.name)));
+      else if (parameter.defaultValue)
         bind(parameter.name, elaborator.objectOf(*parameter.defaultValue));
       else if (parameter.computedDefault && isKnown(*parameter.computedDefault))
         bind(parameter.name, sizeObject(evaluate(*parameter.computedDefault)));
@@ -239,6 +242,8 @@ private:
   Emitter &e;
   const Signature &signature;
   Frame &callee;
+  /// Among the calls of this kernel, from 1 on.
+  const int64_t number = ++elaborator.kernelCalls[signature.name];
 };
 
 Object Elaborator::callKernel(const Closure &closure, const Arguments &arguments) {

@@ -105,8 +105,8 @@ struct Grid {
   /// A `Range` for each axis.
   Tuple parts;
   std::optional<int64_t> warps, cluster;
-  std::optional<bool> persistent;
-  bool overlap = false;
+  std::optional<bool> persistent, overlap;
+  std::optional<int64_t> split;
 
   bool operator==(const Grid &) const = default;
 };

@@ -65,6 +65,7 @@ public:
       if (formal.defaultValue)
         readDefault(parameter, *formal.defaultValue);
     refuseTunedShapes();
+    refuseDefaultsOfAuto();
     return std::move(signature);
   }
 
@@ -180,7 +181,11 @@ private:
     }
     // As in Python, `BM: const = BM` means the one outside.
     auto own = frame.variables.extract(parameter.name);
-    if (expression.kind == Kind::Call && isName(expression.operands[0], "tune")) {
+    if (isName(expression, "auto") && !elaborator.find("auto")) {
+      if (parameter.kind != Parameter::Kind::Constant)
+        e.error("only a 'const' parameter can be auto");
+      parameter.isAuto = true;
+    } else if (expression.kind == Kind::Call && isName(expression.operands[0], "tune")) {
       readCandidates(parameter, ArrayRef(expression.operands).drop_front());
     } else if (const Object value = elaborator.evaluate(expression);
                value.is<Tile>() && !constantOf(value)) {
@@ -265,13 +270,26 @@ private:
         continue;
       const Parameter &parameter = signature.parameters[found->second];
       const Visit visit(elaborator, function.formals[found->second].position);
-      if (!parameter.candidates.empty())
-        e.error(
-            "'{}' is tuned, so it cannot shape a parameter: each candidate has to take the same "
-            "arguments; use scratch(...) for a tensor that depends on it",
-            parameter.name);
+      if (parameter.isTunable())
+        e.error("'{}' is {}, so it cannot shape a parameter: each candidate has to take the same "
+                "arguments; use scratch(...) for a tensor that depends on it",
+                parameter.name, parameter.isAuto ? "auto" : "tuned");
       if (parameter.computedDefault)
         collectNames(*parameter.computedDefault, shaping);
+    }
+  }
+
+  void refuseDefaultsOfAuto() {
+    for (auto [parameter, formal] : llvm::zip(signature.parameters, function.formals)) {
+      Names used;
+      if (parameter.computedDefault)
+        collectNames(*parameter.computedDefault, used);
+      const Visit visit(elaborator, formal.position);
+      for (const Parameter &other : signature.parameters)
+        if (other.isAuto && used.contains(other.name))
+          e.error("'{}' is auto, so the default of '{}' cannot depend on it; compute this in the "
+                  "kernel's body",
+                  other.name, parameter.name);
     }
   }
 

@@ -234,6 +234,7 @@ void Elaborator::gridLoop(const Statement &statement, const Grid &grid) {
   op.setCluster(grid.cluster);
   op.setPersistent(grid.persistent);
   op.setOverlap(grid.overlap);
+  op.setSplit(grid.split);
 }
 
 } // namespace kiln::frontend

@@ -18,7 +18,7 @@ inline constexpr int64_t operations = 250'000;
 /// Expressions and statements evaluated to make them.
 inline constexpr int64_t steps = 2'000'000;
 /// Elements of a tile.
-inline constexpr int64_t tileElements = 1 << 20;
+inline constexpr int64_t tileElements = 1 << 26;
 /// Axes of a tile, a tensor or a grid.
 inline constexpr int64_t rank = 8;
 /// Items in a tuple, those of inner tuples included.

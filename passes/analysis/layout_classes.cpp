@@ -158,7 +158,7 @@ void LayoutClasses::join(Value a, Value b) {
 }
 
 void LayoutClasses::group(Operation *op) {
-  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op))
+  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, sched::CombineOp>(op))
     for (const Value operand : op->getOperands())
       join(op->getResult(0), operand);
   if (auto dot = dyn_cast<sched::DotOp>(op))

@@ -238,8 +238,10 @@ int64_t registerLimit(Operation *op) {
       collect<sched::RoleOp>(op).empty() &&
       llvm::any_of(collect<Operation *>(op),
                    llvm::IsaPred<sched::FetchOp, sched::RelayOp, sched::ChannelOp>);
+  const auto teams = op->getAttrOfType<IntegerAttr>("teams");
   if (gainsProducer && warps % sched::warpgroupWarps == 0)
-    return consumerRegisters(warps / sched::warpgroupWarps, leastRegisters, resident);
+    return consumerRegisters(warps / sched::warpgroupWarps * (teams ? teams.getInt() : 1),
+                             leastRegisters, resident);
   return registerLimit(warps + gainsProducer, resident);
 }
 

@@ -121,7 +121,7 @@ void interleave(scf::ForOp loop) {
 bool hidesArithmetic(sched::WaitOp wait) {
   auto dot = wait.getDots().empty() ? nullptr : wait.getDots().back().getDefiningOp<sched::DotOp>();
   if (!dot || sched::productLayout(dot).count(layout::Owner::Register) * sched::warpgroupWarps *
-                      layout::warpSize * sched::shapeOf(dot.getRhs())[0] <
+                      layout::warpSize * dot.countTerms() <
                   longDot)
     return false;
   bool computes = false;

@@ -173,7 +173,9 @@ public:
       makeToken(dot);
     }
     Writer after(dots.back());
-    after.setInsertionPointAfter(loop);
+    // The other team can start as soon as the last dot has been issued.
+    auto turn = dyn_cast_if_present<sched::PassTurnOp>(loop->getNextNode());
+    after.setInsertionPointAfter(turn ? turn : loop.getOperation());
     const sched::WaitOp wait = waitFor(after, 0, results);
     Operation *last = wait;
     for (const sched::ReleaseOp release : runs.back().releases)
@@ -227,6 +229,8 @@ private:
     writer.setInsertionPointToEnd(taken);
     writer.make<scf::YieldOp>(results);
     writer.setInsertionPointToEnd(branch.elseBlock());
+    if (isa<sched::PassTurnOp>(loop->getNextNode()))
+      writer.make<sched::PassTurnOp>();
     writer.make<scf::YieldOp>(loop.getInitArgs());
   }
 

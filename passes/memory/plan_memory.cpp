@@ -8,6 +8,7 @@
 // cost a barrier, so if there is room left, buffers get bytes of their own after all.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
+#include "passes/support/hardware.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -140,17 +141,43 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
   return error;
 }
 
+/// Enough for each to take few rounds, while other blocks still fit beside this one.
+int64_t bytesToCombine(ArrayRef<sched::CombineOp> combines) {
+  int64_t most = 0;
+  for (sched::CombineOp combine : combines) {
+    const int64_t least = combine.getBytesOfVector();
+    most =
+        std::max({most, least,
+                  std::min(least * combine.getWords() / combine.getVectorWords(), exchangeBytes)});
+  }
+  return alignUp(most, 1024);
+}
+
 LogicalResult plan(sched::LaunchOp launch) {
   const Card &card = sched::cardAt(launch);
   const int64_t limit = card.sharedBytes,
                 share = card.sharedBytesOfEach(static_cast<int64_t>(launch.getResident()));
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
+  const SmallVector<sched::CombineOp> combines = collect<sched::CombineOp>(launch);
+  const auto teams = static_cast<int64_t>(launch.getTeams());
   int64_t buffers = pack(lifetimes, 0);
-  auto needed = [&] {
-    int64_t bytes = buffers;
+  auto ofEachTeam = [&] { return teams > 1 ? alignUp(buffers, 1024) : buffers; };
+  // Teams hand a channel on through the bytes that follow its barriers.
+  auto ofBarriers = [&](sched::ChannelOp channel) {
+    return (stagesOf(channel) + teams - 1) * barrierBytes;
+  };
+  // Blocks combine their values once they are done with the channels, in the same bytes.
+  auto ofSlots = [&] {
+    int64_t bytes = 0;
     for (const sched::ChannelOp channel : channels)
-      bytes += stagesOf(channel) * (slotBytes(channel) + barrierBytes);
+      bytes += stagesOf(channel) * slotBytes(channel);
+    return std::max(bytes, bytesToCombine(combines));
+  };
+  auto needed = [&] {
+    int64_t bytes = ofSlots() + teams * ofEachTeam() + (combines.empty() ? 0 : barrierBytes);
+    for (const sched::ChannelOp channel : channels)
+      bytes += ofBarriers(channel);
     return bytes;
   };
   const SmallVector<int64_t> asked = llvm::map_to_vector(channels, stagesOf);
@@ -173,11 +200,20 @@ LogicalResult plan(sched::LaunchOp launch) {
   int64_t offset = 0;
   for (sched::ChannelOp channel : channels)
     channel.setOffset(std::exchange(offset, offset + stagesOf(channel) * slotBytes(channel)));
+  offset = ofSlots();
   for (Lifetime &life : lifetimes)
     life.alloc.setOffset(offset + life.offset);
-  offset += buffers;
+  offset += teams * ofEachTeam();
+  if (teams > 1)
+    launch.setTeamBytes(ofEachTeam());
   for (sched::ChannelOp channel : channels)
-    channel.setBarriers(std::exchange(offset, offset + stagesOf(channel) * barrierBytes));
+    channel.setBarriers(std::exchange(offset, offset + ofBarriers(channel)));
+  for (sched::CombineOp combine : combines) {
+    combine.setOffset(0);
+    combine.setBytes(ofSlots());
+    combine.setBarrier(offset);
+  }
+  offset += combines.empty() ? 0 : barrierBytes;
   launch.setSharedBytes(offset);
   return success();
 }

@@ -19,13 +19,14 @@ tile::FactsAttr factsOf(tile::ScratchOp scratch, const Integers &integers) {
     return {};
   const int64_t bytes = bytesOf(tile::dtypeOf(scratch.getType()));
   const bool wholeRows = integers[extents.back()].alignment * bytes >= vectorBytes;
+  const auto pitch = static_cast<int64_t>(scratch.getPitch());
   bool small = true;
   int64_t stride = 1;
   for (const Value extent : llvm::reverse(extents)) {
     small = small && stride <= INT32_MAX && integers[extent].high <= smallExtent;
-    stride *= small ? std::max<int64_t>(integers[extent].high, 0) : 1;
+    stride *= small ? std::max<int64_t>(integers[extent].high, 0) + pitch - 1 : 1;
   }
-  const bool aligned = wholeRows || extents.size() == 1;
+  const bool aligned = wholeRows || extents.size() == 1 || pitch * bytes % vectorBytes == 0;
   return tile::FactsAttr::get(scratch.getContext(), static_cast<int>(extents.size()) - 1, aligned,
                               wholeRows, small);
 }

@@ -144,20 +144,9 @@ private:
 
   /// The chunks of a reduction are combined element by element, and that is reduced once.
   void combine(Operation *op, Value chunk) {
-    using enum tile::Combiner;
     const tile::Combiner combiner = op->getAttrOfType<tile::CombinerAttr>("combiner").getValue();
-    const bool real = isa<FloatType>(getElementTypeOrSelf(chunk));
-    const StringRef name = combiner == Add    ? (real ? "arith.addf" : "arith.addi")
-                           : combiner == Max  ? (real ? "arith.maximumf" : "arith.maxsi")
-                           : combiner == Min  ? (real ? "arith.minimumf" : "arith.minsi")
-                           : combiner == UMax ? "arith.maxui"
-                                              : "arith.minui";
     Value &total = combined[op];
-    total = total ? writer
-                        .create(op->getLoc(), writer.getStringAttr(name), {total, chunk},
-                                chunk.getType())
-                        ->getResult(0)
-                  : chunk;
+    total = total ? writer.combine(combiner, total, chunk) : chunk;
   }
 
   void copy(Operation *op, int64_t number) {
@@ -165,20 +154,13 @@ private:
     writer.setLoc(op->getLoc());
     if (reduces(op))
       return combine(op, chunks[{op->getOperand(0), cut.axis}][number]);
-    auto access = dyn_cast<tile::Access>(op);
-    SmallVector<tile::Subscript> subscripts;
-    if (access)
-      subscripts = access.getSubscripts();
-    for (tile::Subscript &span : subscripts)
-      if (span.axis == cut.axis && offset != 0)
-        span.index = writer.make<arith::AddIOp>(span.index, writer.index(offset));
-
+    const Value moved = isa<tile::Access>(op) && offset != 0 ? writer.index(offset) : Value();
     Operation *part = writer.clone(*op);
     for (OpOperand &operand : op->getOpOperands())
       if (const int64_t axis = axisOf(operand); axis >= 0)
         part->setOperand(operand.getOperandNumber(), chunks[{operand.get(), axis}][number]);
-    if (access)
-      setSubscripts(cast<tile::Access>(part), subscripts, cast<tile::Access>(part).getMask());
+    if (moved)
+      moveSpans(cast<tile::Access>(part), cut.axis, moved, std::nullopt);
     if (auto dot = dyn_cast<sched::DotOp>(part))
       dot.setFirstColumn(offset);
     if (auto read = dyn_cast<sched::ReadOp>(part)) {

@@ -7,6 +7,7 @@
 // another number if its live tiles fit the registers only with that.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/registers.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
@@ -60,10 +61,25 @@ int64_t wgmmaWarps(tile::GridOp grid, ArrayRef<tile::DotOp> dots) {
   return best;
 }
 
+/// Whether one warpgroup can hold a whole program, and do nothing in its loops but issue dots.
+bool suitsOneWarpgroup(tile::GridOp grid, ArrayRef<tile::DotOp> dots) {
+  auto keepsBusy = [](tile::DotOp dot) {
+    const Product product(dot, /*chained=*/false);
+    return loopDepth(dot) > 0 && suitsWgmma(product) && product.lhs.isLoaded() &&
+           product.rhs.isLoaded() && wgmmaLayout(product.shape, sched::warpgroupWarps);
+  };
+  return !grid.getTogether() && !chainsDots(grid) && llvm::all_of(dots, keepsBusy) &&
+         Registers(grid, sched::warpgroupWarps).needed() <= consumerRegisters(2);
+}
+
 int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
-  if (const int64_t warps = sched::cardAt(grid).wgmma ? wgmmaWarps(grid, dots) : 0)
-    return warps;
+  if (const int64_t warps = sched::cardAt(grid).wgmma ? wgmmaWarps(grid, dots) : 0) {
+    if (!suitsOneWarpgroup(grid, dots) || !sched::offer(grid, Tactic::PingPong))
+      return warps;
+    grid.setTeams(2);
+    return sched::warpgroupWarps;
+  }
   const int64_t least = std::min<int64_t>(4, warpsFor(largest, 4));
   const int64_t usual =
       dots.empty()

@@ -14,9 +14,11 @@
 //  3. its corner, and whether it runs, follow from scalar arithmetic and from scalar loads of
 //     tensors that nothing in the grid writes;
 //  4. the block has room for the producer's warps, and for all the grid's operands at once.
+#include "dialect/sched/layout_rules.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
+#include "passes/analysis/tensor_cores.h"
 #include "passes/plan/progressions.h"
 #include "passes/plan/tma.h"
 #include "passes/support/hardware.h"
@@ -94,6 +96,9 @@ Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
         !isa<sched::WriteOp>(user) && (!first || user->isBeforeInBlock(first)))
       first = user;
   if (first) {
+    // Blocks combine their values in the bytes of the slots.
+    for (Operation *op = first; op && op != load; op = op->getPrevNode())
+      first = collect<sched::CombineOp>(op).empty() ? first : op;
     writer.setInsertionPoint(first);
     tile.replaceUsesWithIf(writer.read(buffer, tile.getType()),
                            [](OpOperand &use) { return !isa<sched::WriteOp>(use.getOwner()); });
@@ -108,12 +113,62 @@ void eraseLoaded(Value tile) {
   load.erase();
 }
 
+/// The dots that read a buffer, if they are all that do, and each could leave part of it unread.
+SmallVector<sched::DotOp> partialReaders(Value buffer) {
+  SmallVector<sched::DotOp> dots;
+  SmallVector<Operation *> users(buffer.getUsers());
+  while (!users.empty()) {
+    Operation *user = users.pop_back_val();
+    auto dot = dyn_cast<sched::DotOp>(user);
+    if (isa<sched::ViewOp>(user))
+      llvm::append_range(users, user->getUsers());
+    else if (dot && dot.getUnit() == sched::Unit::Wgmma && !dot.getMetadata() &&
+             wgmmaLayout(sched::productShape(dot), sched::warpsAt(dot))
+                     ->count(layout::Owner::Warp, 1) == 1)
+      dots.push_back(dot);
+    else if (!isa<sched::WriteOp>(user))
+      return {};
+  }
+  return dots;
+}
+
+/// TMA takes as long over a narrow panel as over a wide one. So where a tile has the whole of each
+/// row of its tensor, its buffer is widened to panels of 64 bytes or more, which TMA fills with
+/// zeros.
+sched::BufferType widened(sched::WriteOp write, const Integers &integers) {
+  const sched::BufferType type = write.getBuffer().getType();
+  auto load = write.getValue().getDefiningOp<tile::LoadOp>();
+  const int64_t width = type.getShape()[type.getInner()], bytes = type.getElementBytes();
+  if (!load || width * bytes <= 32 || width * bytes % 64 == 0 || !type.getSwizzle() ||
+      runOf(load, integers).axis != type.getInner() || !endsWithTensor(load, integers) ||
+      llvm::count_if(load->getUsers(), std::not_fn(llvm::IsaPred<sched::WriteOp>)) ||
+      partialReaders(write.getBuffer()).empty())
+    return type;
+  layout::Point shape(type.getShape());
+  shape[type.getInner()] = static_cast<int64_t>(llvm::alignTo(width, 64 / bytes));
+  return sched::BufferType::holding(shape, type.getTile().getElementType(), type.getInner());
+}
+
+/// Lets the readers of a buffer find what they read in one that is wider.
+void widenReaders(Value buffer, sched::BufferType wide) {
+  for (sched::DotOp dot : partialReaders(buffer))
+    dot.setTerms(dot.countTerms());
+  for (Operation *user : buffer.getUsers())
+    if (auto view = dyn_cast<sched::ViewOp>(user))
+      view.getResult().setType(sched::BufferType::holding({wide.getShape()[1], wide.getShape()[0]},
+                                                          wide.getTile().getElementType(),
+                                                          1 - wide.getInner()));
+}
+
 void fetchOperands(tile::GridOp grid, const DenseSet<Value> &written, const Integers &integers) {
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
     const Value tile = write.getValue();
-    const Value buffer = fetch(tile, write.getBuffer().getType(), written, integers);
+    const sched::BufferType type = widened(write, integers);
+    const Value buffer = fetch(tile, type, written, integers);
     if (!buffer)
       continue;
+    if (type != write.getBuffer().getType())
+      widenReaders(write.getBuffer(), type);
     Operation *alloc = write.getBuffer().getDefiningOp();
     write.erase();
     replace(alloc, buffer);

@@ -282,7 +282,8 @@ void lower(Exchanger &writer, tile::AtomicOp op) {
 class FreeBytes {
 public:
   explicit FreeBytes(Operation *grid)
-      : always(sched::cardAt(grid).sharedBytes - barriersAndPadding) {
+      : always(sched::cardAt(grid).sharedBytes - barriersAndPadding -
+               (collect<sched::CombineOp>(grid).empty() ? 0 : 2 * exchangeBytes)) {
     llvm::MapVector<Value, SmallVector<Operation *>> users;
     grid->walk([&](Operation *op) {
       for (const Value operand : op->getOperands())

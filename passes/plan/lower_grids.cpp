@@ -62,25 +62,26 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, int64_t size) {
 void lower(tile::GridOp grid, int64_t bandRows) {
   const int64_t wanted = std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2,
                                              1, sched::cardAt(grid).clusterBlocks);
-  Reuse reuse = reuseIn(grid, wanted);
+  Reuse reuse = grid.getTogether() ? Reuse() : reuseIn(grid, wanted);
   // Multicast makes the blocks of a cluster wait for each other. That is repaid only where both
   // operands are shared with neighbours, as in a matrix product, and L2 bandwidth runs short.
   if (!grid.getCluster() && !reuse.crosswise)
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
-  if (grid.getCluster() > 1 && reuse.shared.empty())
+  if (grid.getCluster() > 1 && reuse.shared.empty() && !grid.getTogether())
     ruledOut(grid, "clusters",
              wanted == 1 ? "the card has none" : "no loop has a TMA load that blocks can share");
-  if (grid.getOverlap() && !sched::cardAt(grid).dependentLaunch)
+  if (grid.getOverlap() == true && !sched::cardAt(grid).dependentLaunch)
     ruledOut(grid, "overlap with the launch ahead",
              "the card has no programmatic dependent launch");
-  const bool persistent = grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty() ||
-                                                        !collect<sched::RelayOp>(grid).empty());
+  const bool persistent =
+      !grid.getTogether() && grid.getPersistent().value_or(!collect<sched::FetchOp>(grid).empty() ||
+                                                           !collect<sched::RelayOp>(grid).empty());
 
   Writer writer(grid);
   const Value programs = countPrograms(writer, grid.getCounts());
-  Value cluster = writer.index(1);
+  Value cluster = grid.getTogether() ? grid.getCounts().back() : writer.index(1);
   if (!reuse.shared.empty()) {
     const Value neighbours = grid.getCounts()[reuse.clusterAxis];
     const bool mixes = !reuse.uneven && grid.getCounts().size() > 1;
@@ -88,9 +89,11 @@ void lower(tile::GridOp grid, int64_t bandRows) {
     if (mixes)
       exceptLeftovers(grid, reuse, wanted);
   }
-  auto launch = writer.make<sched::LaunchOp>(
-      programs, cluster, sched::warpsAt(grid), persistent,
-      grid.getOverlap() && sched::cardAt(grid).dependentLaunch, nullptr);
+  auto launch = writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent,
+                                             grid.getOverlap().value_or(!getenv("KILN_NOPDL")) &&
+                                                 sched::cardAt(grid).dependentLaunch,
+                                             nullptr);
+  launch.setTogether(grid.getTogether());
   writer.createBlock(&launch.getBodyRegion());
   Value number = writer.make<sched::BlockIndexOp>();
   if (persistent) {
@@ -100,6 +103,8 @@ void lower(tile::GridOp grid, int64_t bandRows) {
   }
   // The blocks of a cluster keep in step, so they cannot each go at their own pace.
   const bool uneven = reuse.uneven && reuse.shared.empty();
+  if (grid.getTeams() && persistent && !uneven && !collect<sched::FetchOp>(grid).empty())
+    launch.setTeams(*grid.getTeams());
   auto program = writer.make<sched::ProgramOp>(
       grid.getCounts().getTypes(), number, grid.getCounts(),
       reuse.shared.empty() ? nullptr : writer.getI64IntegerAttr(reuse.clusterAxis),

@@ -107,12 +107,14 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, Value tile,
 
 /// Two boxes for each warp, as wide as its share of the columns and the spare bytes allow. Narrow
 /// ones go several at a time, if there is room.
-sched::BufferType stagingFor(Value tile, int64_t spare) {
+sched::BufferType stagingFor(Value tile, int64_t spare, bool mayOverhang) {
   const Layout layout = layoutOf(tile);
   const ArrayRef<int64_t> shape = tile::shapeOf(tile);
   const int64_t bytes = bytesOf(tile::dtypeOf(tile.getType()));
   int64_t rows = 2 * sched::warpRows * layout.count(Owner::Warp);
-  const int64_t rowBytes = shape[1] / layout.count(Owner::Warp, 1) * bytes;
+  int64_t rowBytes = shape[1] / layout.count(Owner::Warp, 1) * bytes;
+  if (mayOverhang && layout.count(Owner::Warp, 1) == 1)
+    rowBytes = static_cast<int64_t>(llvm::alignTo(rowBytes, rowBytes > 32 ? 64 : 32));
   int64_t boxBytes = std::gcd(rowBytes, 128);
   while (boxBytes > 32 && rows * boxBytes > spare)
     boxBytes /= 2;
@@ -149,6 +151,7 @@ void storeBlocks(tile::GridOp grid, const Integers &integers) {
   // Stores whose staging has the same size and swizzle can take turns in one buffer.
   std::map<std::pair<int64_t, int64_t>, Value> stagings;
   auto keyOf = [](sched::BufferType type) { return std::pair(type.getBytes(), type.getSwizzle()); };
+  const auto teams = static_cast<int64_t>(grid.getTeams().value_or(1));
   int64_t used = 0;
   for (tile::Access store : collect<tile::Access>(grid)) {
     Value tile = accumulatorBehind(store.getTile());
@@ -158,9 +161,12 @@ void storeBlocks(tile::GridOp grid, const Integers &integers) {
     Writer writer(store);
     if (runOf(store, integers).axis == 0)
       tile = transposed(tile, writer);
-    const sched::BufferType type = stagingFor(tile, stagingBytes(room, sched::warpsAt(grid)));
+    const sched::BufferType type =
+        stagingFor(tile, stagingBytes(room, teams * sched::warpsAt(grid)) / teams,
+                   endsWithTensor(store, integers));
     const bool known = type && stagings.contains(keyOf(type));
-    if (!known && ruledOut(store, "TMA store", obstacleToStaging(tile, type, room.spare() - used)))
+    if (!known &&
+        ruledOut(store, "TMA store", obstacleToStaging(tile, type, room.spare() / teams - used)))
       continue;
 
     writer.setInsertionPoint(grid);

@@ -28,8 +28,10 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers) {
     return "its last two axes are not whole boxes of contiguous rows";
   // Rows past a stop can be cleared once loaded, if reading them is no fault.
   auto tensor = memory.getDefiningOp<tile::TensorOp>();
-  const bool clearsRows = isa<tile::LoadOp>(access) && shape.size() == 2 && tensor &&
-                          tensor.getMode() != tile::Mode::Out;
+  auto copy = memory.getDefiningOp<tile::ScratchOp>();
+  const bool clearsRows =
+      isa<tile::LoadOp>(access) && shape.size() == 2 &&
+      (tensor ? tensor.getMode() != tile::Mode::Out : copy && copy.getPitch() > 1);
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
     const bool isRows = static_cast<int>(axis) != tile::factsOf(memory).getUnitAxis();
     if (subscript.isSpan() && !(isRows && clearsRows) && !stopsAtExtent(access, axis, integers))
@@ -49,6 +51,14 @@ Obstacle obstacleToProducer(tile::LoadOp load) {
   if (sched::warpsAt(load) > 3 * sched::warpgroupWarps)
     return "more than 12 warps leave no room for a producer";
   return nullptr;
+}
+
+bool endsWithTensor(tile::Access access, const Integers &integers) {
+  const int axis = tile::factsOf(access.getMemory()).getUnitAxis();
+  const tile::Subscript span = access.getSubscripts()[axis];
+  return integers[tile::extentsOf(access.getMemory())[axis]].high -
+             tile::shapeOf(access.getTile())[span.axis] <=
+         integers[span.index].low;
 }
 
 int64_t tmaRowAxis(tile::Access access) {

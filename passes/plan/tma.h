@@ -18,6 +18,10 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers);
 /// What keeps any producer from doing a load: a fill other than zero, or no room for its warps.
 Obstacle obstacleToProducer(tile::LoadOp load);
 
+/// Whether an access has a span that ends where the tensor's rows do, so that TMA clips whatever a
+/// wider box has beyond it. It must run along the unit axis.
+bool endsWithTensor(tile::Access access, const Integers &integers);
+
 /// The tensor axis along which the rows of a TMA access run; -1 if it is a single row.
 int64_t tmaRowAxis(tile::Access access);
 

@@ -25,7 +25,9 @@ bool onlyAccumulates(sched::DotOp dot) {
 
 int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
   constexpr StringLiteral faster = "second block on each multiprocessor";
-  const int64_t warps = sched::warpsAt(launch);
+  const int64_t warps = sched::warpsAt(launch) * static_cast<int64_t>(launch.getTeams());
+  if (getenv("KILN_RES1"))
+    return 1;
   int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, most);
   if (resident == 1 ||
       (!launch.getOverlap() && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))

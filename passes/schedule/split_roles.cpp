@@ -36,8 +36,10 @@ void narrowLayouts(sched::RoleOp producer) {
 
 /// The producer keeps enough to work in comfort, unless that leaves the consumers short. They then
 /// get their slack only if the producer does not need it for addresses.
-void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resident) {
-  const int64_t groups = consumer.getWarpsAttr().getInt() / sched::warpgroupWarps;
+void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, sched::LaunchOp launch) {
+  const auto resident = static_cast<int64_t>(launch.getResident());
+  const int64_t groups =
+      (sched::warpsAt(launch) - sched::warpsAt(producer)) / sched::warpgroupWarps;
   auto leaving = [&](int64_t kept) { return consumerRegisters(groups, kept, resident); };
   auto whole = [](int64_t registers) { return static_cast<int64_t>(llvm::alignTo(registers, 8)); };
   const int64_t needed = Registers(consumer).needed();
@@ -55,7 +57,8 @@ void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, int64_t resi
 /// From eight warps on, a multiprocessor's registers run short, and the producer gives most of its
 /// own up.
 bool tradesRegisters(int64_t warps, sched::LaunchOp launch) {
-  return warps * launch.getResident() >= 8 && warps % sched::warpgroupWarps == 0;
+  return warps * launch.getTeams() * launch.getResident() >= 8 &&
+         warps % sched::warpgroupWarps == 0;
 }
 
 void split(sched::LaunchOp launch) {
@@ -63,7 +66,7 @@ void split(sched::LaunchOp launch) {
   const bool trades = tradesRegisters(warps, launch);
   const bool single = collect<sched::CopyTileOp>(launch).empty();
   const int64_t producerWarps = trades || !single ? std::gcd(warps, sched::warpgroupWarps) : 1;
-  launch.setWarps(warps + producerWarps);
+  launch.setWarps(warps * launch.getTeams() + producerWarps);
 
   Region program;
   program.takeBody(launch.getBodyRegion());
@@ -109,7 +112,7 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
     for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
       if (const auto roles = llvm::to_vector(launch.getOps<sched::RoleOp>());
           roles.size() == 2 && tradesRegisters(sched::warpsAt(roles[0]), launch))
-        tradeRegisters(roles[0], roles[1], static_cast<int64_t>(launch.getResident()));
+        tradeRegisters(roles[0], roles[1], launch);
     return success();
   }
 };

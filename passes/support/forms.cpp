@@ -56,8 +56,10 @@ std::optional<Form> firstLacking(Operation *op) {
     return Form::Channels;
   if (channel && channel.getParentOp().getOps<sched::RoleOp>().empty())
     return Form::Roles;
-  if ((launch && !launch.getSharedBytes()) || (alloc && !alloc.getOffset()) ||
-      (channel && !(channel.getOffset() && channel.getBarriers())))
+  auto combine = dyn_cast<sched::CombineOp>(op);
+  if ((launch && !launch.getSharedBytes()) ||
+      (combine && !(combine.getOffset() && combine.getBytes() && combine.getBarrier())) ||
+      (alloc && !alloc.getOffset()) || (channel && !(channel.getOffset() && channel.getBarriers())))
     return Form::Offsets;
   if (isa<sched::GuardOp>(op))
     return Form::Final;

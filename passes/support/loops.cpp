@@ -1,4 +1,5 @@
 #include "passes/support/loops.h"
+#include "dialect/tile/scalar.h"
 
 using namespace mlir;
 
@@ -29,19 +30,31 @@ bool isMovable(Operation *op) {
   return tensor ? tensor.getMode() == tile::Mode::In : !op->getNumRegions() && isPure(op);
 }
 
-bool isInvariant(Value value, Operation *loop) {
+static bool followsFromOutside(Value value, Operation *loop,
+                               function_ref<bool(Operation *)> allows) {
   llvm::SetVector<Value> inside;
   if (isInside(value, loop))
     inside.insert(value);
   for (size_t i = 0; i < inside.size(); ++i) {
     Operation *op = inside[i].getDefiningOp();
-    if (!op || !isMovable(op) || i == maxInvariantOps)
+    if (!op || !allows(op) || i == maxInvariantOps)
       return false;
     for (const Value operand : op->getOperands())
       if (isInside(operand, loop))
         inside.insert(operand);
   }
   return true;
+}
+
+bool isInvariant(Value value, Operation *loop) {
+  return followsFromOutside(value, loop, isMovable);
+}
+
+bool isKnownToHost(Value value, tile::GridOp grid) {
+  return followsFromOutside(value, grid, [](Operation *op) {
+    return (tile::arithmeticOf(op) || isa<arith::ConstantOp>(op)) &&
+           tile::shapeOf(op->getResult(0)).empty();
+  });
 }
 
 Value copyOutOf(Operation *loop, Value value, Writer &writer) {

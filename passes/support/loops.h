@@ -11,6 +11,9 @@ bool isMovable(mlir::Operation *op);
 /// Whether a value is the same in every iteration, and can be computed outside the loop.
 bool isInvariant(mlir::Value value, mlir::Operation *loop);
 
+/// Whether a scalar of a grid's programs is the same in all, and the host can compute it.
+bool isKnownToHost(mlir::Value value, tile::GridOp grid);
+
 /// Computes an invariant value at the writer.
 mlir::Value copyOutOf(mlir::Operation *loop, mlir::Value value, Writer &writer);
 

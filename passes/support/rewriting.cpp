@@ -30,6 +30,26 @@ Value Writer::indices(ArrayRef<int64_t> shape, int64_t axis) {
   return broadcast(make<tile::IotaOp>(tile::tileType(shape[axis], getI64Type())), shape, axis);
 }
 
+Value Writer::combine(tile::Combiner combiner, Value a, Value b) {
+  using enum tile::Combiner;
+  const bool isReal = isa<FloatType>(getElementTypeOrSelf(a));
+  const StringRef name = combiner == Add    ? (isReal ? "arith.addf" : "arith.addi")
+                         : combiner == Max  ? (isReal ? "arith.maximumf" : "arith.maxsi")
+                         : combiner == Min  ? (isReal ? "arith.minimumf" : "arith.minsi")
+                         : combiner == UMax ? "arith.maxui"
+                                            : "arith.minui";
+  return OpBuilder::create(getLoc(), getStringAttr(name), {a, b}, a.getType())->getResult(0);
+}
+
+Value Writer::identity(tile::Combiner combiner, Type type) {
+  using enum tile::Combiner;
+  const DType element = tile::dtypeOf(type, combiner == UMax || combiner == UMin);
+  const bool greatest = combiner == Min || combiner == UMin;
+  if (combiner == Add || element == DType::Bool)
+    return constant(type, greatest);
+  return constant(type, fromDouble(greatest ? INFINITY : -INFINITY, element));
+}
+
 Value Writer::clamp(Value value, int64_t low, int64_t high) {
   value = make<arith::MaxSIOp>(value, index(low));
   return make<arith::MinSIOp>(value, index(high));
@@ -90,6 +110,37 @@ void setSubscripts(tile::Access access, ArrayRef<tile::Subscript> subscripts, Va
     op.getMaskMutable().assign(mask ? ValueRange(mask) : ValueRange());
     op.setAxes(axes);
   });
+}
+
+bool moveSpans(tile::Access access, int64_t axis, Value offset, std::optional<int64_t> length) {
+  Writer writer(access);
+  SmallVector<tile::Subscript> subscripts = access.getSubscripts();
+  bool found = false;
+  for (tile::Subscript &span : subscripts) {
+    if (!span.isSpan() || span.axis != axis)
+      continue;
+    found = true;
+    if (length)
+      span.stop = writer.make<arith::MinSIOp>(
+          span.stop, writer.make<arith::AddIOp>(
+                         writer.make<arith::MinSIOp>(span.index, writer.index(INT64_MAX - *length)),
+                         writer.index(*length)));
+    if (offset)
+      span.index = writer.make<arith::AddIOp>(span.index, offset);
+  }
+  setSubscripts(access, subscripts, access.getMask());
+  return found;
+}
+
+Value appendAxis(tile::GridOp grid, Value count) {
+  grid.getCountsMutable().append(count);
+  return grid.getBody()->addArgument(count.getType(), grid.getLoc());
+}
+
+void runOnlyIf(Value condition, Operation *first, Operation *last) {
+  Block *taken = Writer(first).make<scf::IfOp>(condition, /*withElseRegion=*/false).thenBlock();
+  taken->getOperations().splice(taken->begin(), first->getBlock()->getOperations(),
+                                first->getIterator(), std::next(last->getIterator()));
 }
 
 void cleanUp(Operation *scope, RewritePatternSet patterns) {

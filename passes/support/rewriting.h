@@ -33,6 +33,9 @@ public:
   mlir::Value select(mlir::Value condition, mlir::Value a, mlir::Value b) {
     return make<mlir::arith::SelectOp>(condition, a, b);
   }
+  /// Two values combined as a reduction would, and the value that changes nothing in that.
+  mlir::Value combine(tile::Combiner combiner, mlir::Value a, mlir::Value b);
+  mlir::Value identity(tile::Combiner combiner, mlir::Type type);
   mlir::Value clamp(mlir::Value value, int64_t low, int64_t high);
   /// A signed integer scalar at another width.
   mlir::Value resize(mlir::Value value, mlir::Type type);
@@ -53,6 +56,16 @@ void replace(mlir::Operation *op, mlir::ValueRange values);
 /// Gives an access other subscripts, and another mask or none.
 void setSubscripts(tile::Access access, llvm::ArrayRef<tile::Subscript> subscripts,
                    mlir::Value mask);
+
+/// Moves the spans of an access that run along an axis of its tile by `offset`, if that is not
+/// null, and stops them `length` after their old start, if that is given. False if there are none.
+bool moveSpans(tile::Access access, int64_t axis, mlir::Value offset,
+               std::optional<int64_t> length);
+
+/// Gives a grid a further axis, and returns the index along it.
+mlir::Value appendAxis(tile::GridOp grid, mlir::Value count);
+/// Puts the ops from `first` to `last`, whose results nothing else uses, in a branch.
+void runOnlyIf(mlir::Value condition, mlir::Operation *first, mlir::Operation *last);
 
 /// The ops of some types inside `scope`, in program order, so that a pass can change them.
 template <class OpType>

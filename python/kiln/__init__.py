@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from . import _native
 from ._native import Error, synchronize
+from ._values import simplify
 
 __all__ = [
     "Device",
@@ -22,6 +23,7 @@ __all__ = [
     "compile",
     "custom_op",
     "load",
+    "prepare",
     "synchronize",
     "tune",
 ]
@@ -76,6 +78,21 @@ def custom_op(
     return _custom_op.register(kernel, name, backward, fixed)
 
 
+def prepare(kernel: Kernel, gpu: int = 0, /, **values: Any) -> int:
+    """Compiles every variant that calls with these values need, and says how many they are.
+
+    A value is that of a size, a constant or a type, a `range` of them, or True for an optional tensor
+    that will be given. A size that is left out may be anything. Tensors are taken to be contiguous.
+    """
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, range):
+            return value.start, value.stop - 1, value.step
+        return value if value is None or type(value) in (bool, int, float, str) else simplify(value)
+
+    return _native.prepare(kernel, gpu, {name: plain(value) for name, value in values.items()})
+
+
 class Trial(NamedTuple):
     """One value for each tuned constant, and how the kernel fared with them."""
 
@@ -87,7 +104,7 @@ class Trial(NamedTuple):
 
 
 def tune(kernel: Kernel, /, *arguments: Any, **keywords: Any) -> list[Trial]:
-    """Tries the `tune(...)` candidates of a call on copies of its tensors; the fastest comes first.
+    """Tries values for the `auto` and `tune(...)` constants of a call; the fastest comes first.
 
     Later calls of about this size use the fastest. For a kernel from a file, it is also kept in the
     record beside that file.

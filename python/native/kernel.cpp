@@ -2,6 +2,7 @@
 // tensors with its outputs supplied allocates nothing and runs no Python code.
 #include "python/native/kernel.h"
 
+#include "driver/library/ahead.h"
 #include "driver/library/tuner.h"
 #include "python/native/arrays.h"
 #include "python/native/signature.h"
@@ -298,6 +299,48 @@ PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyOb
       if (PyList_Append(trials.get(), objectOf(trial).get()) != 0)
         throwPending();
     return trials;
+  });
+}
+
+PyObject *prepareKernel(PyObject *, PyObject *given) {
+  return guarded([&] {
+    PyObject *function = nullptr, *values = nullptr, *name = nullptr, *value = nullptr;
+    int ordinal = 0;
+    if (!PyArg_ParseTuple(given, "OiO!", &function, &ordinal, &PyDict_Type, &values))
+      throwPending();
+    Signature signature = signatureOf(function);
+    std::vector<Argument> arguments(signature.parameters.size() + signature.sizes.size());
+    std::vector<driver::Range> ranges;
+    for (Py_ssize_t next = 0; PyDict_Next(values, &next, &name, &value);) {
+      const std::optional<size_t> position = positionOf(signature, textOf(name));
+      Parameter *parameter = position && *position < signature.parameters.size()
+                                 ? &signature.parameters[*position]
+                                 : nullptr;
+      if (!position ||
+          (parameter && parameter->isTensor() && !(parameter->optional && PyBool_Check(value))))
+        fail("{}: '{}' is no size, scalar or constant, nor an optional tensor set to True or False",
+             signature.name, textOf(name));
+      if (parameter && parameter->isTensor()) {
+        parameter->optional = value != Py_True;
+      } else if (PyTuple_Check(value)) {
+        driver::Range &range = ranges.emplace_back(*position);
+        if (!PyArg_ParseTuple(value, "lll", &range.first, &range.last, &range.step))
+          throwPending();
+      } else {
+        arguments[*position] = builtinOf(value).value_or(Argument());
+        if (const auto type = PyUnicode_Check(value) ? parseDType(textOf(value)) : std::nullopt)
+          arguments[*position] = *type;
+      }
+    }
+    Kernel &kernel = *kernelOf(function);
+    const bool onGpu = (kernel.placement.device ? *kernel.placement.device
+                                                : driver::defaultDeviceKind()) == DeviceKind::Gpu;
+    Device &device = kernel.deviceFor(onGpu ? ordinal : onHost);
+    const size_t count = [&] {
+      WithoutGil released;
+      return driver::prepare(kernel.library, signature, arguments, ranges, device);
+    }();
+    return own(PyLong_FromSize_t(count));
   });
 }
 

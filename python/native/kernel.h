@@ -20,4 +20,7 @@ const Signature &signatureOf(PyObject *function);
 /// `kiln._native.tune(kernel, *arguments, **keywords)`.
 PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 
+/// `kiln._native.prepare(kernel, ordinal, values)`, where a range is `(first, last, step)`.
+PyObject *prepareKernel(PyObject *, PyObject *arguments);
+
 } // namespace kiln::python

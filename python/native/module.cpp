@@ -64,6 +64,7 @@ PyMethodDef functions[] = {
     {"kernels", kernels, METH_VARARGS},
     {"tune", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tuneKernel)),
      METH_FASTCALL | METH_KEYWORDS},
+    {"prepare", prepareKernel, METH_VARARGS},
     {"parameters_of", parametersOf, METH_O},
     {"shapes_of", shapesOf, METH_VARARGS},
     {"synchronize", synchronize, METH_NOARGS,

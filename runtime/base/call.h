@@ -34,6 +34,8 @@ std::string describe(const Argument &argument);
 std::optional<size_t> positionOf(const Signature &signature, std::string_view name);
 const std::string &nameAt(const Signature &signature, size_t position);
 
+struct Guard;
+
 /// Hears of each launch of a call, just before it is made.
 class LaunchListener {
 public:
@@ -52,6 +54,8 @@ struct Call {
   /// of a constant; the `DType` of a type parameter.
   Arguments arguments;
   LaunchListener *listener = nullptr;
+  /// Of the variant that runs it, once that is known.
+  const Guard *chosen = nullptr;
 
   const Tensor &tensorAt(size_t position) const { return std::get<Tensor>(arguments[position]); }
   Bits bitsAt(size_t position) const { return std::get<Bits>(arguments[position]); }

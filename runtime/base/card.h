@@ -42,6 +42,8 @@ struct Card {
   /// Atomic sums of `bf16`, and of vectors.
   bool wideAtomics = false;
 
+  /// The clock at which the rates below hold.
+  double hertz = 0;
   double bytesPerSecond = 0;
   /// Dense operations a second: on the tensor cores by width of operand, and without them.
   double rate8 = 0, rate16 = 0, rateTf32 = 0, rateF32 = 0, rateF64 = 0;
@@ -66,6 +68,7 @@ inline constexpr std::array cards = {
          .multiprocessors = 108,
          .sharedBytes = 163 << 10,
          .l2Bytes = 40 << 20,
+         .hertz = 1.41e9,
          .bytesPerSecond = 2.039e12,
          .rate8 = 624e12,
          .rate16 = 312e12,
@@ -88,6 +91,7 @@ inline constexpr std::array cards = {
          .stmatrix = true,
          .fp8Conversions = true,
          .wideAtomics = true,
+         .hertz = 1.83e9,
          .bytesPerSecond = 3.35e12,
          .rate8 = 1979e12,
          .rate16 = 989e12,

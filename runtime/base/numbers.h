@@ -67,6 +67,8 @@ struct Arithmetic {
   Opcode op;
   DType type;
   DType result;
+
+  bool operator==(const Arithmetic &) const = default;
 };
 
 Bits evaluate(Arithmetic op, Bits a, Bits b = 0, Bits c = 0);

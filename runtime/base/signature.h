@@ -37,8 +37,11 @@ struct Parameter {
   std::optional<SizeExpr> computedDefault;
   /// The arguments of `tune(...)`. The first is also `defaultValue`.
   std::vector<Literal> candidates;
+  /// The default is `auto`.
+  bool isAuto = false;
 
   bool isTensor() const { return kind <= Kind::InOut; }
+  bool isTunable() const { return isAuto || !candidates.empty(); }
 };
 
 struct Signature {
@@ -50,10 +53,13 @@ struct Signature {
 
 /// The choices that turn a kernel's source into one `tile.kernel`.
 struct Instance {
-  /// A value for every constant and type parameter.
+  /// A value for every constant and type parameter, but that an `auto` one may be left open. Those
+  /// of a kernel that this one calls are named `KERNEL.CALL.NAME`.
   std::map<std::string, Literal> constants;
   /// The optional tensors that were not given.
   std::set<std::string> absent;
+  /// What the constants that are open stand as.
+  int64_t standIn = 64;
 
   bool operator==(const Instance &) const = default;
 };

@@ -35,9 +35,28 @@ inline constexpr int64_t smallExtent = (int64_t{1} << 30) - (1 << 20);
 /// `Variant::inPlace` says.
 using Facts = std::map<std::string, TensorFacts>;
 
+/// A way of running grids that is faster at some sizes and slower at others.
+enum class Tactic : uint8_t {
+  /// The blocks of a cluster share each program's loops.
+  SplitInCluster,
+  /// Programs share a reduction loop, and a second launch combines their parts.
+  SplitInScratch,
+  /// Two warpgroups each run programs of their own, and take turns at the tensor cores.
+  PingPong,
+  /// Operands that are slow to read as they lie are copied first.
+  Repack,
+};
+inline constexpr std::array tacticNames = {"split-in-cluster", "split-in-scratch", "ping-pong",
+                                           "repack"};
+
+/// A set of tactics, with one bit for each.
+using Tactics = uint32_t;
+constexpr Tactics only(Tactic tactic) { return 1U << static_cast<unsigned>(tactic); }
+
 struct Guard {
   Instance instance;
   Facts facts;
+  Tactics tactics = 0;
 
   bool operator==(const Guard &) const = default;
 };

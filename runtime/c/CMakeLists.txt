@@ -1,7 +1,8 @@
 # An exported kernel names its format by a hash of the headers that declare it.
 set(format "")
 foreach(header c/exported.h
-    base/archive.h base/card.h base/dtype.h base/numbers.h base/plan.h base/signature.h base/variant.h)
+    base/archive.h base/card.h base/dtype.h base/estimate.h base/menu.h base/numbers.h
+    base/plan.h base/signature.h base/variant.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../${header})
   file(MD5 ${CMAKE_CURRENT_SOURCE_DIR}/../${header} hash)
   string(MD5 format "${format}${hash}")

@@ -14,7 +14,8 @@ static_assert(std::extent_v<decltype(kiln_tensor::shape)> == maxRank);
 class Kernel {
 public:
   explicit Kernel(Exported description)
-      : exported(std::move(description)), module(exported.signature, std::move(exported.variants)) {
+      : exported(std::move(description)),
+        module(exported.signature, std::move(exported.variants), std::move(exported.menus)) {
     for (const Exported::Input &input : exported.inputs)
       count = std::max(count, input.position + 1);
     for (const auto &[name, literal] : exported.constants) {

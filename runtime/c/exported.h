@@ -1,6 +1,7 @@
 // A kernel as `kiln build --emit c` stores it, and the runtime's C library reads it back.
 #pragma once
 
+#include "runtime/base/menu.h"
 #include "runtime/base/variant.h"
 
 namespace kiln {
@@ -23,6 +24,7 @@ struct Exported {
   Target target{};
   /// The most specialised comes first.
   std::vector<Variant> variants;
+  Menus menus;
 };
 
 /// Everything but the variants' PTX, which is kept as text beside it.

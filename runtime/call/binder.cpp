@@ -78,7 +78,8 @@ public:
   void requireValues(Predicate isNeeded) {
     std::set<size_t> missing;
     for (size_t i = 0; i < symbols.size(); ++i)
-      if (isMissing(bound[i]) && !symbols[i].isTensor() && isNeeded(symbols[i]))
+      if (isMissing(bound[i]) && !symbols[i].isTensor() && !symbols[i].isAuto() &&
+          isNeeded(symbols[i]))
         addWithCauses(i, missing);
     if (missing.empty())
       return;
@@ -197,6 +198,8 @@ private:
       wanted = "an integer from 0 up";
     else if (!symbol.parameter && integer > largestSize)
       wanted = "at most 2^62";
+    else if (symbol.isAuto() && (!std::holds_alternative<int64_t>(value) || *integer < 1))
+      wanted = "an integer from 1 up";
     else if (symbol.isCounted && !integer)
       wanted = "an integer that fits an i64";
     else if (symbol.is(Kind::Type) && !std::holds_alternative<DType>(value))

@@ -43,6 +43,7 @@ private:
 
     bool is(Parameter::Kind kind) const { return parameter && parameter->kind == kind; }
     bool isTensor() const { return parameter && parameter->isTensor(); }
+    bool isAuto() const { return parameter && parameter->isAuto; }
     /// A scalar of type `bool`, or a constant whose default is one.
     bool isBool() const {
       return is(Parameter::Kind::Scalar)

@@ -61,11 +61,25 @@ bool satisfies(const TensorFacts &actual, const TensorFacts &assumed) {
 }
 
 bool satisfies(const Guard &actual, const Guard &assumed) {
-  return actual.instance == assumed.instance &&
+  return actual.instance == assumed.instance && actual.tactics == assumed.tactics &&
          std::ranges::all_of(assumed.facts, [&](const auto &tensor) {
            const auto found = actual.facts.find(tensor.first);
            return found == actual.facts.end() || satisfies(found->second, tensor.second);
          });
+}
+
+std::vector<Bits> sizesOf(std::span<const Argument> arguments) {
+  static constexpr Bits large = 8192;
+  std::vector<Bits> sizes;
+  for (const Argument &argument : arguments)
+    sizes.push_back(std::visit(
+        []<class T>(const T &value) {
+          if constexpr (std::is_integral_v<T>)
+            return static_cast<Bits>(value);
+          return large;
+        },
+        argument));
+  return sizes;
 }
 
 Guard guardOf(const Signature &signature, std::span<const Argument> arguments) {
@@ -77,7 +91,7 @@ Guard guardOf(const Signature &signature, std::span<const Argument> arguments) {
       guard.facts[parameter.name] = establishFacts(tensor);
     } else if (parameter.isTensor()) {
       guard.instance.absent.insert(parameter.name);
-    } else if (parameter.kind != Parameter::Kind::Scalar) {
+    } else if (parameter.kind != Parameter::Kind::Scalar && arguments[i].index() != 0) {
       guard.instance.constants[parameter.name] = literalOf(arguments[i]);
     }
   }

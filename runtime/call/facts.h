@@ -18,7 +18,11 @@ bool satisfies(const Guard &actual, const Guard &assumed);
 /// For the argument of a constant or a type parameter.
 Literal literalOf(const Argument &argument);
 
-/// The exact guard of bound arguments.
+/// The integers among arguments, by position, for a menu to choose by. A size that has no value
+/// stands as a large one.
+std::vector<Bits> sizesOf(std::span<const Argument> arguments);
+
+/// The exact guard of bound arguments. It leaves open the `auto` constants that have no value.
 Guard guardOf(const Signature &signature, std::span<const Argument> arguments);
 
 } // namespace kiln

@@ -6,6 +6,7 @@
 #include "runtime/call/executor.h"
 #include "runtime/call/facts.h"
 #include "runtime/call/shortcuts.h"
+#include "runtime/call/specialisation.h"
 #include "runtime/observation/observer.h"
 
 #include <atomic>
@@ -14,67 +15,6 @@
 
 namespace kiln {
 namespace {
-
-/// For each tensor parameter in turn; nothing for one that is absent.
-using CallFacts = InlineVector<std::optional<TensorFacts>, maxArguments>;
-
-CallFacts establishFacts(Call &call) {
-  CallFacts facts;
-  for (size_t i = 0; i < call.signature.parameters.size(); ++i) {
-    if (auto *tensor = std::get_if<Tensor>(&call.arguments[i]))
-      facts.push_back(establishFacts(*tensor));
-    else if (call.signature.parameters[i].isTensor())
-      facts.push_back(std::nullopt);
-  }
-  return facts;
-}
-
-/// Floats compare by their bits, so that NaN finds its variant and -0.0 is not 0.0.
-bool isSameConstant(const Argument &a, const Argument &b) {
-  const auto *x = std::get_if<double>(&a), *y = std::get_if<double>(&b);
-  return x && y ? std::bit_cast<Bits>(*x) == std::bit_cast<Bits>(*y) : a == b;
-}
-
-/// The code for one exact guard on one device.
-class Specialisation {
-public:
-  Specialisation(const Call &call, const CallFacts &facts)
-      : device(call.device), guard(guardOf(call.signature, call.arguments)),
-        facts(facts.begin(), facts.end()) {
-    for (const auto &[name, literal] : guard.instance.constants)
-      constants.emplace_back(positionOf(call.signature, name).value(), argumentOf(literal));
-  }
-
-  bool matches(const Call &call, const CallFacts &actual) const {
-    return &call.device == &device && std::ranges::equal(facts, actual) &&
-           std::ranges::all_of(constants, [&](const auto &constant) {
-             return isSameConstant(call.arguments[constant.first], constant.second);
-           });
-  }
-
-  /// Compiles once, while other threads compile other guards. A failure is tried again next time.
-  Executable &executable(const Compile &compile) {
-    if (!ready.load(std::memory_order_acquire)) {
-      const std::scoped_lock lock(compiling);
-      if (!code)
-        code = compile(guard, device);
-      ready.store(true, std::memory_order_release);
-    }
-    return *code;
-  }
-
-  std::atomic<Specialisation *> next = nullptr;
-
-private:
-  Device &device;
-  Guard guard;
-  std::vector<std::optional<TensorFacts>> facts;
-  /// By position. Strings view those of `guard`.
-  std::vector<std::pair<size_t, Argument>> constants;
-  std::mutex compiling;
-  std::atomic<bool> ready = false;
-  std::unique_ptr<Executable> code;
-};
 
 bool isNewValue(const std::vector<Variant> &variants,
                 const std::pair<const std::string, Literal> &constant) {
@@ -169,7 +109,7 @@ struct Module::State {
     Arguments again(call.arguments.size());
     std::ranges::copy(given, again.begin());
     for (size_t i = 0; i < parameters.size(); ++i)
-      if (parameters[i].isTensor() || !parameters[i].candidates.empty())
+      if (parameters[i].isTensor() || parameters[i].isTunable())
         again[i] = call.arguments[i];
     call.arguments.truncate(call.arguments.begin());
     binder.bind(again, {}, call.arguments);
@@ -178,27 +118,38 @@ struct Module::State {
   /// Takes no lock once the call's guard has been seen.
   Executable &choose(Call &call) {
     const CallFacts facts = establishFacts(call);
-    for (std::atomic<Specialisation *> *link = &first;;) {
-      Specialisation *candidate = link->load(std::memory_order_acquire);
-      if (!candidate)
-        append(*link, call, facts);
-      else if (candidate->matches(call, facts))
-        return candidate->executable(compile);
-      else
-        link = &candidate->next;
-    }
+    for (Specialisation *known = first.load(std::memory_order_acquire); known; known = known->next)
+      if (known->matches(call, facts))
+        return known->choose(call, compile);
+    return specialise(guardOf(signature, call.arguments), call.device).choose(call, compile);
   }
 
-  void append(std::atomic<Specialisation *> &end, const Call &call, const CallFacts &facts) {
-    const std::scoped_lock lock(appending);
-    if (!end.load())
-      end.store(&specialisations.emplace_back(call, facts));
+  Specialisation &specialise(const Guard &guard, Device &device) {
+    auto find = [&] {
+      return std::ranges::find_if(specialisations, [&](const Specialisation &known) {
+        return known.matches(guard, device);
+      });
+    };
+    std::unique_lock lock(appending);
+    if (const auto found = find(); found != specialisations.end())
+      return *found;
+    // Other threads go on meanwhile, and may come to the same menu first.
+    lock.unlock();
+    Menu menu = survey ? survey(guard, device) : Menu();
+    lock.lock();
+    if (const auto found = find(); found != specialisations.end())
+      return *found;
+    Specialisation &added = specialisations.emplace_back(signature, guard, std::move(menu), device);
+    added.next = first;
+    first.store(&added, std::memory_order_release);
+    return added;
   }
 
   Signature signature;
   Binder binder;
   std::unique_ptr<observation::Observer> observer;
   Compile compile;
+  Survey survey;
   /// A list through `specialisations`, which only ever grows.
   std::atomic<Specialisation *> first = nullptr;
   std::mutex appending;
@@ -211,13 +162,22 @@ struct Module::State {
   std::atomic<uint64_t> shortcutOwner = ShortcutSearch::newOwner();
 };
 
-Module::Module(Signature signature, Compile compile, std::vector<SourceFile> sources)
+Module::Module(Signature signature, Compile compile, std::vector<SourceFile> sources, Survey survey)
     : state(std::make_unique<State>(std::move(signature), std::move(sources))) {
   state->compile = std::move(compile);
+  state->survey = std::move(survey);
 }
 
-Module::Module(Signature signature, std::vector<Variant> variants)
+Module::Module(Signature signature, std::vector<Variant> variants, Menus menus)
     : state(std::make_unique<State>(std::move(signature))) {
+  state->survey = [menus = std::move(menus)](const Guard &guard, Device &) {
+    const auto found =
+        std::ranges::find_if(menus, [&](const auto &menu) { return satisfies(guard, menu.first); });
+    // Where none holds, the search for a variant says why.
+    Menu menu = found == menus.end() ? Menu() : found->second;
+    menu.idleAxes.clear();
+    return menu;
+  };
   state->compile = [this, variants = std::move(variants)](const Guard &guard, Device &device) {
     return loadFirstThatHolds(state->signature, variants, guard, device);
   };
@@ -240,6 +200,10 @@ void Module::prepare(std::span<const Argument> arguments, Device &device) {
   Call call{state->signature, device};
   state->bind(arguments, {}, call);
   state->choose(call);
+}
+
+void Module::prepare(const Guard &guard, size_t choice, Device &device) {
+  state->specialise(guard, device).executable(choice, state->compile);
 }
 
 void Module::addWinners(std::span<const Winner> winners) {

@@ -1,6 +1,7 @@
 // A callable kernel: a signature, and the variants that serve its calls.
 #pragma once
 
+#include "runtime/base/menu.h"
 #include "runtime/call/winners.h"
 
 #include <functional>
@@ -10,6 +11,9 @@ namespace kiln {
 
 /// Compiles a kernel for exactly this guard and device.
 using Compile = std::function<std::unique_ptr<Executable>(const Guard &guard, Device &device)>;
+
+/// Finds the variants among which the calls with this guard are to choose.
+using Survey = std::function<Menu(const Guard &guard, Device &device)>;
 
 /// A file that a kernel is compiled from, under a name with no folder.
 struct SourceFile {
@@ -21,11 +25,13 @@ struct SourceFile {
 /// `KILN_LOG` and `KILN_CAPTURE`.
 class Module {
 public:
-  /// Compiles a variant for each guard that a call presents. A capture keeps `sources`: the
+  /// Has a menu for each guard that a call presents, and compiles each of its choices when a call
+  /// first makes it. With no `survey`, a menu has one choice. A capture keeps `sources`: the
   /// kernel's own file, then those that it imports.
-  Module(Signature signature, Compile compile, std::vector<SourceFile> sources = {});
-  /// Runs the first of `variants` whose guard holds.
-  Module(Signature signature, std::vector<Variant> variants);
+  Module(Signature signature, Compile compile, std::vector<SourceFile> sources = {},
+         Survey survey = {});
+  /// Chooses from the first of `menus` whose guard holds, and runs the first such of `variants`.
+  Module(Signature signature, std::vector<Variant> variants, Menus menus = {});
   ~Module();
 
   const Signature &signature() const;
@@ -38,6 +44,9 @@ public:
 
   /// Compiles what a call with these arguments, none of which overlap, would run.
   void prepare(std::span<const Argument> arguments, Device &device);
+
+  /// Compiles one choice of a guard's menu.
+  void prepare(const Guard &guard, size_t choice, Device &device);
 
   /// From now on, a call that sets no tuned constant takes those of its winner, if it has one.
   void addWinners(std::span<const Winner> winners);

@@ -13,7 +13,7 @@ using Kind = Parameter::Kind;
 bool isInBucket(const Signature &signature, const Parameter &parameter) {
   if (parameter.kind != Kind::Scalar)
     return parameter.isTensor() ? parameter.optional
-                                : parameter.candidates.empty() && !parameter.computedDefault;
+                                : !parameter.isTunable() && !parameter.computedDefault;
   // A scalar that shapes a tensor is as good as a size.
   return std::ranges::any_of(signature.parameters, [&](const Parameter &tensor) {
     return std::ranges::any_of(
@@ -73,7 +73,7 @@ WinnerTable::WinnerTable(const Signature &signature, const std::vector<Winner> &
     : bucketed(bucketedPositions(signature)) {
   const auto &parameters = signature.parameters;
   for (size_t i = 0; i < parameters.size(); ++i)
-    if (!parameters[i].candidates.empty())
+    if (parameters[i].isTunable())
       tuned.push_back(i);
 
   for (const Winner &winner : winners) {
@@ -84,6 +84,11 @@ WinnerTable::WinnerTable(const Signature &signature, const std::vector<Winner> &
         entry.bucket.push_back(argumentOf(found->second));
     for (const size_t position : tuned) {
       const Parameter &parameter = parameters[position];
+      // A constant may have had a fixed value when the record was made.
+      if (const Settings &home = constants.contains(parameter.name) ? constants : bucket;
+          parameter.isAuto && home.contains(parameter.name))
+        if (const auto *value = std::get_if<int64_t>(&home.at(parameter.name)); value && *value > 0)
+          entry.constants.emplace_back(*value);
       if (!constants.contains(parameter.name))
         continue;
       const auto found =

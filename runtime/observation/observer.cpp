@@ -1,5 +1,6 @@
 #include "runtime/observation/observer.h"
 
+#include "runtime/base/menu.h"
 #include "runtime/call/facts.h"
 #include "runtime/observation/fetch.h"
 
@@ -35,8 +36,11 @@ std::string formatBound(const Call &call) {
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const std::string &name = nameAt(call.signature, i);
     const auto scalar = record.scalars.find(name);
+    const bool isOpen = i < call.signature.parameters.size() &&
+                        call.signature.parameters[i].isAuto && call.arguments[i].index() == 0;
     lines += fmt::format("  {} = {}\n", name,
-                         scalar == record.scalars.end()
+                         isOpen ? "auto"
+                         : scalar == record.scalars.end()
                              ? formatArgument(call.arguments[i])
                              : formatScalar(scalar->second.bits, scalar->second.type));
   }
@@ -105,8 +109,13 @@ void Observation::choseVariant() {
   if (!logs(Details))
     return;
   std::vector<std::string> parts;
-  for (const auto &[name, facts] : guardOf(call.signature, call.arguments).facts)
+  for (const auto &[name, facts] : call.chosen->facts)
     parts.push_back(fmt::format("{} ({})", name, formatFacts(facts)));
+  std::map<std::string, Literal> chosen = call.chosen->instance.constants;
+  for (const auto &[name, value] : guardOf(call.signature, call.arguments).instance.constants)
+    chosen.erase(name);
+  if (!chosen.empty() || call.chosen->tactics)
+    parts.push_back("chose " + describe(chosen, call.chosen->tactics));
   log.write(fmt::format("  variant: {}", fmt::join(parts, ", ")));
 }
 

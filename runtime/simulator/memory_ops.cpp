@@ -104,7 +104,45 @@ bool storeLane(Warp &warp, unsigned lane, const Transfer &store, const Place &pl
   return changed;
 }
 
+/// `st.async`. As with a bulk copy, the write belongs to the mbarrier that counts its bytes, and
+/// happens when the scheduler chooses.
+void decodeRemoteStore(Decoder &d) {
+  d.require(d.take("mbarrier::complete_tx::bytes"));
+  const Transfer store(d, 0, std::max<size_t>(d.operand(1).parts.size(), 1));
+  d.require(store.address.space == Space::Cluster);
+  d.emit([store, values = d.sources(d.operand(1)),
+          signal = d.address(2, Space::Cluster)](Warp &warp, LaneMask active) {
+    forEachPlace(warp, active, signal, 8, [&](const Place &counter, LaneMask lanes) {
+      Mbarrier &barrier = mbarrierAt(warp, lanes, counter);
+      std::vector<Place> places;
+      forEachPlace(
+          warp, lanes, store.address, store.bytes(), [&](const Place &place, LaneMask own) {
+            if (place.block != counter.block || !std::has_single_bit(own))
+              warp.fault(Fault::Misuse, own,
+                         "needs bytes of its own, in the block of its mbarrier");
+            touch(place, Actor(warp, own, {.writes = true}).by(barrier.agent, 1, inFlight));
+            storeLane(warp, firstLane(own), store, place, values);
+            places.push_back(place);
+          });
+      // The sender's look at the mbarrier is over once that has counted the bytes.
+      warp.order.release(lanes, barrier.gathering);
+      warp.cluster.events.push_back(
+          {counter.block, warp.pc, [&barrier, places] {
+             for (const Place &place : places) {
+               for (Access &access : place.block->histories[place.address / granuleBytes])
+                 if (access.agent == barrier.agent && access.time == inFlight)
+                   access.time = barrier.time;
+               barrier.pendingBytes -= static_cast<int32_t>(place.size);
+             }
+             barrier.completeIfDone();
+           }});
+    });
+  });
+}
+
 void decodeStore(Decoder &d) {
+  if (d.take("async"))
+    return decodeRemoteStore(d);
   const Transfer store(d, 0, std::max<size_t>(d.operand(1).parts.size(), 1));
   d.require(store.address.space != Space::Param);
   d.emit([store, values = d.sources(d.operand(1))](Warp &warp, LaneMask active) {
@@ -222,7 +260,7 @@ void decodeFence(Decoder &d) {
     });
     return;
   }
-  d.ignore({"sc", "acq_rel", "acquire", "release", "mbarrier_init"});
+  d.ignore({"sc", "acq_rel", "acquire", "release", "mbarrier_init", "sync_restrict::shared::cta"});
   if (takeWideScope(d))
     d.emit(fenceDevice);
 }

@@ -1,0 +1,96 @@
+#include "driver/library/cover.h"
+
+#include "runtime/base/call.h"
+#include "runtime/base/derivation.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <cmath>
+#include <random>
+
+namespace kiln::driver {
+namespace {
+
+/// Features and channels come in hundreds at least, while tokens and batches may be few.
+bool isLengthOfRows(const Signature &signature, const std::string &name) {
+  return llvm::any_of(signature.parameters, [&](const Parameter &tensor) {
+    return tensor.shape.size() > 1 && mentions(tensor.shape.back(), name);
+  });
+}
+
+/// The best times that some candidates reach together.
+using Row = llvm::SmallVector<double, 0>;
+
+Row bestOf(const Times &times, llvm::ArrayRef<size_t> members) {
+  Row best(times[0].size(), INFINITY);
+  for (const size_t member : members)
+    for (auto [least, own] : llvm::zip(best, times[member]))
+      least = std::min(least, own);
+  return best;
+}
+
+} // namespace
+
+std::vector<std::vector<Bits>>
+sampleSizes(const Signature &signature,
+            llvm::function_ref<double(const std::vector<Bits> &)> seconds) {
+  constexpr size_t wanted = 512, tries = 64 * wanted;
+  constexpr double shortest = 3e-6, longest = 1e-2, mostBits = 14.5;
+  std::vector<double> leastBits;
+  for (size_t i = 0; i < signature.parameters.size() + signature.sizes.size(); ++i)
+    leastBits.push_back(isLengthOfRows(signature, nameAt(signature, i)) ? 8 : 0);
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the menu must not vary
+  std::vector<std::vector<Bits>> samples;
+  for (size_t i = 0; samples.size() < wanted; ++i) {
+    std::vector<Bits> sample;
+    for (const double least : leastBits) {
+      const double share = static_cast<double>(random()) / std::minstd_rand::max();
+      sample.push_back(static_cast<Bits>(std::exp2(least + share * (mostBits - least))));
+      // Most large sizes in use are round.
+      if (sample.back() >= 128 && random() % 4 != 0)
+        sample.back() &= ~(std::max<Bits>(std::bit_floor(sample.back()) / 8, 64) - 1);
+    }
+    if (const double time = seconds(sample); i > tries || (shortest < time && time < longest))
+      samples.push_back(std::move(sample));
+  }
+  return samples;
+}
+
+Indices cover(const Times &times, size_t limit) {
+  if (times.empty())
+    return {};
+  const Row ideal = bestOf(times, llvm::to_vector(llvm::seq(times.size())));
+  // A few samples that are far off count for more than many that are near.
+  auto lossWith = [&](const Row &others, const Row &own) {
+    double loss = 0;
+    for (size_t i = 0; i < ideal.size(); ++i) {
+      const double excess = ideal[i] > 0 ? std::min(others[i], own[i]) / ideal[i] - 1 : 0;
+      loss += excess * (1 + 8 * std::min(excess, 0.5));
+    }
+    return loss;
+  };
+  auto bestBeside = [&](llvm::ArrayRef<size_t> members) {
+    const Row others = bestOf(times, members);
+    std::pair<double, size_t> best(INFINITY, 0);
+    for (auto [index, own] : llvm::enumerate(times))
+      best = std::min(best, {lossWith(others, own), index});
+    return std::pair(best.second, lossWith(others, others) - best.first);
+  };
+  // A variant has to gain a thousandth on the whole to be worth compiling.
+  const double leastGain = 1e-3 * static_cast<double>(ideal.size());
+  Indices members;
+  while (members.size() < limit) {
+    const auto [next, gain] = bestBeside(members);
+    if (!members.empty() && gain < leastGain)
+      break;
+    members.push_back(next);
+  }
+  // The first ones were chosen to stand in for those that came after them, so each is chosen again.
+  for (size_t i = 0; i < members.size(); ++i) {
+    members.erase(members.begin());
+    members.push_back(bestBeside(members).first);
+  }
+  return members;
+}
+
+} // namespace kiln::driver

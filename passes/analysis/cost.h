@@ -1,0 +1,20 @@
+// The cost model: from a schedule, how long its launches take at any sizes.
+//
+// Each loop's body, and the code outside all loops, is a stretch with a fixed use of each resource
+// (usage.h). How often a stretch runs is a formula in the call's sizes, which is read off the
+// loops' bounds, for the first and for the last program of the grid. runtime/base/estimate.h puts
+// the two together.
+#pragma once
+
+#include "dialect/tile/tile.h"
+#include "runtime/base/estimate.h"
+#include "runtime/base/signature.h"
+
+namespace kiln::passes {
+
+/// The last pass that a kernel has to go through to be estimated.
+inline constexpr llvm::StringLiteral lastPassToEstimate = "plan-memory";
+
+Estimate estimate(tile::KernelOp kernel, const Signature &signature, Counts &counts);
+
+} // namespace kiln::passes

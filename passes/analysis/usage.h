@@ -1,0 +1,32 @@
+// How long the ops of a launch keep each of the card's resources busy.
+#pragma once
+
+#include "dialect/sched/sched.h"
+#include "passes/analysis/registers.h"
+#include "runtime/base/estimate.h"
+
+namespace kiln::passes {
+
+class Meter {
+public:
+  explicit Meter(sched::LaunchOp op);
+
+  /// All but its counts and its stretches.
+  Estimate::Launch launch() const;
+  /// Of one run of some ops without regions, from any of its roles.
+  Usage usageOf(llvm::ArrayRef<mlir::Operation *> ops) const;
+
+private:
+  struct Tally;
+  void count(mlir::Operation *op, Tally &tally) const;
+
+  sched::LaunchOp op;
+  const Card &card;
+  /// The role that computes, or else the launch.
+  mlir::Operation *consumer;
+  const Registers registers;
+  /// The registers that a thread lacks.
+  const int64_t spilled;
+};
+
+} // namespace kiln::passes

@@ -1,0 +1,101 @@
+#include "runtime/base/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace kiln {
+namespace {
+
+using Kind = Counts::Node::Kind;
+
+/// Resources that are nearly as busy as the busiest also hold it up at times.
+double together(double a, double b) {
+  constexpr double collisions = 0.25;
+  const auto [less, more] = std::minmax(a, b);
+  return more > 0 ? more + collisions * less * less / more * less / more : 0;
+}
+
+double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
+                 double multiprocessors) {
+  auto count = [&](Counts::Id id) {
+    return static_cast<double>(std::max<int64_t>(static_cast<int64_t>(counts[id]), 0));
+  };
+  const double programs = count(launch.programs);
+  if (programs == 0 || count(launch.times) == 0)
+    return 0;
+  Usage mean;
+  double first = 0, last = 0;
+  for (const auto &[inFirst, inLast, usage] : launch.stretches) {
+    const double times = (count(inFirst) + count(inLast)) / 2;
+    for (const auto resource : {&Usage::tensorCores, &Usage::instructions, &Usage::port, &Usage::l2,
+                                &Usage::memory, &Usage::power})
+      mean.*resource += times * usage.*resource;
+    first += count(inFirst) * usage.alone;
+    last += count(inLast) * usage.alone;
+  }
+  // Programs of one length go in whole waves. Uneven ones fill each other's gaps.
+  const double longest = std::max(first, last), usual = (first + last) / 2;
+  const double waves = std::ceil(programs / multiprocessors),
+               resident = static_cast<double>(launch.resident);
+  const double evenness = longest > 0 ? std::min(first, last) / longest : 1;
+  const double each = evenness * waves + (1 - evenness) * (programs / multiprocessors + 0.25);
+  const double busy = std::max({mean.tensorCores, mean.instructions, mean.port});
+  const double rounds = evenness * std::ceil(waves / resident) + (1 - evenness) * each / resident;
+  const double ofOne = std::max({longest, rounds * usual, (each - 1) * busy + usual});
+  const double memory =
+      std::min(programs * mean.memory, count(launch.bytes) * launch.secondsPerByte);
+  const double ofAll = together(memory, programs * std::max(mean.l2, mean.power));
+  return count(launch.times) * (launch.fixedSeconds + together(ofOne, ofAll));
+}
+
+} // namespace
+
+Counts::Id Counts::add(Node node) {
+  auto isConstant = [&](Id operand) { return nodes[operand].kind == Kind::Constant; };
+  if (node.kind == Kind::Operation && std::ranges::all_of(node.operands, isConstant)) {
+    const auto [a, b, c] = node.operands;
+    node = {.value = kiln::evaluate(node.op, nodes[a].value, nodes[b].value, nodes[c].value)};
+  }
+  const auto id = static_cast<Id>(std::ranges::find(nodes, node) - nodes.begin());
+  if (id == nodes.size())
+    nodes.push_back(node);
+  return id;
+}
+
+void Counts::evaluate(std::span<const Bits> arguments, int64_t multiprocessors,
+                      std::span<Bits> values) const {
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const auto &[kind, value, op, operands] = nodes[i];
+    values[i] = kind == Kind::Operation  ? kiln::evaluate(op, values[operands[0]],
+                                                          values[operands[1]], values[operands[2]])
+                : kind == Kind::Constant ? value
+                : kind == Kind::Argument ? arguments[value]
+                                         : static_cast<Bits>(multiprocessors);
+  }
+}
+
+double Estimate::seconds(std::span<const Bits> counts, int64_t multiprocessors) const {
+  double total = 0;
+  for (const Launch &launch : launches)
+    total += secondsOf(launch, counts, static_cast<double>(multiprocessors));
+  return total;
+}
+
+void Estimate::move(const Counts &from, Counts &to) {
+  std::vector<Counts::Id> moved;
+  for (Counts::Node node : from.nodes) {
+    if (node.kind == Kind::Operation)
+      for (Counts::Id &operand : node.operands)
+        operand = moved[operand];
+    moved.push_back(to.add(node));
+  }
+  for (Launch &launch : launches) {
+    for (Counts::Id *id : {&launch.times, &launch.programs, &launch.cluster, &launch.bytes})
+      *id = moved[*id];
+    for (Stretch &stretch : launch.stretches)
+      std::tie(stretch.first, stretch.last) = std::pair(moved[stretch.first], moved[stretch.last]);
+  }
+}
+
+} // namespace kiln
