@@ -1,7 +1,7 @@
 kiln_mlir_library(kiln-driver
   library/ahead.cpp library/cache.cpp library/compilation.cpp library/cover.cpp library/cubin.cpp
   library/devices.cpp library/library.cpp library/mlir_signature.cpp library/names.cpp
-  library/source.cpp library/survey.cpp
+  library/scalars.cpp library/source.cpp library/survey.cpp
   explain/drawing.cpp explain/explain.cpp explain/known.cpp explain/loops.cpp
   explain/render.cpp explain/work.cpp
   LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-frontend)
@@ -26,7 +26,7 @@ add_executable(kiln-command command/build.cpp command/tune.cpp command/main.cpp
   command/random.cpp command/replay.cpp command/run.cpp command/selection.cpp command/workload.cpp)
 target_sources(kiln-command PRIVATE
   command/bench.cpp command/bench_drivers.cpp command/bench_kernel.cpp command/compare.cpp
-  command/explain.cpp command/outputs.cpp)
+  command/explain.cpp command/outputs.cpp command/python.cpp)
 target_link_libraries(kiln-command PRIVATE kiln-c-source kiln CLI11::CLI11)
 set_target_properties(kiln-command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME kiln)
 set_source_files_properties(command/main.cpp PROPERTIES

@@ -14,12 +14,14 @@ std::shared_ptr<const Files> parse(std::string name, StringRef text,
   files->signatures =
       Elaborator(*files, context, "signatures", {&files->main().source, 1, 1}).signatures();
 
-  for (const Statement &statement : files->main().body) {
-    const Function *function = statement.function.get();
-    if (function && function->isKernel &&
-        !files->kernels.try_emplace(function->name, function).second)
-      failAt(function->position, "there is already a kernel named '{}', on line {}", function->name,
-             files->kernels[function->name]->position.line);
+  for (const File *root : files->roots()) {
+    for (const Statement &statement : root->body) {
+      const Function *function = statement.function.get();
+      if (function && function->isKernel &&
+          !files->kernels.try_emplace(function->name, function).second)
+        failAt(function->position, "there is already a kernel named '{}', on line {}",
+               function->name, files->kernels[function->name]->position.line);
+    }
   }
   return files;
 }

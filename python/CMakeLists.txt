@@ -5,7 +5,8 @@ endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 Python_add_library(kiln-python MODULE native/arrays.cpp native/bench.cpp native/hooks.cpp
-  native/kernel.cpp native/module.cpp native/object.cpp native/signature.cpp native/torch.cpp)
+  native/kernel.cpp native/module.cpp native/object.cpp native/signature.cpp native/torch.cpp
+  native/watches.cpp)
 target_link_libraries(kiln-python PRIVATE kiln kiln-cuda-headers kiln-dlpack fmt::fmt-header-only)
 target_compile_definitions(kiln-python PRIVATE Py_LIMITED_API=0x030b0000)
 set_target_properties(kiln-python PROPERTIES

@@ -24,7 +24,7 @@ struct Inputs {
         refuseToOverwrite(output, path);
       if (observation::isCapture(path))
         addCalls(path, options);
-      else if (is_directory(path) || path.extension() == ".py")
+      else if (is_directory(path) || (path.extension() == ".py" && options.kernel.empty()))
         std::ranges::move(driverJobs(path, options), std::back_inserter(jobs));
       else if (path.extension() == ".json")
         earlier.push_back(bench::readReport(path));

@@ -1,11 +1,10 @@
 // `kiln bench` on Python drivers: finds them, and starts each with the command line's options.
 #include "driver/command/bench.h"
+#include "driver/command/python.h"
 #include "runtime/base/error.h"
 #include "runtime/base/files.h"
 
-#include <cstring>
 #include <fnmatch.h>
-#include <unistd.h>
 
 namespace kiln::command {
 namespace {
@@ -56,31 +55,6 @@ std::vector<std::string> driverOptions(const BenchOptions &options) {
   for (const std::string &definition : options.definitions)
     words.push_back("-D" + definition);
   return words;
-}
-
-/// A Python that can import this build's package: the one that installed it, which says so in
-/// `KILN_PYTHON`, or else that of the checkout.
-std::string preparePython() {
-  if (const char *chosen = std::getenv("KILN_PYTHON"); chosen && *chosen)
-    return chosen;
-  const fs::path checkout = installationPrefix().parent_path();
-  if (!exists(checkout / "python/kiln"))
-    return "python3";
-  const char *others = std::getenv("PYTHONPATH");
-  std::string search = (checkout / "python").string() + (others ? ":" + std::string(others) : "");
-  setenv("PYTHONPATH", search.c_str(), 1);
-  const fs::path own = checkout / ".venv/bin/python";
-  return exists(own) ? own.string() : "python3";
-}
-
-[[noreturn]] void becomePython(std::vector<std::string> words) {
-  std::string python = preparePython();
-  std::vector<char *> arguments = {python.data()};
-  for (std::string &word : words)
-    arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(python.c_str(), arguments.data());
-  fail("cannot start {}: {}", python, std::strerror(errno));
 }
 
 } // namespace

@@ -53,7 +53,7 @@ void addCapture(CLI::App &app, std::string &capture) {
 }
 
 void addKernelOptions(CLI::App &app, KernelOptions &options) {
-  app.add_option("FILE", options.file, "A .tile or .mlir file")->required()->type_name("");
+  app.add_option("FILE", options.file, "A .py, .tile or .mlir file")->required()->type_name("");
   addSelection(app, options.kernel, options.definitions);
   addTarget(app, options.target);
 }

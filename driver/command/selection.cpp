@@ -1,6 +1,7 @@
 #include "driver/command/selection.h"
 
 #include "driver/command/outputs.h"
+#include "driver/command/python.h"
 #include "runtime/base/error.h"
 #include "runtime/base/words.h"
 #include "runtime/call/binder.h"
@@ -24,6 +25,13 @@ std::string chooseKernel(const driver::Library &library, const KernelOptions &op
     fail("{} has several kernels; choose from {} with --kernel", options.file,
          fmt::join(names, ", "));
   return names.front();
+}
+
+driver::Library libraryFor(const observation::CapturedCall &call, const std::string &file) {
+  const driver::Library library =
+      file.empty() ? driver::Library::load(call.source()) : loadLibrary(file);
+  const std::string &kernel = call.record().kernel;
+  return library.taking(kernel, call.argumentsFor(library.kernel(kernel).signature()));
 }
 
 template <class T, class... Base>
@@ -70,7 +78,7 @@ std::vector<KernelOptions> eachCallOf(KernelOptions options) {
   if (!options.kernel.empty())
     kernels = {options.kernel};
   else if (!options.file.empty())
-    kernels = driver::Library::load(options.file).kernelNames();
+    kernels = loadLibrary(options.file).kernelNames();
 
   std::vector<KernelOptions> calls;
   for (const std::filesystem::path &record : observation::listCaptured(options.capture))
@@ -85,8 +93,7 @@ Selection::Selection(const KernelOptions &options, bool takesRanges)
     : captured(options.capture.empty()
                    ? std::nullopt
                    : std::make_optional<observation::CapturedCall>(options.capture)),
-      library(driver::Library::load(captured && options.file.empty() ? captured->source().string()
-                                                                     : options.file)),
+      library(captured ? libraryFor(*captured, options.file) : loadLibrary(options.file)),
       kernel(library.kernel(captured ? captured->record().kernel : chooseKernel(library, options))),
       signature(kernel.signature()),
       arguments(signature.parameters.size() + signature.sizes.size()) {

@@ -4,7 +4,9 @@
 #include "driver/explain/explain.h"
 #include "driver/library/compilation.h"
 #include "driver/library/record.h"
+#include "driver/library/scalars.h"
 #include "driver/library/survey.h"
+#include "frontend/parse/files.h"
 #include "runtime/base/error.h"
 #include "runtime/call/executor.h"
 #include "runtime/call/facts.h"
@@ -60,6 +62,8 @@ std::vector<SourceFile> filesOf(const Source &source) {
     if (path.starts_with("<kiln>/"))
       continue;
     const std::filesystem::path name = std::filesystem::path(path).filename();
+    if (name.extension() == ".gathered")
+      return {{name.string(), std::string(text)}};
     const bool isPlain = name.extension() == ".tile" || name.extension() == ".mlir";
     // No import can have this name.
     files.push_back({isPlain ? name.string() : "kernel-source.tile", std::string(text)});
@@ -86,6 +90,8 @@ struct Library::State {
   std::filesystem::path record;
   std::mutex mutex;
   std::map<std::string, Module, std::less<>> modules;
+  /// By a kernel's name and those of its scalars that are in memory.
+  std::map<std::pair<std::string, std::set<std::string>>, std::unique_ptr<State>> withScalars;
 };
 
 Library Library::load(const std::filesystem::path &path) {
@@ -96,6 +102,35 @@ Library Library::load(const std::filesystem::path &path) {
 
 Library Library::compile(std::string text, const std::filesystem::path &path) {
   return Library(std::make_shared<State>(parseSource(std::move(text), path), path));
+}
+
+Library Library::gathered(std::string text, const std::filesystem::path &path) {
+  const auto state =
+      std::make_shared<State>(parseSource(std::move(text), "kernels.gathered"), path);
+  if (std::error_code unreadable; is_regular_file(path, unreadable))
+    state->record = recordBeside(path);
+  return Library(state);
+}
+
+Library Library::taking(std::string_view name, std::span<const Argument> arguments) const {
+  std::set<std::string> scalars;
+  for (auto [parameter, argument] : llvm::zip(kernel(name).signature().parameters, arguments))
+    if (parameter.kind == Parameter::Kind::Scalar && std::holds_alternative<Tensor>(argument))
+      scalars.insert(parameter.name);
+  if (scalars.empty())
+    return *this;
+  const std::scoped_lock lock(state->mutex);
+  std::unique_ptr<State> &derived = state->withScalars[{std::string(name), scalars}];
+  if (!derived) {
+    derived =
+        std::make_unique<State>(withScalarsInMemory(*state->source, name, scalars), state->file);
+    derived->record = state->record;
+  }
+  return Library(std::shared_ptr<State>(state, derived.get()));
+}
+
+std::vector<std::pair<std::string_view, std::string_view>> standardLibrary() {
+  return frontend::standardLibrary();
 }
 
 std::vector<std::filesystem::path> Library::files() const {

@@ -37,6 +37,9 @@ Target targetOf(const Device &device);
 /// `Device::synchronize` on every device that has been opened.
 void synchronize();
 
+/// The name and text of each module of the standard library.
+std::vector<std::pair<std::string_view, std::string_view>> standardLibrary();
+
 /// The kernels of one source file. Copies share them, and threads may share a library.
 class Library {
 public:
@@ -44,6 +47,12 @@ public:
   static Library load(const std::filesystem::path &path);
   /// The same, from text. `path` names it in messages; it imports from the standard library alone.
   static Library compile(std::string text, const std::filesystem::path &path = "<source>");
+  /// From what python/kiln/_gather.py gives. The tuner's record is beside `path`, if that exists.
+  static Library gathered(std::string text, const std::filesystem::path &path);
+
+  /// The library whose kernel takes these arguments. That is this one, unless they hold a tensor
+  /// in the place of a scalar.
+  Library taking(std::string_view kernel, std::span<const Argument> arguments) const;
 
   /// What it was read from: its file, the files that this imports, and the tuner's record.
   std::vector<std::filesystem::path> files() const;

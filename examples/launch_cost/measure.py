@@ -58,6 +58,17 @@ def candidates(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> dict[str, L
         for _ in range(count):
             matmul(a, b, c)
 
+    def repeat(function: Callable[..., torch.Tensor], *operands: torch.Tensor) -> Loop:
+        """For a function that allocates its result. A single call is the one that is checked."""
+
+        def loop(count: int) -> None:
+            for _ in range(count):
+                result = function(*operands)
+            if count == 1:
+                c.copy_(result)
+
+        return loop
+
     # Triton is spared all that can be done ahead: its descriptors, its grid and its sizes.
     bm, bn, bk = peer.BM, peer.BN, peer.BK
     boxes = (a, [bm, bk]), (b, [bn, bk]), (c, [bm, bn // 2])
@@ -73,6 +84,9 @@ def candidates(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> dict[str, L
         "Kiln from C": loops.launch_exported,
         "Kiln from Python": from_python,
         "Triton": from_triton,
+        "Kiln allocating": repeat(matmul, a, b),
+        "Kiln custom_op": repeat(kiln.custom_op(matmul), a, b),
+        "torch.mm": repeat(torch.mm, a, b.T),
     }
 
 
@@ -97,13 +111,16 @@ def report(samples: dict[str, list[float]]) -> bool:
     for name, times in samples.items():
         low, median, high = statistics.quantiles(times)
         print(f"{name:18}{median:12.2f}{(high - low) / 2:8.2f}")
-    bare, from_c, from_python, from_triton = map(statistics.median, samples.values())
+    medians = map(statistics.median, samples.values())
+    bare, from_c, from_python, from_triton, allocating, operator, _ = medians
     goals = {
         f"C is {from_c - bare:.2f} us above bare; the goal is 0.5": from_c - bare <= 0.5,
         f"Python is {from_python - bare:.2f} us above bare; the goal is 1.5": from_python - bare
         <= 1.5,
         f"Python is {from_triton / from_python:.2f}x below Triton; the goal is 2.5": from_triton
         >= 2.5 * from_python,
+        f"A call that allocates takes {allocating:.2f} us; the goal is 7": allocating < 7,
+        f"An operator takes {operator:.2f} us; the goal is 16": operator < 16,
     }
     for goal, met in goals.items():
         print(f"{'met   ' if met else 'MISSED'} {goal}")

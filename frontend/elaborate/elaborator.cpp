@@ -53,6 +53,8 @@ Elaborator::Elaborator(const Files &files, mlir::MLIRContext &context, StringRef
     frame = &variables.newFrame(topLevels.lookup(&files.prelude()));
     frame->inPrelude = file == &files.prelude();
     topLevels[file] = frame;
+    for (const auto [refused, reason] : file->refusals)
+      (*frame)[refused].binding.problem = reason;
     execute(file->body);
   }
   e.stage = Stage::Host;

@@ -164,11 +164,24 @@ private:
     const Tuple extents = elaborator.subscripts(shape);
     e.memoryTypeOf(DType::F32, extents.items().size());
     for (const Object &extent : extents.items()) {
+      if (extent.is<Ellipsis>()) {
+        readLeadingAxes(parameter);
+        continue;
+      }
       const Value value = toIndex(e, extent, "an extent");
       if (integerOf(value).value_or(0) < 0)
         e.error("a tensor's extent cannot be negative, but got {}; give it a name", extent);
       parameter.shape.push_back(sizeOf(value));
     }
+  }
+
+  /// All that a kernel sees of them is one axis, whose extent is a size named `...`.
+  void readLeadingAxes(Parameter &parameter) {
+    if (!parameter.shape.empty())
+      e.error("'...' stands for the leading axes, so it comes first, as in f32[..., N]");
+    parameter.shape.push_back({"..."});
+    if (!llvm::is_contained(signature.sizes, "..."))
+      signature.sizes.emplace_back("...");
   }
 
   void readDefault(Parameter &parameter, const Expression &expression) {

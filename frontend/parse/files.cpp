@@ -37,10 +37,20 @@ std::string libraryPath(StringRef name) { return fmt::format("<kiln>/{}.tile", n
 
 } // namespace
 
+Diagnostics::Sources standardLibrary() {
+  Diagnostics::Sources modules;
+  for (const LibraryFile &file : library)
+    modules.emplace_back(file.name, file.text);
+  return modules;
+}
+
 Files::Files(std::string name, StringRef text, std::optional<std::filesystem::path> folder) {
   load(libraryPath("prelude"), findInLibrary("prelude")->text, std::nullopt);
   bytes = 0;
-  load(std::move(name), text, std::move(folder));
+  if (name.ends_with(".gathered"))
+    loadGathered(std::move(name), text);
+  else
+    exporting = {&load(std::move(name), text, std::move(folder))};
 }
 
 std::string Files::read(const std::filesystem::path &path) {
@@ -58,29 +68,41 @@ std::string Files::read(const std::filesystem::path &path) {
 
 Diagnostics::Sources Files::sources() const {
   Diagnostics::Sources list;
+  for (const Source &origin : origins)
+    list.emplace_back(origin.name, origin.text);
   for (const File *file : llvm::reverse(ordered))
     list.emplace_back(file->source.name, file->source.text);
   return list;
 }
 
-const File &Files::load(std::string name, StringRef text,
-                        std::optional<std::filesystem::path> folder) {
+void Files::count(StringRef name, StringRef text) {
   bytes += std::ssize(text);
   if (bytes > limits::sourceBytes)
     fail("{}: error: the source, with its imports, is longer than the limit of {} MiB", name,
          limits::sourceBytes >> 20);
-  const File *&entry = loaded[name];
-  File &file = files.emplace_back(Source(std::move(name), text), std::move(folder));
+}
+
+void Files::parse(File &file) {
   file.body = Parser(tokenize(file.source), strings).file();
   for (const Statement &statement : file.body)
     if (statement.kind == Statement::Kind::Import)
       file.imports[statement.name] = &resolve(file, statement);
   ordered.push_back(&file);
+}
+
+const File &Files::load(std::string name, StringRef text,
+                        std::optional<std::filesystem::path> folder) {
+  count(name, text);
+  const File *&entry = loaded[name];
+  File &file = files.emplace_back(Source(std::move(name), text), std::move(folder));
+  parse(file);
   entry = &file;
   return file;
 }
 
 const File &Files::resolve(const File &importer, const Statement &import) {
+  if (const auto part = loaded.find(import.name.str()); part != loaded.end() && !origins.empty())
+    return *part->second;
   const std::filesystem::path path = importer.folder.value_or("") / (import.name.str() + ".tile");
   std::error_code ignored;
   const bool beside = importer.folder && std::filesystem::exists(path, ignored);

@@ -40,8 +40,8 @@ struct Indentation {
 
 class Lexer {
 public:
-  Lexer(StringRef text, Position position, bool hasLines)
-      : rest(text), position(position), hasLines(hasLines) {}
+  Lexer(StringRef text, Position position, bool hasLines, StringRef margin = "")
+      : rest(text), position(position), hasLines(hasLines), levels{Indentation(margin)} {}
 
   std::vector<Token> run() {
     while (true) {
@@ -88,7 +88,7 @@ private:
     if (!brackets.empty())
       failAt(brackets.back().position, "this '{}' is never closed", brackets.back().text);
     endLine();
-    indent(Indentation());
+    indent(levels.front());
     emit(End, 0);
     return std::move(tokens);
   }
@@ -98,7 +98,7 @@ private:
       levels.push_back(next);
       emit(Indent, 0);
     }
-    for (; next.wide < levels.back().wide; levels.pop_back())
+    for (; levels.size() > 1 && next.wide < levels.back().wide; levels.pop_back())
       emit(Dedent, 0);
     if (next.wide == levels.back().wide && next.narrow == levels.back().narrow)
       return;
@@ -184,13 +184,18 @@ private:
   /// The current logical line has a token.
   bool inLine = false;
   std::vector<Token> tokens, brackets;
-  std::vector<Indentation> levels = {Indentation()};
+  std::vector<Indentation> levels;
 };
 
 } // namespace
 
 std::vector<Token> tokenize(const Source &source) {
   return Lexer(source.text, {&source, 1, 1}, /*hasLines=*/true).run();
+}
+
+std::vector<Token> tokenizeExcerpt(StringRef text, Position position) {
+  const StringRef margin = text.take_front(text.find_first_not_of(" \t\f"));
+  return Lexer(text, position, /*hasLines=*/true, margin).run();
 }
 
 std::vector<Token> tokenizeField(StringRef text, Position position) {

@@ -19,6 +19,9 @@ struct Token {
 /// The tokens of a whole file. The last is `End`.
 std::vector<Token> tokenize(const Source &source);
 
+/// The tokens of some lines of a file, which may all be indented.
+std::vector<Token> tokenizeExcerpt(StringRef text, Position position);
+
 /// The tokens of an expression inside an f-string.
 std::vector<Token> tokenizeField(StringRef text, Position position);
 

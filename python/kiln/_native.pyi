@@ -1,24 +1,35 @@
-from collections.abc import Callable
 from typing import Any
 
 class Error(Exception): ...
 
+class Launcher:
+    """Calls the handle in its `_loaded`, after `_load()` if that is None or out of date.
+
+    While PyTorch traces, it calls `_trace` instead.
+    """
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
 def kernels(
-    path: bytes, source: str | None, device: str | None, target: str | None, /
-) -> dict[str, Callable[..., Any]]: ...
+    path: bytes, source: str | None, is_gathered: bool, device: str | None, target: str | None, /
+) -> dict[str, object]:
+    """A handle for each kernel."""
+
+def handle_of(kernel: Launcher, /) -> object: ...
+def standard_library() -> dict[str, str]: ...
 def synchronize() -> None: ...
 def defaults_to_gpu() -> bool:
     """Whether there is a GPU that Kiln can use. If not, standard error says why."""
 
-def prepare(kernel: Callable[..., Any], gpu: int, values: dict[str, Any], /) -> int: ...
+def prepare(handle: object, gpu: int, values: dict[str, Any], /) -> int: ...
 def tune(
-    kernel: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    handle: object, arguments: tuple[Any, ...], keywords: dict[str, Any], /
 ) -> list[tuple[dict[str, Any], float, str]]: ...
-def parameters_of(kernel: Callable[..., Any], /) -> list[tuple[str, str, str, bool, Any]]:
-    """The name, kind, element type, whether it is optional, and default of each; then the sizes."""
+def parameters_of(handle: object, /) -> list[tuple[str, str, str, bool, Any, int]]:
+    """The fields of `_operator.Parameter` for each parameter, and then for each size."""
 
-def shapes_of(kernel: Callable[..., Any], given: list[str], /) -> list[list[Any]]:
-    """Of the tensors that a call with the `given` arguments allocates.
+def shapes_of(handle: object, given: list[str], outputs: list[str], /) -> list[list[Any]]:
+    """Of these outputs, in a call with the `given` arguments. Leading axes count as one.
 
     An extent is a number, the name of an argument, `"x.0"` for `x.shape[0]`, or a list of an
     operation's name and its operands.

@@ -19,11 +19,12 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(extent: Any, values: Mapping[str, Any]) -> Any:
+    """`values` has the shape of a tensor in its place."""
     if isinstance(extent, int):
         return extent
     if isinstance(extent, str):
         name, _, axis = extent.partition(".")
-        return values[name].shape[int(axis)] if axis else values[name]
+        return values[name][int(axis)] if axis else values[name]
     name, *operands = extent
     operation = _OPERATIONS.get(name) or getattr(operator, name)
     result = operation(*(evaluate(operand, values) for operand in operands))

@@ -7,6 +7,8 @@ import numbers
 import sys
 from typing import Any
 
+from ._symbols import Word
+
 # Kiln's element types, as the array API standard, NumPy and PyTorch all name them.
 STANDARD_NAMES = {
     "bool": "bool",
@@ -28,7 +30,11 @@ def simplify(value: Any) -> bool | int | float | str:
         return float(value)
     if type(value).__name__ in ("bool", "bool_"):
         return bool(value)
-    spelling = value.__name__ if isinstance(value, type) else str(value).removeprefix("torch.")
+    if isinstance(value, Word) and repr(value) in STANDARD_NAMES:
+        return repr(value)
+    spelling = getattr(value, "__name__", None) if isinstance(value, type) else None
+    if "dtype" in type(value).__name__.lower():
+        spelling = str(value).removeprefix("torch.")
     if spelling in _KILN_NAMES:
         return _KILN_NAMES[spelling]
     raise TypeError(
@@ -73,6 +79,10 @@ def torch_keywords(element: str) -> dict[str, object]:
     return {"dtype": getattr(sys.modules["torch"], STANDARD_NAMES[element])}
 
 
+def torch_empty(element: str) -> object:
+    return sys.modules["torch"].empty(0, device="cpu", **torch_keywords(element))
+
+
 def default_model(on_gpu: bool) -> object:
     """Stands in for the tensors of a call that has none."""
     import torch
@@ -81,15 +91,20 @@ def default_model(on_gpu: bool) -> object:
 
 
 def is_torch_tensor(value: Any) -> bool:
-    torch, kind = sys.modules.get("torch"), type(value)
-    if torch is None or not issubclass(kind, torch.Tensor):
-        return False
+    return "torch" in sys.modules and issubclass(type(value), sys.modules["torch"].Tensor)
+
+
+def require_plain_tensor(tensor: Any) -> None:
+    torch, kind = sys.modules["torch"], type(tensor)
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(
             f"a {kind.__name__} defines its own operations, so its memory need not hold its "
             "values; pass the plain tensor inside it, or make the kernel a kiln.custom_op"
         )
-    return True
+
+
+def makes_plain_tensors(kind: type) -> bool:
+    return kind in (sys.modules["torch"].Tensor, sys.modules["torch"].nn.Parameter)
 
 
 def dispatch_key(name: str) -> int:

@@ -119,8 +119,9 @@ const Exchange *exchangeOf(PyObject *object) {
       fail("Kiln needs PyTorch 2.11 or later, with version 1 of DLPack's exchange functions");
     return nullptr;
   }
+  const bool isPlain = isTorch && callHelper("makes_plain_tensors", "(O)", type).get() == Py_True;
   // The reference keeps another type from taking this one's address.
-  return &known.emplace(Py_NewRef(type), Exchange{*functions, isTorch}).first->second;
+  return &known.emplace(Py_NewRef(type), Exchange{*functions, isTorch, isPlain}).first->second;
 }
 
 Array importExchanged(PyObject *object, const Exchange &exchange) {
@@ -156,6 +157,10 @@ Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape)
   if (!exchange)
     return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(),
                       tupleOf(shape).get());
+  // This way is a microsecond quicker than `new_empty`, but does not say why it fails.
+  if (exchange->isPlainTorch)
+    if (Object tensor = emptyTorchTensor(place, type, shape))
+      return tensor;
   if (exchange->isTorch)
     return allocateTorchTensor(model, type, shape);
 

@@ -43,6 +43,8 @@ Object callHelper(const char *name, const char *format, Args... args) {
 struct Exchange {
   const DLPackExchangeAPI &functions;
   bool isTorch;
+  /// It is `torch.Tensor` or `Parameter`, and no subclass that its outputs should have too.
+  bool isPlainTorch;
 };
 
 /// That of the object's type, or null.

@@ -6,6 +6,7 @@
 #include "driver/library/tuner.h"
 #include "python/native/arrays.h"
 #include "python/native/signature.h"
+#include "python/native/watches.h"
 #include "runtime/base/error.h"
 
 namespace kiln::python {
@@ -18,7 +19,6 @@ struct Kernel {
   driver::Library library;
   Module &module;
   Placement placement;
-  PyMethodDef definition{};
   /// The device of the last call, since opening one takes a lock.
   std::pair<Place, Device *> recent{};
 
@@ -66,39 +66,42 @@ std::optional<Argument> builtinOf(PyObject *value) {
 /// One call of a kernel.
 class Invocation {
 public:
-  Invocation(Kernel &kernel, std::span<PyObject *const> positional, PyObject *keywords)
+  Invocation(Kernel &kernel, PyObject *positional, PyObject *keywords)
       : kernel(kernel), signature(kernel.module.signature()),
         values(signature.parameters.size() + signature.sizes.size(), Py_None),
         arguments(values.size()) {
-    if (positional.size() > signature.parameters.size())
-      fail("{} takes {} arguments, but got {}", signature.name, signature.parameters.size(),
-           positional.size());
-    std::ranges::copy(positional, values.begin());
-    for (Py_ssize_t i = 0, count = keywords ? PyTuple_Size(keywords) : 0; i < count; ++i)
-      placeKeyword(textOf(PyTuple_GetItem(keywords, i)), positional.data()[positional.size() + i],
-                   positional.size());
+    const auto count = static_cast<size_t>(PyTuple_Size(positional));
+    if (count > signature.parameters.size())
+      fail("{} takes {} arguments, but got {}", signature.name, signature.parameters.size(), count);
+    for (size_t i = 0; i < count; ++i)
+      values[i] = PyTuple_GetItem(positional, i);
+    PyObject *name = nullptr, *value = nullptr;
+    for (Py_ssize_t next = 0; keywords && PyDict_Next(keywords, &next, &name, &value);)
+      placeKeyword(textOf(name), value, count);
   }
 
   std::vector<driver::Trial> tune() {
     Device &device = prepare();
     WithoutGil released;
-    return driver::tune(kernel.library, signature.name, arguments, device,
+    return driver::tune(library(), signature.name, arguments, device,
                         place == onHost ? std::nullopt : std::optional(place));
   }
 
   Object run() {
     Device &device = prepare();
-    TorchTensor::refuseTracing(signature.name);
+    if (TorchTensor::isTracing())
+      fail("{}: PyTorch is tracing, and would not see this call", signature.name);
     // Before the call, since one that fails may already have written.
     for (const TorchTensor &tensor : written)
       tensor.noteWrite();
     {
       WithoutGil released;
-      kernel.module.call(arguments, device, stream,
-                         [this](size_t position, DType type, const Dims &shape) {
-                           WithGil held;
-                           return about(position, [&] { return allocate(position, type, shape); });
-                         });
+      Module &module = hasScalarInMemory ? library().kernel(signature.name) : kernel.module;
+      module.call(arguments, device, stream,
+                  [this](size_t position, DType type, const Dims &shape) {
+                    WithGil held;
+                    return about(position, [&] { return allocate(position, type, shape); });
+                  });
       if (sharesNoStream && !device.isCapturing(stream))
         device.waitFor(stream);
     }
@@ -106,6 +109,8 @@ public:
   }
 
 private:
+  driver::Library library() const { return kernel.library.taking(signature.name, arguments); }
+
   Device &prepare() {
     convertArguments();
     if (!model)
@@ -192,6 +197,7 @@ private:
       if (array.torch)
         written.push_back(*array.torch);
     }
+    hasScalarInMemory |= isKind(position, Parameter::Kind::Scalar);
     if (array.capsule)
       owned.push_back(std::move(array.capsule));
     return array.tensor;
@@ -231,7 +237,7 @@ private:
     InlineVector<PyObject *, maxArguments> found;
     for (size_t position = 0; position < values.size(); ++position)
       if (isKind(position, Parameter::Kind::Out))
-        found.push_back(values[position]);
+        found.push_back(values[position] == Py_False ? Py_None : values[position]);
     if (found.size() <= 1)
       return share(found.empty() ? Py_None : found[0]);
     Object tuple = own(PyTuple_New(found.size()));
@@ -253,22 +259,34 @@ private:
   Stream stream = nullptr;
   /// Some array's library works in another stream, where it could read or free the array too soon.
   bool sharesNoStream = false;
+  bool hasScalarInMemory = false;
 };
 
-PyObject *callKernel(PyObject *self, PyObject *const *values, Py_ssize_t count,
-                     PyObject *keywords) {
-  return guarded([&] {
-    return Invocation(contentsOf<Kernel>(self), {values, static_cast<size_t>(count)}, keywords)
-        .run();
-  });
-}
+/// The `Kernel` that a `kiln.Kernel` now stands for, which lives as long as this does.
+class Current {
+public:
+  explicit Current(PyObject *self) {
+    static PyObject *name = PyUnicode_InternFromString("_loaded");
+    loaded = own(PyObject_GetAttr(self, name));
+    if (loaded.get() == Py_None || !areUnchanged(PyTuple_GetItem(loaded.get(), 1)))
+      loaded = own(PyObject_CallMethod(self, "_load", nullptr));
+  }
+  Object handle() const { return share(PyTuple_GetItem(loaded.get(), 0)); }
+  Kernel &operator*() const { return contentsOf<Kernel>(PyTuple_GetItem(loaded.get(), 0)); }
 
-const auto kernelFunction = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callKernel));
+private:
+  /// A handle, and the watches on what it was made from.
+  Object loaded;
+};
 
-Kernel *kernelOf(PyObject *function) {
-  if (!PyCFunction_Check(function) || PyCFunction_GetFunction(function) != kernelFunction)
-    return nullptr;
-  return &contentsOf<Kernel>(PyCFunction_GetSelf(function));
+PyObject *callKernel(PyObject *self, PyObject *positional, PyObject *keywords) {
+  PyObject *result =
+      guarded([&] { return Invocation(*Current(self), positional, keywords).run(); });
+  if (result || !PyErr_ExceptionMatches(PyExc_Exception) || !TorchTensor::isTracing())
+    return result;
+  PyErr_Clear();
+  const Object trace(PyObject_GetAttrString(self, "_trace"));
+  return trace ? PyObject_Call(trace.get(), positional, keywords) : nullptr;
 }
 
 Object objectOf(const driver::Trial &trial) {
@@ -281,19 +299,21 @@ Object objectOf(const driver::Trial &trial) {
 
 } // namespace
 
-const Signature &signatureOf(PyObject *function) {
-  const Kernel *kernel = kernelOf(function);
-  if (!kernel)
-    fail("expected a kernel, such as ops.matmul");
-  return kernel->module.signature();
+const Signature &signatureOf(PyObject *handle) {
+  return contentsOf<Kernel>(handle).module.signature();
 }
 
-PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+PyObject *handleOf(PyObject *, PyObject *kernel) {
+  return guarded([&] { return Current(kernel).handle(); });
+}
+
+PyObject *tuneKernel(PyObject *, PyObject *given) {
   return guarded([&] {
-    Kernel *kernel = count > 0 ? kernelOf(values[0]) : nullptr;
-    if (!kernel)
-      fail("tune takes a kernel and then its arguments, as in kiln.tune(ops.matmul, a, b)");
-    Invocation invocation(*kernel, {values + 1, static_cast<size_t>(count - 1)}, keywords);
+    PyObject *handle = nullptr, *positional = nullptr, *keywords = nullptr;
+    if (!PyArg_ParseTuple(given, "OO!O!", &handle, &PyTuple_Type, &positional, &PyDict_Type,
+                          &keywords))
+      throwPending();
+    Invocation invocation(contentsOf<Kernel>(handle), positional, keywords);
     Object trials = own(PyList_New(0));
     for (const driver::Trial &trial : invocation.tune())
       if (PyList_Append(trials.get(), objectOf(trial).get()) != 0)
@@ -304,11 +324,11 @@ PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyOb
 
 PyObject *prepareKernel(PyObject *, PyObject *given) {
   return guarded([&] {
-    PyObject *function = nullptr, *values = nullptr, *name = nullptr, *value = nullptr;
+    PyObject *handle = nullptr, *values = nullptr, *name = nullptr, *value = nullptr;
     int ordinal = 0;
-    if (!PyArg_ParseTuple(given, "OiO!", &function, &ordinal, &PyDict_Type, &values))
+    if (!PyArg_ParseTuple(given, "OiO!", &handle, &ordinal, &PyDict_Type, &values))
       throwPending();
-    Signature signature = signatureOf(function);
+    Signature signature = signatureOf(handle);
     std::vector<Argument> arguments(signature.parameters.size() + signature.sizes.size());
     std::vector<driver::Range> ranges;
     for (Py_ssize_t next = 0; PyDict_Next(values, &next, &name, &value);) {
@@ -332,7 +352,7 @@ PyObject *prepareKernel(PyObject *, PyObject *given) {
           arguments[*position] = *type;
       }
     }
-    Kernel &kernel = *kernelOf(function);
+    Kernel &kernel = contentsOf<Kernel>(handle);
     const bool onGpu = (kernel.placement.device ? *kernel.placement.device
                                                 : driver::defaultDeviceKind()) == DeviceKind::Gpu;
     Device &device = kernel.deviceFor(onGpu ? ordinal : onHost);
@@ -344,13 +364,15 @@ PyObject *prepareKernel(PyObject *, PyObject *given) {
   });
 }
 
-Object makeKernel(const driver::Library &library, const std::string &name, Placement placement) {
-  auto kernel = std::make_unique<Kernel>(library, library.kernel(name), placement);
-  // A built-in function is the one callable that the stable ABI lets skip the argument tuple.
-  kernel->definition = {kernel->module.signature().name.c_str(), kernelFunction,
-                        METH_FASTCALL | METH_KEYWORDS};
-  PyMethodDef *definition = &kernel->definition;
-  return own(PyCFunction_New(definition, makeCapsule(std::move(kernel)).get()));
+Object makeHandle(const driver::Library &library, const std::string &name, Placement placement) {
+  return makeCapsule(std::make_unique<Kernel>(library, library.kernel(name), placement));
+}
+
+PyObject *makeLauncherClass() {
+  static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void *>(callKernel)}, {}};
+  static PyType_Spec spec = {"kiln._native.Launcher", sizeof(PyObject), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  return PyType_FromSpec(&spec);
 }
 
 } // namespace kiln::python

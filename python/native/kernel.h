@@ -12,15 +12,20 @@ struct Placement {
   std::optional<Target> target;
 };
 
-Object makeKernel(const driver::Library &library, const std::string &name, Placement placement);
+/// What a `kiln.Kernel` keeps of a kernel that has been parsed.
+Object makeHandle(const driver::Library &library, const std::string &name, Placement placement);
+const Signature &signatureOf(PyObject *handle);
 
-/// Of what `makeKernel` made.
-const Signature &signatureOf(PyObject *function);
+/// The base of `kiln.Kernel`, through which a call runs no Python code.
+PyObject *makeLauncherClass();
 
-/// `kiln._native.tune(kernel, *arguments, **keywords)`.
-PyObject *tuneKernel(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
+/// `kiln._native.handle_of(kernel)`.
+PyObject *handleOf(PyObject *, PyObject *kernel);
 
-/// `kiln._native.prepare(kernel, ordinal, values)`, where a range is `(first, last, step)`.
+/// `kiln._native.tune(handle, arguments, keywords)`.
+PyObject *tuneKernel(PyObject *, PyObject *arguments);
+
+/// `kiln._native.prepare(handle, ordinal, values)`, where a range is `(first, last, step)`.
 PyObject *prepareKernel(PyObject *, PyObject *arguments);
 
 } // namespace kiln::python

@@ -20,11 +20,13 @@ Placement parsePlacement(const char *device, const char *target) {
   return placement;
 }
 
-driver::Library openLibrary(const char *path, PyObject *source) {
+driver::Library openLibrary(const char *path, PyObject *source, bool isGathered) {
   std::optional<std::string> text;
   if (source != Py_None)
     text = textOf(source);
   WithoutGil released;
+  if (isGathered)
+    return driver::Library::gathered(std::move(text.value()), path);
   return text ? driver::Library::compile(std::move(*text), path) : driver::Library::load(path);
 }
 
@@ -32,16 +34,27 @@ PyObject *kernels(PyObject *, PyObject *arguments) {
   return guarded([&] {
     const char *path = nullptr, *device = nullptr, *target = nullptr;
     PyObject *source = nullptr;
-    if (!PyArg_ParseTuple(arguments, "yOzz", &path, &source, &device, &target))
+    int isGathered = 0;
+    if (!PyArg_ParseTuple(arguments, "yOpzz", &path, &source, &isGathered, &device, &target))
       throwPending();
     Placement placement = parsePlacement(device, target);
-    driver::Library library = openLibrary(path, source);
+    driver::Library library = openLibrary(path, source, isGathered != 0);
     Object result = own(PyDict_New());
     for (const std::string &name : library.kernelNames())
       if (PyDict_SetItemString(result.get(), name.c_str(),
-                               makeKernel(library, name, placement).get()) != 0)
+                               makeHandle(library, name, placement).get()) != 0)
         throwPending();
     return result;
+  });
+}
+
+PyObject *standardLibrary(PyObject *, PyObject *) {
+  return guarded([] {
+    Object modules = own(PyDict_New());
+    for (const auto [name, text] : driver::standardLibrary())
+      if (PyDict_SetItem(modules.get(), makeString(name).get(), makeString(text).get()) != 0)
+        throwPending();
+    return modules;
   });
 }
 
@@ -62,8 +75,9 @@ PyObject *defaultsToGpu(PyObject *, PyObject *) {
 
 PyMethodDef functions[] = {
     {"kernels", kernels, METH_VARARGS},
-    {"tune", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tuneKernel)),
-     METH_FASTCALL | METH_KEYWORDS},
+    {"tune", tuneKernel, METH_VARARGS},
+    {"handle_of", handleOf, METH_O},
+    {"standard_library", standardLibrary, METH_NOARGS},
     {"prepare", prepareKernel, METH_VARARGS},
     {"parameters_of", parametersOf, METH_O},
     {"shapes_of", shapesOf, METH_VARARGS},
@@ -87,7 +101,8 @@ PyMODINIT_FUNC PyInit__native() {
   using namespace kiln::python;
   installHooks();
   Object module(PyModule_Create(&definition));
-  if (!module || PyModule_AddObjectRef(module.get(), "Error", makeErrorClass()) != 0)
+  if (!module || PyModule_AddObjectRef(module.get(), "Error", makeErrorClass()) != 0 ||
+      PyModule_AddObjectRef(module.get(), "Launcher", makeLauncherClass()) != 0)
     return nullptr;
   return module.release();
 }

@@ -3,6 +3,7 @@
 #include "python/native/kernel.h"
 #include "runtime/base/derivation.h"
 #include "runtime/base/error.h"
+#include "runtime/call/binder.h"
 
 namespace kiln::python {
 namespace {
@@ -62,10 +63,11 @@ Object objectOf(const Parameter &parameter) {
   const Object element = makeString(named ? *named : nameOf(std::get<DType>(parameter.element)));
   const auto &value = parameter.defaultValue;
   const bool isType = value && std::holds_alternative<DType>(*value);
-  return own(Py_BuildValue("ssOOO", parameter.name.c_str(),
+  return own(Py_BuildValue("ssOOOi", parameter.name.c_str(),
                            isType ? "dtype" : kinds.at(static_cast<size_t>(parameter.kind)),
                            element.get(), parameter.optional ? Py_True : Py_False,
-                           (value ? python::objectOf(*value) : share(Py_None)).get()));
+                           (value ? python::objectOf(*value) : share(Py_None)).get(),
+                           hasLeadingAxes(parameter) ? int(parameter.shape.size()) - 1 : -1));
 }
 
 } // namespace
@@ -88,15 +90,16 @@ PyObject *parametersOf(PyObject *, PyObject *kernel) {
     for (const Parameter &parameter : signature.parameters)
       append(list, objectOf(parameter));
     for (const std::string &size : signature.sizes)
-      append(list, own(Py_BuildValue("sssOO", size.c_str(), "size", "i64", Py_False, Py_None)));
+      append(list,
+             own(Py_BuildValue("sssOOi", size.c_str(), "size", "i64", Py_False, Py_None, -1)));
     return list;
   });
 }
 
 PyObject *shapesOf(PyObject *, PyObject *arguments) {
   return guarded([&] {
-    PyObject *kernel = nullptr, *names = nullptr;
-    if (!PyArg_ParseTuple(arguments, "OO!", &kernel, &PyList_Type, &names))
+    PyObject *kernel = nullptr, *names = nullptr, *wanted = nullptr;
+    if (!PyArg_ParseTuple(arguments, "OO!O!", &kernel, &PyList_Type, &names, &PyList_Type, &wanted))
       throwPending();
     const Signature &signature = signatureOf(kernel);
     std::set<std::string> given;
@@ -105,9 +108,9 @@ PyObject *shapesOf(PyObject *, PyObject *arguments) {
 
     const Derivation derivation(signature, given);
     Object shapes = own(PyList_New(0));
-    for (const Parameter &parameter : signature.parameters) {
-      if (parameter.kind != Parameter::Kind::Out || parameter.optional)
-        continue;
+    for (Py_ssize_t i = 0; i < PyList_Size(wanted); ++i) {
+      const Parameter &parameter =
+          signature.parameters.at(positionOf(signature, textOf(PyList_GetItem(wanted, i))).value());
       const Object shape = own(PyList_New(0));
       for (const SizeExpr &extent : parameter.shape) {
         const auto expanded = derivation.expand(extent);

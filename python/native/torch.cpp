@@ -4,6 +4,7 @@
 #include "runtime/base/error.h"
 
 #include <dlfcn.h>
+#include <utility>
 
 namespace kiln::python {
 namespace {
@@ -15,8 +16,8 @@ using DispatchKey = uint16_t;
 /// A function of PyTorch. The name of a C++ function encodes its parameters, so one that has
 /// changed is not found.
 template <class Function>
-Function *find(const char *name) {
-  void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+Function *find(const char *name, const char *file = "libtorch_cpu.so") {
+  void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
   void *function = library ? dlsym(library, name) : nullptr;
   if (!function)
     fail("Kiln cannot use this version of PyTorch, which lacks {}", name);
@@ -61,6 +62,13 @@ struct Functions {
                       int64_t *) = find<int(Handle, int64_t *)>("aoti_torch_get_storage_size");
   int (*storageOffset)(Handle,
                        int64_t *) = find<int(Handle, int64_t *)>("aoti_torch_get_storage_offset");
+  int (*typeOf)(Handle, int32_t *) = find<int(Handle, int32_t *)>("aoti_torch_get_dtype");
+  using Empty = int(int64_t rank, const int64_t *shape, const int64_t *strides, int32_t type,
+                    int32_t deviceType, int32_t ordinal, Handle *made);
+  Empty *empty = find<Empty>("aoti_torch_empty_strided");
+  int (*release)(Handle) = find<int(Handle)>("aoti_torch_delete_tensor_object");
+  PyObject *(*wrap)(Handle) = find<PyObject *(Handle)>("_Z16THPVariable_WrapRKN2at10TensorBaseE",
+                                                       "libtorch_python.so");
 
   /// These are on under a dispatch mode, such as that of `make_fx`, under `torch.export`, and under
   /// `torch.jit.trace`.
@@ -93,6 +101,7 @@ bool isTorchTensor(PyObject *object) {
     return false;
   if (!torch)
     torch = Functions{.implWord = findImplWord(object)};
+  callHelper("require_plain_tensor", "(O)", object);
   return true;
 }
 
@@ -117,14 +126,29 @@ void TorchTensor::noteWrite() const {
     torch->bumpVersion(&impl);
 }
 
-void TorchTensor::refuseTracing(std::string_view kernel) {
-  if (!torch)
-    return;
-  for (const DispatchKey key : torch->tracingKeys)
-    if (torch->isIncluded(key) && !torch->isExcluded(key))
-      fail("{}: PyTorch is tracing, or in a dispatch mode, and would not see this call; make the "
-           "kernel an operator with kiln.custom_op",
-           kernel);
+bool TorchTensor::isTracing() {
+  return torch && std::ranges::any_of(torch->tracingKeys, [](DispatchKey key) {
+           return torch->isIncluded(key) && !torch->isExcluded(key);
+         });
+}
+
+Object emptyTorchTensor(int ordinal, DType type, const Dims &shape) {
+  static std::array<std::optional<int32_t>, dtypeNames.size()> codes;
+  std::optional<int32_t> &code = codes[static_cast<size_t>(type)];
+  if (!code) {
+    const Object model = callHelper("torch_empty", "(O)", makeString(nameOf(type)).get());
+    torch->typeOf(&wordsOf(model.get())[torch->implWord], &code.emplace());
+  }
+  Dims strides = shape;
+  for (int64_t axis = std::ssize(shape) - 1, stride = 1; axis >= 0; --axis)
+    strides[axis] = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
+  Handle made = nullptr;
+  // The device types are those of the CPU, which is 0, and of CUDA.
+  if (torch->empty(std::ssize(shape), shape.data(), strides.data(), *code, ordinal < 0 ? 0 : 1,
+                   ordinal, &made) != 0)
+    return nullptr;
+  const std::unique_ptr<void *const, int (*)(Handle)> owner(made, torch->release);
+  return own(torch->wrap(made));
 }
 
 } // namespace kiln::python

@@ -14,6 +14,10 @@ namespace kiln::python {
 /// whose memory need not hold its values.
 bool isTorchTensor(PyObject *object);
 
+/// An uninitialised, contiguous `torch.Tensor`, on the CPU if `ordinal` is negative. Null if
+/// PyTorch cannot make it so.
+Object emptyTorchTensor(int ordinal, DType type, const Dims &shape);
+
 /// Borrows from an object of a type for which `isTorchTensor` has held.
 class TorchTensor {
 public:
@@ -24,8 +28,8 @@ public:
   /// Raises the version counter, so that autograd refuses a value that it saved before the write.
   void noteWrite() const;
 
-  /// Fails if PyTorch is recording this thread's operations, since it would miss a kernel.
-  static void refuseTracing(std::string_view kernel);
+  /// Whether PyTorch is recording this thread's operations, and so would miss a direct call.
+  static bool isTracing();
 
 private:
   /// A `c10::TensorImpl *`, which is all that an `at::Tensor` holds.

@@ -7,6 +7,7 @@
 
 #include <fmt/ranges.h>
 
+#include <bitset>
 #include <cmath>
 #include <utility>
 
@@ -48,13 +49,39 @@ std::optional<Bits> convert(const Argument &argument, DType type) {
   return fits ? std::optional(bits) : std::nullopt;
 }
 
+/// The same elements with the first `count` axes as one, if one stride can step through those.
+std::optional<Tensor> mergeAxes(const Tensor &tensor, size_t count) {
+  const auto extent =
+      static_cast<int64_t>(bytesOf(DType::U8, std::span(tensor.shape).first(count)));
+  Tensor merged{tensor.data, tensor.type, {extent}, {0}, tensor.fresh};
+  int64_t inner = 1;
+  for (size_t axis = tensor.elements() == 0 ? 0 : count; axis-- > 0; inner *= tensor.shape[axis]) {
+    if (inner == 1)
+      merged.strides[0] = tensor.strides[axis];
+    else if (tensor.shape[axis] > 1 && tensor.strides[axis] != inner * merged.strides[0])
+      return std::nullopt;
+  }
+  for (size_t axis = count; axis < tensor.rank(); ++axis) {
+    merged.shape.push_back(tensor.shape[axis]);
+    merged.strides.push_back(tensor.strides[axis]);
+  }
+  return merged;
+}
+
 } // namespace
+
+bool hasLeadingAxes(const Parameter &parameter) {
+  const auto *name =
+      parameter.shape.empty() ? nullptr : std::get_if<std::string>(&parameter.shape[0].head);
+  return name && *name == "...";
+}
 
 /// The work on one call.
 class Binder::Binding {
 public:
   /// Takes the given arguments, and finds every value that follows from them.
-  Binding(const Binder &binder, std::span<const Argument> given, Arguments &bound)
+  Binding(const Binder &binder, std::span<const Argument> given, Arguments &bound,
+          const PackInput &pack = {})
       : signature(binder.signature), symbols(binder.symbols), bound(bound) {
     if (given.size() > symbols.size())
       refuse("takes at most {} arguments, but got {}", symbols.size(), given.size());
@@ -65,10 +92,13 @@ public:
         bound.push_back(std::monostate());
       if (!symbols[i].isTensor())
         takeValue(i);
+      else if (symbols[i].is(Kind::Out) && std::holds_alternative<bool>(bound[i]) &&
+               symbols[i].parameter->optional)
+        wanted[i] = std::get<bool>(std::exchange(bound[i], {}));
     }
     for (size_t i = 0; i < given.size(); ++i)
       if (symbols[i].isTensor() && !isMissing(bound[i]))
-        takeTensor(i);
+        takeTensor(i, pack);
     solveExtents();
     applyDefaults();
   }
@@ -118,6 +148,23 @@ public:
     return shape;
   }
 
+  void allocate(size_t position, const AllocateOutput &make) {
+    const DType type = elementOf(position);
+    const bool splits = symbols[position].hasLeadingAxes && leader;
+    const Dims merged = shapeOf(position);
+    Dims shape = splits ? leading : Dims();
+    if (shape.size() + merged.size() - splits > maxRank)
+      refuse("'{}' would have more than {} axes", name(position), maxRank);
+    for (const int64_t extent : std::span(merged).subspan(splits))
+      shape.push_back(extent);
+    bytesOf(type, shape); // Refuses a size that overflows.
+    Tensor tensor = make(position, type, shape);
+    tensor.fresh = true;
+    bound[position] = tensor;
+    if (splits)
+      mergeLeadingAxes(position, {});
+  }
+
   /// Turns sizes and run-time scalars into their bits.
   void convertScalars() {
     for (size_t i = 0; i < symbols.size(); ++i) {
@@ -158,7 +205,7 @@ private:
     return std::get<Tensor>(bound[extent.tensor]).shape[extent.axis];
   }
   bool isAbsent(size_t position) const {
-    return symbols[position].parameter->optional && isMissing(bound[position]);
+    return symbols[position].parameter->optional && isMissing(bound[position]) && !wanted[position];
   }
 
   void takeValue(size_t position) {
@@ -214,12 +261,35 @@ private:
     origins[position] = origin;
   }
 
-  void takeTensor(size_t position) {
+  void mergeLeadingAxes(size_t position, const PackInput &pack) {
+    auto &tensor = std::get<Tensor>(bound[position]);
+    const size_t count = tensor.rank() + 1 - symbols[position].shape.size();
+    const Dims own = std::span<const int64_t>(tensor.shape).first(count);
+    if (!leader) {
+      leader = position;
+      leading = own;
+    } else if (own != leading) {
+      refuse("the leading axes of '{}' are [{}], but those of '{}' are [{}]", name(position),
+             fmt::join(own, ", "), name(*leader), fmt::join(leading, ", "));
+    }
+    std::optional<Tensor> merged = mergeAxes(tensor, count);
+    if (!merged && !symbols[position].is(Kind::In))
+      refuse("'{}' is written, so its leading axes have to make one without a copy, but it is {} "
+             "with strides [{}]",
+             name(position), describe(tensor), fmt::join(tensor.strides, ", "));
+    if (!merged)
+      merged = mergeAxes(
+          pack ? pack(tensor) : Tensor::rowMajor(tensor.data, tensor.type, tensor.shape), count);
+    tensor = *merged;
+  }
+
+  void takeTensor(size_t position, const PackInput &pack) {
     const Symbol &symbol = symbols[position];
     const auto *tensor = std::get_if<Tensor>(&bound[position]);
-    if (!tensor || tensor->rank() != symbol.shape.size())
-      refuse("'{}' must be a tensor of rank {}, but got {}", name(position), symbol.shape.size(),
-             describe(bound[position]));
+    const size_t rank = symbol.shape.size() - symbol.hasLeadingAxes;
+    if (!tensor || (symbol.hasLeadingAxes ? tensor->rank() < rank : tensor->rank() != rank))
+      refuse("'{}' must be a tensor of rank {}{}, but got {}", name(position), rank,
+             symbol.hasLeadingAxes ? " or more" : "", describe(bound[position]));
     const auto index = static_cast<uint8_t>(position);
     if (symbol.typeParameter && isMissing(bound[*symbol.typeParameter]))
       assign(*symbol.typeParameter, tensor->type, {Origin::Element, {index}});
@@ -230,6 +300,8 @@ private:
     if ((address == 0 || (address & (bytesOf(tensor->type) - 1))) && tensor->elements() != 0)
       refuse("'{}' is at address {:#x}, where no {} can be", name(position), address,
              nameOf(tensor->type));
+    if (symbol.hasLeadingAxes)
+      mergeLeadingAxes(position, pack);
     for (size_t axis = 0; axis < tensor->rank(); ++axis)
       if (const Extent extent{index, static_cast<uint8_t>(axis)}; !settle(extent))
         unsettled.push_back(extent);
@@ -242,8 +314,7 @@ private:
     const int64_t actual = valueOf(extent);
     if (const auto expected = formula.evaluate(integers)) {
       if (*expected != actual)
-        refuse("axis {} of '{}' is {}, but {}", extent.axis, name(extent.tensor), actual,
-               explain(formula));
+        refuse("{} is {}, but {}", nameOfAxis(extent), actual, explain(formula));
       return true;
     }
     const auto solution = formula.solve(actual, integers);
@@ -252,8 +323,7 @@ private:
     integers.set(solution->position, solution->value);
     if (formula.evaluate(integers) != actual ||
         (solution->value < 0 && !symbols[solution->position].parameter))
-      refuse("axis {} of '{}' is {}, which {} cannot be", extent.axis, name(extent.tensor), actual,
-             formula.text(signature));
+      refuse("{} is {}, which {} cannot be", nameOfAxis(extent), actual, formula.text(signature));
     assign(solution->position, solution->value, {Origin::Shape, extent});
     return true;
   }
@@ -303,12 +373,22 @@ private:
         addWithCauses(operand, missing);
   }
 
+  /// Axes after `...` are counted from the end, as the caller's tensor may have more.
+  std::string nameOfAxis(Extent extent) const {
+    const Symbol &symbol = symbols[extent.tensor];
+    if (symbol.hasLeadingAxes && extent.axis == 0)
+      return fmt::format("the product of the leading axes of '{}'", name(extent.tensor));
+    return fmt::format("axis {} of '{}'",
+                       extent.axis - (symbol.hasLeadingAxes ? std::ssize(symbol.shape) : 0),
+                       name(extent.tensor));
+  }
+
   /// As in "K is 64 from axis 1 of 'a'".
   std::string explain(size_t position) const {
     const auto [kind, extent] = origins[position];
     const std::string value = fmt::format("{} is {}", name(position), describe(bound[position]));
     if (kind == Origin::Shape)
-      return fmt::format("{} from axis {} of '{}'", value, extent.axis, name(extent.tensor));
+      return fmt::format("{} from {}", value, nameOfAxis(extent));
     if (kind == Origin::Element)
       return fmt::format("{} from '{}'", value, name(extent.tensor));
     return value + (kind == Origin::Caller ? " as given" : " by default");
@@ -333,6 +413,11 @@ private:
   Integers integers;
   std::array<Origin, maxArguments> origins;
   InlineVector<Extent, maxArguments * maxRank> unsettled;
+  /// The optional outputs that are to be allocated.
+  std::bitset<maxArguments> wanted;
+  /// The first tensor that has leading axes, and their extents.
+  std::optional<size_t> leader;
+  Dims leading;
 };
 
 Binder::Binder(const Signature &signature)
@@ -351,6 +436,7 @@ void Binder::resolve(size_t position) {
          parameter.shape.size(), maxRank);
   Symbol &symbol = symbols[position];
   symbol.parameter = &parameter;
+  symbol.hasLeadingAxes = hasLeadingAxes(parameter);
   if (const auto *type = std::get_if<std::string>(&parameter.element)) {
     symbol.typeParameter = positionOf(signature, *type);
     symbols[symbol.typeParameter.value()].users.push_back(position);
@@ -378,9 +464,9 @@ void Binder::requireInputs(std::span<const Argument> given) const {
   }
 }
 
-void Binder::bind(std::span<const Argument> given, const AllocateOutput &allocate,
-                  Arguments &bound) const {
-  Binding binding(*this, given, bound);
+void Binder::bind(std::span<const Argument> given, const AllocateOutput &allocate, Arguments &bound,
+                  const PackInput &pack) const {
+  Binding binding(*this, given, bound, pack);
   binding.requireValues([](const Symbol &) { return true; });
   binding.convertScalars();
   for (size_t i = 0; i < signature.parameters.size(); ++i) {
@@ -388,12 +474,7 @@ void Binder::bind(std::span<const Argument> given, const AllocateOutput &allocat
       continue;
     if (!allocate)
       fail("{}: the tensor '{}' is missing", signature.name, nameAt(signature, i));
-    const DType type = binding.elementOf(i);
-    const Dims shape = binding.shapeOf(i);
-    bytesOf(type, shape); // Refuses a size that overflows.
-    Tensor tensor = allocate(i, type, shape);
-    tensor.fresh = true;
-    bound[i] = tensor;
+    binding.allocate(i, allocate);
   }
 }
 

@@ -3,11 +3,19 @@
 // A name takes its value from the caller, else from a shape that it appears in, else from its
 // default; but a run-time scalar prefers a plain default to a shape. With `x: f32[B + 1, D]`,
 // `D: const = 64` and an argument of shape [5, 32], B is 4 and D is 32.
+//
+// A tensor whose first extent is the size `...` may have any number of axes in that place, and is
+// bound with them merged into one.
 #pragma once
 
 #include "runtime/base/formula.h"
 
 namespace kiln {
+
+/// Copies an input that is not empty into row-major order.
+using PackInput = std::function<Tensor(const Tensor &)>;
+
+bool hasLeadingAxes(const Parameter &parameter);
 
 class Binder {
 public:
@@ -18,9 +26,11 @@ public:
   void requireInputs(std::span<const Argument> given) const;
 
   /// Fills the empty `bound` as `Call::arguments` describes. `allocate` is asked for each tensor
-  /// that is neither given nor optional.
-  void bind(std::span<const Argument> given, const AllocateOutput &allocate,
-            Arguments &bound) const;
+  /// that is neither given nor optional, and for an optional `Out` that is given as `true`. `pack`
+  /// is asked for an input whose leading axes no one stride can step through; without it, such a
+  /// tensor is bound as its copy would be, and cannot be read.
+  void bind(std::span<const Argument> given, const AllocateOutput &allocate, Arguments &bound,
+            const PackInput &pack = {}) const;
 
   /// The guard of a call on row-major tensors that are aligned and small, unless the given sizes
   /// rule that out. Only constants and types need values.
@@ -38,6 +48,7 @@ private:
     std::optional<Formula> computedDefault;
     /// A formula names it, so it must be an integer.
     bool isCounted = false;
+    bool hasLeadingAxes = false;
     /// The positions of the tensors and scalars whose type or shape names it.
     std::vector<size_t> users;
 

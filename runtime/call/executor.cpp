@@ -184,6 +184,7 @@ private:
     const ByteRange range = tensor.range();
     if (range.size() == 0)
       return;
+    shortcut = nullptr;
     device.zero(range.begin, range.size(), call.stream);
     if (watch) {
       tensor.fresh = false;

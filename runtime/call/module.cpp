@@ -67,9 +67,18 @@ struct Module::State {
   void run(Call &call, std::span<const Argument> given, const AllocateOutput &allocate,
            auto &&observation, ShortcutSearch *search = nullptr) {
     raiseEarlierFailure(call.device, call.stream);
-    if (search && search->take(call.stream))
+    if (search && search->take(call.stream, allocate))
       return;
-    bind(given, allocate, call);
+    const auto remembered = [&](size_t position, DType type, const Dims &shape) {
+      return search->output(allocate, position, type, shape);
+    };
+    std::vector<DeviceMemory> copies;
+    bind(given, search && allocate ? AllocateOutput(remembered) : allocate, call,
+         [&](const Tensor &input) {
+           copies.push_back(allocateOn(call.device, bytesOf(input.type, input.shape), call.stream));
+           call.device.gather(copies.back().get(), input, call.stream);
+           return Tensor::rowMajor(copies.back().get(), input.type, input.shape);
+         });
     observation.bound();
 
     Aliasing aliasing(call);
@@ -92,9 +101,10 @@ struct Module::State {
     observation.finished();
   }
 
-  void bind(std::span<const Argument> given, const AllocateOutput &allocate, Call &call) const {
+  void bind(std::span<const Argument> given, const AllocateOutput &allocate, Call &call,
+            const PackInput &pack = {}) const {
     binder.requireInputs(given);
-    binder.bind(given, allocate, call.arguments);
+    binder.bind(given, allocate, call.arguments, pack);
     const WinnerTable *table = latestTable.load(std::memory_order_acquire);
     if (table && table->apply(given, call))
       recomputeDefaults(given, call);

@@ -32,14 +32,25 @@ Table &table() {
   return *threadTable;
 }
 
-std::byte *addressAt(std::span<const Argument> given, size_t position) {
-  return std::get<Tensor>(given[position]).data;
+/// No fact asks for more alignment than an allocation has.
+uint64_t alignmentOf(const Tensor &tensor) {
+  const auto address = std::bit_cast<uintptr_t>(tensor.data);
+  return address ? std::countr_zero(address | 256) : 64;
 }
 
-bool areApart(const Reaches &reaches, std::span<const Argument> given) {
+} // namespace
+
+const Tensor *ShortcutSearch::tensorAt(size_t position) const {
+  for (const Shortcut::Output &output : outputs)
+    if (output.position == position)
+      return &output.tensor;
+  return position < given.size() ? std::get_if<Tensor>(&given[position]) : nullptr;
+}
+
+bool ShortcutSearch::areApart(std::span<const Shortcut::Reach> reaches) const {
   InlineVector<ByteRange, Shortcut::maxTensors> ranges;
   for (const Shortcut::Reach &reach : reaches) {
-    std::byte *address = addressAt(given, reach.position);
+    std::byte *address = tensorAt(reach.position)->data;
     const ByteRange range{address + reach.begin, address + reach.end};
     for (size_t other = 0; other < ranges.size(); ++other)
       if ((reach.written || reaches[other].written) && range.intersects(ranges[other]))
@@ -49,13 +60,13 @@ bool areApart(const Reaches &reaches, std::span<const Argument> given) {
   return true;
 }
 
-/// Nothing unless the call runs on the very tensors that were given.
-std::optional<Reaches> reachesOf(const Call &call, std::span<const Argument> given) {
+/// Nothing unless the call runs on the very tensors that were given or allocated.
+std::optional<Reaches> ShortcutSearch::reachesOf(const Call &call) const {
   Reaches reaches;
   for (size_t i = 0; i < call.signature.parameters.size(); ++i) {
     if (!std::holds_alternative<Tensor>(call.arguments[i]))
       continue;
-    const auto *tensor = i < given.size() ? std::get_if<Tensor>(&given[i]) : nullptr;
+    const Tensor *tensor = tensorAt(i);
     if (!tensor || tensor->data != call.tensorAt(i).data || reaches.size() == Shortcut::maxTensors)
       return std::nullopt;
     const auto [begin, end] = tensor->range();
@@ -64,8 +75,6 @@ std::optional<Reaches> reachesOf(const Call &call, std::span<const Argument> giv
   }
   return reaches;
 }
-
-} // namespace
 
 ShortcutSearch::ShortcutSearch(uint64_t owner, std::span<const Argument> given, Device &device)
     : given(given), device(device), key{owner, std::bit_cast<uint64_t>(&device)} {
@@ -85,11 +94,8 @@ ShortcutSearch::ShortcutSearch(uint64_t owner, std::span<const Argument> given, 
 void ShortcutSearch::add(const Argument &argument) {
   const uint64_t kind = argument.index();
   if (const auto *tensor = std::get_if<Tensor>(&argument)) {
-    // No fact asks for more alignment than an allocation has.
-    const auto address = std::bit_cast<uintptr_t>(tensor->data);
-    const uint64_t alignment = address ? std::countr_zero(address | 256) : 64;
     key.push_back(kind | static_cast<uint64_t>(tensor->type) << 8 | tensor->rank() << 16 |
-                  alignment << 24);
+                  alignmentOf(*tensor) << 24);
     for (size_t axis = 0; axis < tensor->rank(); ++axis) {
       key.push_back(tensor->shape[axis]);
       key.push_back(tensor->strides[axis]);
@@ -112,25 +118,53 @@ void ShortcutSearch::add(const Argument &argument) {
       argument);
 }
 
-bool ShortcutSearch::take(Stream stream) {
+Shortcut *ShortcutSearch::find() const {
   if (hash == 0)
-    return false;
+    return nullptr;
   Table &known = table();
-  size_t place = 0;
-  while (known.hashes[place] != hash || known.keys[place] != key)
-    if (++place == Table::size)
-      return false;
-  Shortcut &shortcut = known.shortcuts[place];
-  if (!areApart(shortcut.reaches, given)) {
+  for (size_t place = 0; place < Table::size; ++place)
+    if (known.hashes[place] == hash && known.keys[place] == key)
+      return &known.shortcuts[place];
+  return nullptr;
+}
+
+Tensor ShortcutSearch::output(const AllocateOutput &allocate, size_t position, DType type,
+                              const Dims &shape) {
+  if (const Tensor *made = tensorAt(position))
+    return *made;
+  const Tensor made = allocate(position, type, shape);
+  if (outputs.size() < Shortcut::maxTensors)
+    outputs.push_back({position, made});
+  return made;
+}
+
+/// Whether the new outputs differ from the earlier ones only in where they are.
+bool ShortcutSearch::allocateAs(Shortcut::Outputs earlier, const AllocateOutput &allocate) {
+  return allocate && std::ranges::all_of(earlier, [&](const Shortcut::Output &old) {
+           const Tensor made = output(allocate, old.position, old.tensor.type, old.tensor.shape);
+           return made.strides == old.tensor.strides &&
+                  alignmentOf(made) == alignmentOf(old.tensor);
+         });
+}
+
+bool ShortcutSearch::take(Stream stream, const AllocateOutput &allocate) {
+  Shortcut *found = find();
+  if (!found)
+    return false;
+  // An allocator may call kernels, whose shortcuts could take this one's place.
+  const bool isReady =
+      found->outputs.empty() || (allocateAs(found->outputs, allocate) && find() == found);
+  Shortcut &shortcut = *found;
+  if (!isReady || !areApart(shortcut.reaches)) {
     // The long way may find that they share no element, and would then keep a second copy.
     hash = 0;
     return false;
   }
 
   for (const auto [position, word] : shortcut.addresses)
-    shortcut.words[word] = std::bit_cast<Bits>(addressAt(given, position));
+    shortcut.words[word] = std::bit_cast<Bits>(tensorAt(position)->data);
   for (auto &[encoded, layout, position] : shortcut.maps) {
-    layout.address = addressAt(given, position);
+    layout.address = tensorAt(position)->data;
     static_cast<PtxDevice &>(device).encode(layout, encoded);
   }
   shortcut.request.stream = stream;
@@ -140,8 +174,8 @@ bool ShortcutSearch::take(Stream stream) {
 
 void ShortcutSearch::runAndKeep(Executable &executable, const Call &call) {
   auto *planned = dynamic_cast<Planned *>(&executable);
-  const auto reaches = hash && planned ? reachesOf(call, given) : std::nullopt;
-  if (!reaches || !areApart(*reaches, given))
+  const auto reaches = hash && planned ? reachesOf(call) : std::nullopt;
+  if (!reaches || !areApart(*reaches))
     return executable.run(call);
 
   Table &known = table();
@@ -150,6 +184,7 @@ void ShortcutSearch::runAndKeep(Executable &executable, const Call &call) {
   if (!planned->runLeaving(call, known.shortcuts[place]))
     return;
   known.shortcuts[place].reaches = *reaches;
+  known.shortcuts[place].outputs = outputs;
   known.keys[place] = key;
   known.hashes[place] = hash;
   known.next = (place + 1) % Table::size;

@@ -3,7 +3,8 @@
 //
 // Binding, the choice of variant and the launch plan all follow from the arguments less their
 // addresses. So each thread keeps the launches of its latest calls, by those arguments, and a call
-// that finds one has only to check that its tensors do not overlap and to put in their addresses.
+// that finds one has only to allocate its outputs, check that its tensors do not overlap, and put
+// in their addresses.
 #pragma once
 
 #include "runtime/base/call.h"
@@ -31,6 +32,13 @@ struct Shortcut {
     size_t position;
   };
 
+  /// A tensor that the call allocated.
+  struct Output {
+    size_t position;
+    Tensor tensor;
+  };
+  using Outputs = InlineVector<Output, maxTensors>;
+
   Entry *entry = nullptr;
   /// It has no stream, and its arguments are `parameters`.
   LaunchRequest request;
@@ -40,13 +48,14 @@ struct Shortcut {
   InlineVector<Address, maxWords> addresses;
   InlineVector<Map, maxMaps> maps;
   InlineVector<Reach, maxTensors> reaches;
+  Outputs outputs;
 };
 
 /// An executable that runs a launch plan.
 class Planned : public Executable {
 public:
-  /// As `run`, and fills in all of the shortcut but its reaches. False if the call did more than a
-  /// shortcut can repeat.
+  /// As `run`, and fills in all of the shortcut but its reaches and outputs. False if the call did
+  /// more than a shortcut can repeat.
   virtual bool runLeaving(const Call &call, Shortcut &shortcut) = 0;
 };
 
@@ -57,7 +66,10 @@ public:
   ShortcutSearch(uint64_t owner, std::span<const Argument> given, Device &device);
 
   /// Makes the launch, if there is a shortcut for it.
-  bool take(Stream stream);
+  bool take(Stream stream, const AllocateOutput &allocate = {});
+
+  /// Allocates an output, unless `take` has done so already.
+  Tensor output(const AllocateOutput &allocate, size_t position, DType type, const Dims &shape);
 
   /// Runs the bound call, and keeps a shortcut if its plan leaves one.
   void runAndKeep(Executable &executable, const Call &call);
@@ -70,8 +82,15 @@ public:
 
 private:
   void add(const Argument &argument);
+  Shortcut *find() const;
+  bool allocateAs(Shortcut::Outputs earlier, const AllocateOutput &allocate);
+  /// As it was given or allocated. Null if it was neither.
+  const Tensor *tensorAt(size_t position) const;
+  bool areApart(std::span<const Shortcut::Reach> reaches) const;
+  std::optional<decltype(Shortcut::reaches)> reachesOf(const Call &call) const;
 
   std::span<const Argument> given;
+  Shortcut::Outputs outputs;
   Device &device;
   Key key;
   /// Zero if the arguments are too many for a key.

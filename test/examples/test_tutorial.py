@@ -1,4 +1,4 @@
-"""The code of docs/tutorial.md runs as the page says."""
+"""The code of docs/tutorial.md and docs/triton.md runs as the pages say."""
 
 import os
 import re
@@ -9,17 +9,30 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def blocks(language):
-    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+def blocks(language, page="tutorial"):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def check(folder, *commands):
+    path = os.pathsep.join(
+        [f"{ROOT}/build/bin", str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
+    environment = {**os.environ, "PATH": path, "KILN_PYTHON": sys.executable}
+    for command in commands:
+        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
 
 
 def test_tutorial(tmp_path):
-    kernels = [block for block in blocks("python") if "@kernel" in block]
-    calls = [block for block in blocks("python") if block not in kernels]
-    assert len(calls) == len(kernels) == 4
-    (tmp_path / "tutorial.tile").write_text("\n".join(kernels), encoding="utf-8")
-    environment = {**os.environ, "PATH": f"{ROOT / 'build/bin'}{os.pathsep}{os.environ['PATH']}"}
-    for command in [sys.executable, "-c", "\n".join(calls)], ["sh", "-ec", *blocks("sh")]:
-        run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout + run.stderr
+    text = "\n\n".join(blocks("python"))
+    assert text.count("@kiln.kernel") == 4
+    (tmp_path / "tutorial.py").write_text(text, encoding="utf-8")
+    ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--line-length=100"]
+    check(tmp_path, [*ruff, "--no-cache", "tutorial.py"], ["sh", "-ec", *blocks("sh")])
+
+
+def test_coming_from_triton(tmp_path):
+    (text,) = blocks("python", "triton")
+    (tmp_path / "softmax.py").write_text(text, encoding="utf-8")
+    check(tmp_path, [sys.executable, "softmax.py"])

@@ -6,6 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -14,6 +15,25 @@ CALL = """
 import kiln, sys
 assert kiln.__file__.startswith(sys.prefix)
 kiln.load("matmul.tile").matmul()
+"""
+
+
+INLINE = """
+import numpy
+
+import kiln
+from kiln.lang import N, Out, f32, grid, tiles
+from kiln.library.activations import relu
+
+
+@kiln.kernel
+def rectify(x: f32[N], y: Out[f32[N]]):
+    for n in grid(tiles(N, 32)):
+        y[n] = relu(x[n])
+
+
+if __name__ == "__main__":
+    print(rectify(numpy.array([-1, 2], "f")))
 """
 
 
@@ -51,6 +71,12 @@ def test_wheel(tmp_path):
 
     assert "check passed" in run("kiln", "run", "matmul.tile", "-DM=9", "-DN=8", "-DK=8", "--check")
     assert "No module named 'torch'" in run("python", "-c", CALL)
+    # Python puts a script's folder on its path, which lends this environment NumPy.
+    for folder in Path(numpy.__file__).parents[1].glob("numpy*"):
+        (tmp_path / folder.name).symlink_to(folder)
+    (tmp_path / "inline.py").write_text(INLINE)
+    assert "[0. 2.]" in run("python", "inline.py")
+    assert "check passed" in run("kiln", "run", "inline.py", "-DN=9", "--check")
     prefix = Path(run("kiln", "--prefix").strip())
     assert prefix.is_relative_to(home)
     for name in "py.typed", "_native.pyi", "include/kiln.h", "lib/cmake/Kiln/KilnConfig.cmake":

@@ -141,25 +141,23 @@ def test_function_transforms_refuse_a_direct_call(ops, x, transform):
     ],
     ids=["make_fx", "pre_dispatch", "jit"],
 )
-def test_a_trace_records_an_operator_and_refuses_a_direct_call(ops, x, trace):
-    with raises("kiln.custom_op"):
-        trace(lambda x: ops.double(x) + 1, x)
-    operator = kiln.custom_op(ops.double)
-    assert torch.equal(trace(lambda x: operator(x) + 1, x)(5 * x), 10 * x + 1)
+def test_a_trace_records_an_operator_and_a_direct_call(ops, x, trace):
+    for double in ops.double, kiln.custom_op(ops.double):
+        assert torch.equal(trace(lambda x: double(x) + 1, x)(5 * x), 10 * x + 1)  # noqa: B023
 
 
-def test_a_dispatch_mode_sees_an_operator_and_refuses_a_direct_call(ops, x):
+def test_a_dispatch_mode_sees_an_operator_and_a_direct_call(ops, x):
     operator = kiln.custom_op(ops.double)
     with FlopCounterMode(display=False):
-        assert operator(x).tolist() == [2, 4, 6, 8]
-        with raises("dispatch mode"):
-            ops.double(x)
+        assert operator(x).tolist() == ops.double(x).tolist() == [2, 4, 6, 8]
 
 
-def test_torch_compile_runs_a_direct_call_between_its_graphs(ops, x):
-    with pytest.warns(UserWarning, match="Dynamo does not know how to trace"):
-        result = torch.compile(lambda x: ops.double(x + 1) + 1, backend="aot_eager")(x)
-    assert torch.equal(result, 2 * x + 3)
+def test_export_records_a_direct_call(ops, x):
+    class Double(torch.nn.Module):
+        def forward(self, x):
+            return ops.double(x + 1)
+
+    assert torch.equal(torch.export.export(Double(), (x,)).module()(3 * x), 6 * x + 2)
 
 
 @pytest.mark.parametrize("kind", ["direct", "operator", "with_backward"])

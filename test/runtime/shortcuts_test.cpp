@@ -120,6 +120,34 @@ TEST_F(ShortcutsTest, AreTakenWhereverTheTensorsAre) {
   EXPECT_TRUE(ShortcutSearch(owner, moved, device).take(nullptr));
   EXPECT_EQ(device.log.back(), fmt::format("launch 1 on 0x0: {:x}", base + 512));
   EXPECT_FALSE(ShortcutSearch(ShortcutSearch::newOwner(), moved, device).take(nullptr));
+
+  const Arguments partial = {first[0], {}, 1.0, 1.0};
+  const auto allocate = [&](size_t, DType, const Dims &shape) { return viewAt(base + 256, shape); };
+  ShortcutSearch search(owner, partial, device);
+  search.output(allocate, 1, DType::F32, {4});
+  search.runAndKeep(*executable, {signature, device, {}, first});
+  EXPECT_TRUE(ShortcutSearch(owner, partial, device).take(nullptr, allocate));
+  EXPECT_FALSE(ShortcutSearch(owner, partial, device).take(nullptr));
+}
+
+TEST_F(ShortcutsTest, ServeCallsThatAllocate) {
+  const std::vector<plan::Step> plans[] = {{launch}, {plan::Clear{Y}, launch}};
+  for (const auto &steps : plans) {
+    Module module = moduleOf(steps);
+    for (const int offset : {256, 512, 516, 768, 256}) {
+      const auto allocating = [&] {
+        const Arguments arguments = {viewAt(base, {4}), {}, 0.0};
+        module.call(arguments, device, nullptr, [&](size_t, DType, const Dims &shape) {
+          device.log.emplace_back("output");
+          return viewAt(base + offset, shape);
+        });
+        return std::exchange(device.log, {});
+      };
+      std::vector<std::string> expected;
+      std::thread([&] { expected = allocating(); }).join();
+      EXPECT_EQ(allocating(), expected) << offset;
+    }
+  }
 }
 
 TEST_F(ShortcutsTest, GiveWayToANewWinner) {
