@@ -33,8 +33,11 @@ void finishCopies(Emitter &e, Operation *scope) {
 /// with a producer says so after its last copy: what the next launch prefetched any earlier, this
 /// one's stream would push out of L2 again.
 void admitNextLaunch(Emitter &e, Operation *from) {
-  if (llvm::any_of(passes::collect<sched::LaunchOp>(from->getParentOfType<tile::KernelOp>()),
-                   [](sched::LaunchOp launch) { return launch.getOverlap(); }))
+  auto stopAtOverlap = [](sched::LaunchOp launch) {
+    return launch.getOverlap() ? WalkResult::interrupt() : WalkResult::skip();
+  };
+  auto kernel = from->getParentOfType<tile::KernelOp>();
+  if (kernel.walk<WalkOrder::PreOrder>(stopAtOverlap).wasInterrupted())
     e.b.ptx("griddepcontrol.launch_dependents;");
 }
 

@@ -6,9 +6,10 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/OptBisect.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -52,13 +53,44 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Card &card) {
       triple, card.name, "+ptx86", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
-/// Turns off straight-line strength reduction, whose time grows with the square of a block's
-/// length.
-struct LinearPasses : llvm::OptPassGate {
-  bool isEnabled() const override { return true; }
-  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
-    return name != "slsr";
+/// Whether a kernel is so long that the time to compile it matters more than tidy PTX.
+bool isLong(const llvm::Function &function) { return function.getInstructionCount() > 1 << 15; }
+
+/// Instruction selection takes more than linear time in a block's length. The pieces fall through
+/// to one another, so that ptxas sees one block again.
+void cutBlocks(llvm::Function &function) {
+  constexpr int most = 1024;
+  for (llvm::BasicBlock *block : llvm::to_vector(llvm::make_pointer_range(function))) {
+    llvm::SmallVector<llvm::Instruction *> starts;
+    for (auto [number, instruction] :
+         llvm::enumerate(llvm::make_range(block->getFirstNonPHIOrDbgOrAlloca(), block->end())))
+      if (number % most == most - 1)
+        starts.push_back(&instruction);
+    for (llvm::Instruction *start : llvm::reverse(starts))
+      block->splitBasicBlock(start);
   }
+}
+
+/// LLVM's code generator, less the passes whose time grows with the square of the code's length.
+/// Most of them only move instructions or drop copies, as ptxas will too, and short kernels keep
+/// those.
+class Emission : public llvm::legacy::PassManager {
+public:
+  explicit Emission(bool forLongCode) {
+    if (forLongCode)
+      skipped.append(
+          {"loop-reduce", "codegenprepare", "machine-sink", "peephole-opt", "register-coalescer"});
+  }
+
+  void add(llvm::Pass *pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (!info || !llvm::is_contained(skipped, info->getPassArgument()))
+      PassManager::add(owned.release());
+  }
+
+private:
+  llvm::SmallVector<llvm::StringRef> skipped = {"slsr"};
 };
 
 void linkLibdevice(llvm::Module &module) {
@@ -142,9 +174,7 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, const Card &c
       {mlir::LLVM::DIEmissionKind::DebugDirectivesOnly}));
   if (mlir::failed(lines.run(module)))
     return mlir::failure();
-  LinearPasses gate;
   llvm::LLVMContext context;
-  context.setOptPassGate(gate);
   context.setDiscardValueNames(true);
   const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
   if (!code)
@@ -159,7 +189,8 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, const Card &c
 
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
-  llvm::legacy::PassManager emission;
+  Emission emission(llvm::any_of(*code, isLong));
+  llvm::for_each(llvm::make_filter_range(*code, isLong), cutBlocks);
   machine->addPassesToEmitFile(emission, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
   emission.run(*code);
   return withOctalEscapes(ptx);

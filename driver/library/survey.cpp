@@ -75,9 +75,12 @@ public:
     menu.choices[0].constants.insert(start.values.begin(), start.values.end());
     if (!passes::collect<sched::LaunchOp>(kernel).empty())
       return menu;
-    // About as many milliseconds of work for any kernel.
-    constexpr size_t allOps = 9000, fewest = 12;
-    budget = std::max(allOps / passes::collect<mlir::Operation *>(kernel).size(), fewest);
+    // About as many milliseconds of work for any kernel, and never more than a few seconds.
+    constexpr size_t allOps = 9000, fewest = 12, mostOps = 60000;
+    const size_t ops = passes::collect<mlir::Operation *>(kernel).size();
+    budget = std::min(std::max(allOps / ops, fewest), mostOps / ops);
+    if (budget < 2)
+      return menu;
     const mlir::ScopedDiagnosticHandler quiet(context.get(), [](mlir::Diagnostic &) {});
     passes::specialize(kernel, target, guard.facts);
     if (succeeded(passes::schedule(kernel, "configure-warps")))

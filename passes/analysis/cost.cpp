@@ -144,6 +144,7 @@ private:
   /// in one stretch, since they have the same counts.
   void followProgram(Block &block, Runs runs,
                      llvm::MapVector<Runs, SmallVector<Operation *>> &stretches) {
+    const bool hasRoles = !block.getOps<sched::RoleOp>().empty();
     for (Operation &op : block) {
       Runs inner = runs;
       if (isa<scf::ForOp, scf::WhileOp>(op) && !isProgramLoop(&op))
@@ -152,8 +153,7 @@ private:
       if (!op.getNumRegions())
         stretches[runs].push_back(&op);
       // What a launch with roles does ahead of them, it does once.
-      if (isa<sched::LaunchOp>(op.getParentOp()) && !isa<sched::RoleOp>(op) &&
-          !block.getOps<sched::RoleOp>().empty())
+      if (hasRoles && !isa<sched::RoleOp>(op))
         continue;
       for (Region &region : op.getRegions())
         for (Block &body : region)

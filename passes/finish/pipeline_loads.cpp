@@ -161,29 +161,49 @@ int64_t branchDepth(Operation *op) {
   return branch ? 1 + branchDepth(branch) : 0;
 }
 
-/// The registers of the largest load that is likely to matter more than a loop's: one outside all
-/// loops, or under fewer conditions.
-int64_t largestRival(scf::ForOp loop, const Registers &registers) {
-  int64_t largest = 0;
-  for (tile::LoadOp load : collect<tile::LoadOp>(loop->getParentOfType<sched::LaunchOp>()))
-    if (loopDepth(load) == 0 || branchDepth(load) < branchDepth(loop))
-      largest = std::max(largest, registers.of(load));
-  return largest;
-}
+/// What the loops of a launch have in common.
+struct Surroundings {
+  explicit Surroundings(sched::LaunchOp launch) : registers(launch), written(writtenIn(launch)) {
+    for (tile::LoadOp load : collect<tile::LoadOp>(launch)) {
+      int64_t &size = largest[loopDepth(load) == 0 ? -1 : branchDepth(load)];
+      size = std::max(size, registers.of(load));
+    }
+    limits[nullptr] = registerLimit(launch);
+    for (const sched::RoleOp role : launch.getOps<sched::RoleOp>())
+      limits[role] = registerLimit(role);
+  }
 
-std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const Integers &integers,
+  /// The registers of the largest load that is likely to matter more than a loop's: one outside all
+  /// loops, or under fewer conditions.
+  int64_t largestRival(scf::ForOp loop) const {
+    int64_t most = 0;
+    for (const int64_t depth : llvm::seq<int64_t>(-1, branchDepth(loop)))
+      most = std::max(most, largest.lookup(depth));
+    return most;
+  }
+
+  const Registers registers;
+  const DenseSet<Value> written;
+  /// The registers that a thread may have, by its role, which may be null.
+  DenseMap<Operation *, int64_t> limits;
+  /// The registers of the largest load under so many conditions, and at -1 outside all loops.
+  DenseMap<int64_t, int64_t> largest;
+};
+
+std::optional<Plan> planFor(scf::ForOp loop, const Surroundings &around, const Integers &integers,
                             Limits limits) {
+  const Registers &registers = around.registers;
   const SmallVector<Operation *> ops = collect<Operation *>(loop);
   const bool busy = llvm::any_of(ops, llvm::IsaPred<sched::DotOp, sched::AcquireOp>);
   const bool nests = llvm::count_if(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) > 1;
-  const int64_t spare = registerLimit(loop) - registers.neededIn(loop) - schedulingSlack;
-  // A producer of one thread needs little but its addresses, which the model counts generously.
   auto role = loop->getParentOfType<sched::RoleOp>();
+  const int64_t spare = around.limits.at(role) - registers.neededIn(loop) - schedulingSlack;
+  // A producer of one thread needs little but its addresses, which the model counts generously.
   int64_t left =
       busy ? std::clamp<int64_t>(spare, role && role.getSingle(), limits.besideDots) : spare;
 
   Plan plan{loop};
-  const DenseSet<Value> written = writtenIn(busy ? loop->getParentOfType<sched::LaunchOp>() : loop);
+  const DenseSet<Value> written = busy ? around.written : writtenIn(loop);
   int64_t held = 0, hint = 0;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     const int64_t own = std::max<int64_t>(registers.of(load), 1);
@@ -208,7 +228,7 @@ std::optional<Plan> planFor(scf::ForOp loop, const Registers &registers, const I
 
   // Registers cost the whole launch blocks on each multiprocessor. A minor loop cannot repay that,
   // nor can one whose time goes to exchanges, so those take only a few.
-  const bool minor = largestRival(loop, registers) >= held,
+  const bool minor = around.largestRival(loop) >= held,
              exchanges = llvm::any_of(ops, llvm::IsaPred<sched::BarrierOp>);
   if (!busy && !hint && (minor || exchanges) &&
       ruledOut(loop, faster,
@@ -246,16 +266,16 @@ struct PipelineLoads : impl::PipelineLoadsBase<PipelineLoads> {
     SmallVector<Plan, 1> plans;
     std::optional<Integers> integers;
     for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
-      std::optional<Registers> registers;
+      std::optional<Surroundings> around;
       for (scf::ForOp loop : innerLoopsFirst(launch)) {
         if (loop.getOps<tile::LoadOp>().empty() || !loop.getOps<sched::SkipOp>().empty() ||
             (isProgramLoop(loop) && collect<sched::ChannelOp>(launch).empty()))
           continue;
         if (!integers)
           integers.emplace(kernel);
-        if (!registers)
-          registers.emplace(launch);
-        if (auto plan = planFor(loop, *registers, *integers, {besideDots, inFlight, deepest}))
+        if (!around)
+          around.emplace(launch);
+        if (auto plan = planFor(loop, *around, *integers, {besideDots, inFlight, deepest}))
           plans.push_back(*plan);
       }
     }

@@ -160,6 +160,7 @@ LogicalResult plan(sched::LaunchOp launch) {
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
   const SmallVector<sched::CombineOp> combines = collect<sched::CombineOp>(launch);
+  const int64_t combined = bytesToCombine(combines);
   const auto teams = static_cast<int64_t>(launch.getTeams());
   int64_t buffers = pack(lifetimes, 0);
   auto ofEachTeam = [&] { return teams > 1 ? alignUp(buffers, 1024) : buffers; };
@@ -172,7 +173,7 @@ LogicalResult plan(sched::LaunchOp launch) {
     int64_t bytes = 0;
     for (const sched::ChannelOp channel : channels)
       bytes += stagesOf(channel) * slotBytes(channel);
-    return std::max(bytes, bytesToCombine(combines));
+    return std::max(bytes, combined);
   };
   auto needed = [&] {
     int64_t bytes = ofSlots() + teams * ofEachTeam() + (combines.empty() ? 0 : barrierBytes);

@@ -240,7 +240,10 @@ private:
         continue;
       const Value rest = absorb(select.getCondition(), /*fixed=*/!load->hasOneUse());
       changed |= rest != select.getCondition();
-      select.getConditionMutable().assign(rest ? rest : writer.constant(writer.getI1Type(), 1));
+      if (rest)
+        select.getConditionMutable().assign(rest);
+      else
+        select->replaceAllUsesWith(load);
     }
     return changed;
   }
@@ -268,9 +271,8 @@ struct FormSpans : impl::FormSpansBase<FormSpans> {
     bool changed = false;
     for (const tile::Access access : collect<tile::Access>(kernel))
       changed |= Subscripts(access, integers, dominance).normalize();
-    if (changed) {
+    if (changed)
       tidy(kernel);
-    }
     return success();
   }
 };

@@ -86,17 +86,17 @@ public:
              "another iteration or another part of the program may look";
     bool carried = false, ended = false;
     DenseSet<Value> touched;
+    const DenseSet<Operation *> shared(loops.begin(), loops.end());
     const WalkResult walk = grid.walk([&](Operation *op) {
       auto access = dyn_cast<tile::Access>(op);
-      const bool inLoop =
-          llvm::any_of(loops, [&](scf::ForOp loop) { return loop->isAncestor(op); });
+      const bool inLoop = shared.contains(loops[0]->getBlock()->findAncestorOpInBlock(*op));
       if (carried && isa<tile::DotOp>(op))
         found = "a dot follows its loop";
       if (hasEffect(op) && !inLoop && (!ended || (access && touched.contains(access.getMemory()))))
         found = "it writes something before its last loop, or what it has read by then";
       if (access && !ended)
         touched.insert(access.getMemory());
-      carried |= llvm::is_contained(loops, op) && op->getNumResults();
+      carried |= shared.contains(op) && op->getNumResults();
       ended |= op == loops.back();
       return found ? WalkResult::interrupt() : WalkResult::advance();
     });

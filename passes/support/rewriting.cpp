@@ -3,6 +3,7 @@
 #include "dialect/tile/scalar.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/Iterators.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 using namespace mlir;
@@ -148,6 +149,11 @@ void cleanUp(Operation *scope, RewritePatternSet patterns) {
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   scf::WhileOp::getCanonicalizationPatterns(patterns, context);
+  // The driver looks through a whole grid again after each change in it, so unused ops go first.
+  scope->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (!op->getNumRegions() && isOpTriviallyDead(op))
+      op->erase();
+  });
   // Failure only means that a further round might have found more.
   std::ignore = applyPatternsGreedily(
       scope, std::move(patterns),
