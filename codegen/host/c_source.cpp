@@ -186,7 +186,8 @@ CSource emitC(Exported kernel, std::string_view name) {
   const Signature &signature = kernel.signature;
   requireIdentifier(signature.name);
   for (size_t i = 0; i < signature.parameters.size() + signature.sizes.size(); ++i)
-    requireIdentifier(nameAt(signature, i));
+    if (nameAt(signature, i) != "...")
+      requireIdentifier(nameAt(signature, i));
 
   const std::vector<CParameter> parameters = parametersOf(kernel);
   for (const CParameter &parameter : parameters)

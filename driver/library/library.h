@@ -52,7 +52,7 @@ public:
 
   /// The library whose kernel takes these arguments. That is this one, unless they hold a tensor
   /// in the place of a scalar.
-  Library taking(std::string_view kernel, std::span<const Argument> arguments) const;
+  Library taking(std::string_view name, std::span<const Argument> arguments) const;
 
   /// What it was read from: its file, the files that this imports, and the tuner's record.
   std::vector<std::filesystem::path> files() const;

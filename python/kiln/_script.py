@@ -20,10 +20,11 @@ def import_file(path: Path) -> ModuleType:
         root = root.parent
     sys.path.insert(0, str(root))
     spec = importlib.util.spec_from_file_location(".".join(names), path)
-    assert spec and spec.loader
+    assert spec
     module = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(spec.name, module)
-    spec.loader.exec_module(module)
+    # Not from cached bytecode, which misses an edit of the same length within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 

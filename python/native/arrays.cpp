@@ -157,8 +157,10 @@ Object allocateLike(PyObject *model, Place place, DType type, const Dims &shape)
   if (!exchange)
     return callHelper("empty_like", "(OOO)", model, makeString(nameOf(type)).get(),
                       tupleOf(shape).get());
-  // This way is a microsecond quicker than `new_empty`, but does not say why it fails.
-  if (exchange->isPlainTorch)
+  // This way is quicker than `new_empty`, but logs a stack trace if memory runs out. A kernel that
+  // writes a larger tensor outlasts its launch anyway.
+  constexpr size_t largestQuick = 32 << 20;
+  if (exchange->isPlainTorch && bytesOf(type, shape) <= largestQuick)
     if (Object tensor = emptyTorchTensor(place, type, shape))
       return tensor;
   if (exchange->isTorch)

@@ -23,9 +23,9 @@ PyObject *makeLauncherClass();
 PyObject *handleOf(PyObject *, PyObject *kernel);
 
 /// `kiln._native.tune(handle, arguments, keywords)`.
-PyObject *tuneKernel(PyObject *, PyObject *arguments);
+PyObject *tuneKernel(PyObject *, PyObject *given);
 
 /// `kiln._native.prepare(handle, ordinal, values)`, where a range is `(first, last, step)`.
-PyObject *prepareKernel(PyObject *, PyObject *arguments);
+PyObject *prepareKernel(PyObject *, PyObject *given);
 
 } // namespace kiln::python

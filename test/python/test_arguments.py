@@ -11,6 +11,7 @@ import torch
 
 import kiln
 
+COMMAND = Path(__file__).parents[2] / "build/bin/kiln"
 SOURCE = """
 @kernel
 def rows(x: T[..., N], y: Out[T[..., N]], total: Out[f32[...]], T: dtype, extra: f32[...] = None):
@@ -85,6 +86,28 @@ def test_the_device_reads_a_scalar_from_a_tensor(device):
         assert torch.equal(axpy(x, None, alpha, first, negate), axpy(x, None, value, 2, True))
 
 
+def test_a_pipelined_product_reads_a_scalar(device):
+    product = device.compile("""
+@kernel
+def product(a: bf16[..., K], b: bf16[N, K], c: Out[f32[..., N]], alpha: f32):
+    for m, n in grid(tiles(len(a), 64), tiles(N, 64)):
+        total = zeros(f32, 64, 64)
+        for k in tiles(K, 64):
+            total += alpha * (a[m, k] @ b[n, k].T)
+        c[m, n] = total
+""").product
+    a, b = (torch.randint(4, s, device=device.torch).float() for s in [(2, 40, 128), (64, 128)])
+    alpha = torch.tensor(0.5, device=device.torch)
+    assert torch.equal(product(a.bfloat16(), b.bfloat16(), alpha=alpha), 0.5 * a @ b.T)
+
+
+def test_leading_axes_are_exported_to_c(tmp_path):
+    (tmp_path / "k.tile").write_text(SOURCE)
+    options = "--kernel=rows", "-DT=f32", "--emit=c", "-o", tmp_path / "k.c"
+    subprocess.run([COMMAND, "build", tmp_path / "k.tile", *options], check=True)
+    assert "x: f32[..., N]" in (tmp_path / "k.h").read_text()
+
+
 def test_a_scalar_that_the_host_needs_is_no_tensor():
     ops, x = kiln.compile(SOURCE, device="interp"), torch.ones(2)
     with raises("'times' was passed as a tensor, which only programs can read"):
@@ -126,5 +149,4 @@ ops.rows(x.swapaxes(0, 1))
 ops.axpy(x[0, 0], alpha=numpy.array(3, "f"))"""
     variables = os.environ | {"KILN_CAPTURE": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env=variables, check=True)
-    command = Path(__file__).parents[2] / "build/bin/kiln"
-    assert subprocess.check_output([command, "replay", tmp_path], text=True).count("identical") == 2
+    assert subprocess.check_output([COMMAND, "replay", tmp_path], text=True).count("identical") == 2
