@@ -4,6 +4,7 @@
 
 #include <mlir/Dialect/Math/IR/Math.h>
 
+#include <cfloat>
 #include <numbers>
 
 using namespace mlir;
@@ -123,17 +124,25 @@ Value fuseBesideMaxima(const Power &power, Value greatest, Writer &writer) {
     top = times(writer, top, scale);
   }
   // The greatest element keeps the exponent that it has as written.
-  const Value exactSlope = writer.make<arith::BitcastOp>(
+  Value exactSlope = writer.make<arith::BitcastOp>(
       type, writer.make<arith::AndIOp>(
                 writer.make<arith::AddIOp>(writer.bits(slope, 32), writer.constant(bits, 1 << 22)),
                 writer.constant(bits, ~0U << 23)));
+  // A slope above 1 could take a vast score to infinity, and 1 keeps such scores far enough apart.
+  const Value isVast = writer.make<arith::CmpFOp>(
+      arith::CmpFPredicate::OGE, writer.make<math::AbsFOp>(greatest), writer.real(type, 0x1p64));
+  exactSlope = writer.select(
+      isVast, writer.make<arith::MinimumFOp>(exactSlope, writer.real(type, 1)), exactSlope);
   const Value exponent = times(writer, writer.make<arith::SubFOp>(top, power.offset), power.factor);
   const Value exactShift =
       writer.make<math::FmaOp>(writer.make<arith::NegFOp>(greatest), exactSlope, exponent);
   // The shift is NaN for a row that is wholly masked, and such a row does not count as huge.
   const Value isHuge = writer.make<arith::CmpFOp>(
       arith::CmpFPredicate::OGE, writer.make<math::AbsFOp>(exactShift), writer.real(type, huge));
-  const Value shift = writer.make<arith::NegFOp>(times(writer, power.offset, power.factor));
+  Value shift = writer.make<arith::NegFOp>(times(writer, power.offset, power.factor));
+  // The scores of such a row have to stay -inf, even where the factor takes the offset to infinity.
+  if (constantReal(power.factor) != 1)
+    shift = writer.make<arith::MinimumFOp>(shift, writer.real(type, FLT_MAX));
   return writer.make<tile::Exp2Op>(
       writer.make<math::FmaOp>(power.scores, writer.select(isHuge, exactSlope, slope),
                                writer.select(isHuge, exactShift, shift)));

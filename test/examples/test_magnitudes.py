@@ -76,6 +76,31 @@ def k(q: f32[4, 8], keys: f32[N, 8], v: f32[N, 8], do: f32[4, 8],
         assert_near(kernel(*inputs, scale=scale), exact, 1e-3)
 
 
+@pytest.mark.parametrize("kind", ["f32", "const"])
+@pytest.mark.parametrize(("rows", "dtype"), [(4, "f32"), (64, "f32"), (64, "bf16")])
+def test_softmax_of_scores_near_the_greatest_float(device, normal, assert_near, kind, rows, dtype):
+    kernel = device.compile(f"""
+from online_softmax import absorb, begin, finish
+@kernel
+def k(s: f32[{rows}, N], v: {dtype}[N, 16], o: Out[{dtype}[{rows}, 16]], lse: Out[f32[{rows}]],
+      scale: {kind}):
+    for _ in grid(1):
+        state = begin({rows}, 16)
+        for n in tiles(N, 32):
+            state = absorb(state, load(s[:, n], fill=-inf), v[n, :], scale)
+        o[...], lse[...] = finish(state)
+""").k
+    v = normal(96, 16, dtype=torch.float32 if dtype == "f32" else torch.bfloat16)
+    for scale in (1.0, 1.1, 3.0):
+        s = (0.9 + torch.rand(rows, 96, device=device.torch) / 10) * (3.3e38 / scale)
+        s[1::2] *= -1
+        s[1::4, 32:64] = -torch.inf
+        s[2::4, 64:] *= -1
+        o, lse = kernel(s, v, scale=scale)
+        assert_near(o, v[s.argmax(1)], 1e-2)
+        assert_near(lse.double() / 1e38, s.amax(1).double() * scale / 1e38, 1e-6)
+
+
 @pytest.mark.parametrize("level", [-1e4, -120, -88, 0, 200])
 def test_router_weights(example, normal, assert_near, level):
     logits = normal(3, 256, dtype=torch.float32) + level
