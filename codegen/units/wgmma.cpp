@@ -12,11 +12,26 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
+/// Whether a dot reads a buffer in many steps, and just as an earlier one in its block does.
+bool isReadAgain(sched::DotOp dot, Value buffer) {
+  constexpr int64_t manySteps = 16, stepBytes = 32;
+  if (dot.countTerms() * dot.getRhs().getType().getElementBytes() < manySteps * stepBytes)
+    return false;
+  for (Operation *op = dot->getPrevNode(); op; op = op->getPrevNode())
+    if (auto earlier = dyn_cast<sched::DotOp>(op)) {
+      const Value read = buffer == dot.getRhs() ? Value(earlier.getRhs()) : Value(earlier.getLhs());
+      if (read.getType() == buffer.getType() && earlier.getFirstColumn() == dot.getFirstColumn() &&
+          sched::underlying(read) == sched::underlying(buffer))
+        return true;
+    }
+  return false;
+}
+
 /// Describes to wgmma the part of a buffer that a warpgroup reads.
 class Descriptor {
 public:
   /// The warpgroup's part is the `share`-th run of `length` along the axis that is not summed.
-  Descriptor(Emitter &e, Value buffer, int64_t sumAxis, Val share, int64_t length)
+  Descriptor(Emitter &e, sched::DotOp dot, Value buffer, int64_t sumAxis, Val share, int64_t length)
       : type(cast<sched::BufferType>(buffer.getType())), sumAxis(sumAxis) {
     const int64_t swizzle = type.getSwizzle();
     // The two strides step from panel to panel and from eight rows to the next. Only where there
@@ -27,6 +42,9 @@ public:
     const int64_t mode = swizzle == 16 ? 0 : 8 - llvm::Log2_64(swizzle);
     const Val address = (e.scalar(buffer) + share * offsetOf(length, 0)) & 0x3ffff;
     low = address >> 4 | (leading >> 4 & 0x3fff) << 16;
+    // ptxas would keep every step's descriptor from the one dot to the other, and spill for that.
+    if (isReadAgain(dot, buffer))
+      low = e.fromFirstLane(low);
     high = e.b.int32((stride >> 4 & 0x3fff) | mode << 30);
   }
 
@@ -130,9 +148,9 @@ public:
         terms(op.countTerms()), sparsity(op.getMetadata() ? 2 : 1),
         step(sparsity * 32 / op.getRhs().getType().getElementBytes()),
         firstColumn(static_cast<int64_t>(op.getFirstColumn())),
-        right(e, op.getRhs(), 0, firstAlong(1) / columns, columns) {
+        right(e, op, op.getRhs(), 0, firstAlong(1) / columns, columns) {
     if (isa<sched::BufferType>(op.getLhs().getType()))
-      left.emplace(e, op.getLhs(), 1, firstAlong(0) / 64, 64);
+      left.emplace(e, op, op.getLhs(), 1, firstAlong(0) / 64, 64);
   }
 
   /// Leaves the sums in flight.
