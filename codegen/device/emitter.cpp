@@ -65,6 +65,21 @@ bool dispatch(Operation *op, Use use) {
       .Default(false);
 }
 
+/// Whether an op ends the second of two long runs of ops that each make a part of one tile. ptxas
+/// would otherwise interleave as many runs as it thinks the registers hold, which is too many.
+bool endsPairOfLongChunks(Operation *op) {
+  constexpr int longRun = 96;
+  if (!op->hasOneUse() || !isa<tile::ConcatOp>(*op->user_begin()) || op->getNumResults() != 1)
+    return false;
+  Operation *whole = *op->user_begin();
+  const unsigned part = op->use_begin()->getOperandNumber();
+  if (part % 2 == 0 || part + 1 == whole->getNumOperands())
+    return false;
+  Operation *before = whole->getOperand(part - 1).getDefiningOp();
+  return before && before->getBlock() == op->getBlock() && before->isBeforeInBlock(op) &&
+         llvm::hasNItemsOrMore(before->getIterator(), op->getIterator(), longRun);
+}
+
 } // namespace
 
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
@@ -77,6 +92,8 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     b.at(op.getLoc());
     if (!dispatch(&op, [&](auto typed) { emit(*this, typed); }))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));
+    if (endsPairOfLongChunks(&op))
+      b.keepOrder((*this)[op.getResult(0)]);
   }
   return {};
 }

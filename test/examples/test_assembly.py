@@ -13,8 +13,8 @@ from common.builds import BUILDS
 ROOT = Path(__file__).parents[2]
 PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.environ['PATH']}")
 
-# Their accumulators leave so few registers that some words spill.
-SPILLING = {"varlen_backward", "sparse_mla_backward"}
+# Its accumulators leave so few registers that some words spill.
+SPILLING = {"varlen_backward"}
 
 # Their default tiles need Hopper's shared memory.
 ON_SM_80 = {"sparse_mla_backward": ["WIDE=32"]}

@@ -1,7 +1,12 @@
 """The quick forms of division, sums and gathers give the plain answer, at their edges too."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 import torch
+
+BUILD = Path(__file__).parents[2] / "build"
 
 
 def assert_same_floats(result, expected):
@@ -95,3 +100,26 @@ def f(x: f32[128, 8], inside: Out[f32[128, 8]], after: Out[i64[128]], trips: i64
     inside, after = kernel(torch.zeros(128, 8, device=device.torch), trips=3)
     assert inside[:, 7].tolist() == list(range(1, 129))
     assert after.tolist() == list(range(2, 130))
+
+
+def test_attention_with_dropout_does_not_spill(tmp_path):
+    path = tmp_path / "dropout.tile"
+    path.write_text("""
+from online_softmax import absorb, begin, finish
+@kernel
+def f(q: bf16[H, S, 128], k: bf16[H, S, 128], v: bf16[H, S, 128], o: Out[bf16[H, S, 128]],
+      seed: i64, rate: f32):
+    for h, m in grid(H, tiles(S, 128)):
+        query, state = q[h, m, :], begin(128, 128)
+        for n in tiles(m.stop, 128):
+            s = where(n[None, :] <= m[:, None], dot(query, k[h, n, :].T), -inf)
+            kept = random(seed, (h * S + m[:, None]) * S + n[None, :]) >= rate
+            state = absorb(state, s, v[h, n, :], 0.1, lambda p, x: dot(where(kept, p, 0), x))
+        o[h, m, :] = finish(state)[0]
+""")
+    ptx = tmp_path / "dropout.ptx"
+    subprocess.check_call([BUILD / "bin/kiln", "build", path, "-o", ptx])
+    command = [BUILD / "tools/ptxas", "-v", "-arch=sm_90a", ptx, "-o", tmp_path / "dropout.cubin"]
+    assert " 0 bytes spill stores" in subprocess.check_output(
+        command, text=True, stderr=subprocess.STDOUT
+    )
