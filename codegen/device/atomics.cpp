@@ -16,6 +16,8 @@ std::string nativeForm(AtomicKind kind, DType type, const Card &card) {
   const int width = 8 * bytesOf(type);
   if (kind == AtomicKind::Cas)
     return width >= 16 ? fmt::format("cas.b{}", width) : "";
+  if (kind > AtomicKind::Cas)
+    return width >= 32 ? fmt::format("{}.b{}", stringifyAtomicKind(kind).str(), width) : "";
   if (isInteger(type) && width >= 32)
     return fmt::format("{}.{}{}", stringifyAtomicKind(kind).str(),
                        isSigned(type) && kind != AtomicKind::Add ? 's' : 'u', width);
@@ -58,19 +60,17 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
   const std::string form = nativeForm(kind, type, e.card);
   const Val zero = value.like(0);
   if (form.empty()) {
-    constexpr std::array opcodes = {Opcode::Add, Opcode::Max, Opcode::Min};
     auto update = [&](Val old) {
-      return kind == AtomicKind::Cas
-                 ? b.select(old == expected, value, old)
-                 : emitArithmetic({opcodes[static_cast<size_t>(kind)], type, type}, {old, value},
-                                  e.card);
+      if (const std::optional<Opcode> opcode = tile::opcodeOf(kind))
+        return emitArithmetic({*opcode, type, type}, {old, value}, e.card);
+      return kind == AtomicKind::Cas ? b.select(old == expected, value, old) : value;
     };
     return updateBySwapping(b, "atom" + scope, address, guard, value.type(), update);
   }
   if (kind == AtomicKind::Cas)
     return b.ptx("atom" + scope + form + " $, [$], $, $;",
                  {updated(zero, false), address, expected, value}, guard)[0];
-  if (op->use_empty() && !op.getAcqRel()) {
+  if (op->use_empty() && !op.getAcqRel() && kind != AtomicKind::Exchange) {
     b.ptx("red" + scope + form + " [$], $;", {address, value}, guard);
     return zero;
   }

@@ -58,7 +58,7 @@ bool dispatch(Operation *op, Use use) {
             sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
             sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp,
             tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp, sched::CombineOp,
-            sched::WarpOp, sched::TeamOp>([&](auto typed) {
+            sched::WarpOp, sched::TeamOp, tile::SweepOp>([&](auto typed) {
         use(typed);
         return true;
       })
@@ -100,7 +100,7 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
 
 bool Emitter::supports(Operation *op) {
   return dispatch(op, [](auto) {}) || tile::arithmeticOf(op) ||
-         isa<sched::RoleOp, scf::YieldOp, scf::ConditionOp>(op);
+         isa<sched::RoleOp, scf::YieldOp, scf::ConditionOp, tile::YieldOp>(op);
 }
 
 Vals Emitter::flatten(ValueRange values) {
@@ -203,6 +203,20 @@ void Emitter::waitForPhase(Val barrier, Val parity, StringRef order) {
 
 Val Emitter::fromFirstLane(Val value) {
   return b.ptx("shfl.sync.idx.b32 $, $, 0, 31, -1;", {b.result(b.i32), value})[0];
+}
+
+Val Emitter::shuffle(StringRef mode, Val value, Val lane) {
+  const Type own = b.integer(value.width());
+  const Val bits = b.cast(Cast::Bits, value, own);
+  const std::string text =
+      fmt::format("shfl.sync.{}.b32 $, $, $, {}, -1;", mode.str(), mode == "up" ? 0 : 31);
+  auto word = [&](Val part) {
+    return b.resize(b.ptx(text, {b.result(b.i32), b.resize(part, b.i32), lane})[0], own);
+  };
+  Val other = word(bits);
+  if (value.width() == 64)
+    other = other | word(bits >> 32) << 32;
+  return b.cast(Cast::Bits, other, value.type());
 }
 
 Val Emitter::electLane() { return b.ptx("elect.sync _|$, 0xffffffff;", b.result(b.i1))[0]; }

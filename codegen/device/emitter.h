@@ -57,6 +57,8 @@ public:
   Vals areElements(const Layout &layout, layout::Shape shape);
   /// The first lane's value, which tells ptxas that all lanes agree.
   Val fromFirstLane(Val value);
+  /// The value in another lane, which `lane` names as the `mode` of `shfl.sync` reads it.
+  Val shuffle(llvm::StringRef mode, Val value, Val lane);
   /// True in one lane of each warp, always the same.
   Val electLane();
   /// Runs `body` on one thread of the team.
@@ -122,6 +124,9 @@ void emit(Emitter &e, tile::ReduceOp op);
 void emit(Emitter &e, sched::FoldOp op);
 void emit(Emitter &e, tile::ScanOp op);
 void emit(Emitter &e, sched::ScanOp op);
+
+// sweep.cpp
+void emit(Emitter &e, tile::SweepOp op);
 
 // global_memory.cpp
 void emit(Emitter &e, tile::LoadOp op);

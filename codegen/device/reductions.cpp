@@ -52,29 +52,9 @@ private:
   DenseMap<std::pair<Value, Value>, Val> done;
 };
 
-/// The value in the lane whose number differs from this one's by `bit`.
-Val exchange(Builder &b, Val value, int64_t bit) {
-  const Type own = b.integer(value.width());
-  const Val bits = b.cast(Cast::Bits, value, own);
-  auto word = [&](Val part) {
-    return b.resize(b.ptx(fmt::format("shfl.sync.bfly.b32 $, $, {}, 31, -1;", bit),
-                          {b.result(b.i32), b.resize(part, b.i32)})[0],
-                    own);
-  };
-  Val other = word(bits);
-  if (value.width() == 64)
-    other = other | word(bits >> 32) << 32;
-  return b.cast(Cast::Bits, other, value.type());
-}
-
 /// The bits of the lane number that make up a lane digit, lowest first.
 SmallVector<int64_t> laneBits(const Layout &layout, const layout::Digit &digit) {
-  int64_t first = 1;
-  for (const layout::Digit &other : layout.digits(Owner::Lane)) {
-    if (other == digit)
-      break;
-    first *= other.size;
-  }
+  const int64_t first = layout.weightOf(digit);
   SmallVector<int64_t> bits;
   for (int64_t bit = first; bit < first * digit.size; bit *= 2)
     bits.push_back(bit);
@@ -107,7 +87,7 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
       if (digit.owner == Owner::Lane)
         for (const int64_t bit : laneBits(layout, digit))
           for (Val &row : rows)
-            row = combine(row, exchange(e.b, row, bit));
+            row = combine(row, e.shuffle("bfly", row, e.b.int32(bit)));
   };
 
   // A few independent chains keep the pipeline busy without holding many registers.
@@ -191,7 +171,7 @@ private:
       const auto [found, fresh] = done.try_emplace(total.value, zero, total);
       auto &[prefix, whole] = found->second;
       for (const int64_t bit : fresh ? laneBits(layout, digit) : SmallVector<int64_t>()) {
-        const Val other = exchange(e.b, whole, bit);
+        const Val other = e.shuffle("bfly", whole, e.b.int32(bit));
         prefix = e.b.select((e.team.lane & bit) != 0, add(other, prefix), prefix);
         whole = add(whole, other);
       }

@@ -39,29 +39,51 @@ Value beforeResizing(Value value) {
 /// Whether a tile only repeats a scalar.
 bool isUniform(Value tile) { return passes::repeatedBy(beforeResizing(tile)) != nullptr; }
 
-/// A power of two, such that each aligned run that long of a row of indices has one quotient by it.
-int64_t steadyRun(Value row, const passes::Integers &integers) {
-  row = beforeResizing(row);
-  if (row.getDefiningOp<tile::IotaOp>())
+/// A power of two, such that each aligned run that long of a tile of indices, along an axis, counts
+/// up from a multiple of it.
+int64_t steadyRun(Value indices, int64_t axis, const passes::Integers &integers, int depth = 8) {
+  indices = beforeResizing(indices);
+  Operation *op = indices.getDefiningOp();
+  if (isa_and_present<tile::IotaOp>(op))
     return passes::vectorBytes;
-  if (auto add = row.getDefiningOp<arith::AddIOp>();
-      add && bytesOf(tile::dtypeOf(row.getType())) >= 4)
+  if (!op || depth == 0 || bytesOf(tile::dtypeOf(indices.getType())) < 4)
+    return 1;
+  auto within = [&](Value source, int64_t along) {
+    return steadyRun(source, along, integers, depth - 1);
+  };
+  if (auto broadcast = dyn_cast<tile::BroadcastOp>(op);
+      broadcast && !passes::isSameAlong(indices, axis))
+    return within(broadcast.getSource(),
+                  llvm::find(broadcast.getAxes(), axis) - broadcast.getAxes().begin());
+  if (auto slice = dyn_cast<tile::SliceOp>(op); slice && slice.getSteps()[axis] == 1)
+    return std::gcd(slice.getStarts()[axis], within(slice.getSource(), axis));
+  if (isa<arith::AddIOp>(op))
     for (const unsigned side : {0, 1})
-      if (isUniform(add->getOperand(side)))
-        return std::min(integers[add->getOperand(side)].alignment,
-                        steadyRun(add->getOperand(1 - side), integers));
+      if (passes::isSameAlong(beforeResizing(op->getOperand(side)), axis))
+        return std::min(integers[op->getOperand(side)].alignment,
+                        within(op->getOperand(1 - side), axis));
   return 1;
 }
 
-/// For `indices < stop`, which has one answer for a whole run if the stop cannot fall inside it.
-Vals firstsOfRuns(Emitter &e, Value indices, Value stop) {
+/// The registers of a tile of indices, where only the quotient by `divisor` matters, or with
+/// `remainder` only the rest. Both are powers of two. Neighbours in a steady run then share one
+/// register, or are constants, and so is all that is computed from them.
+Vals byRuns(Emitter &e, Value indices, int64_t divisor, bool remainder) {
   const Layout layout = e.layoutOf(indices);
-  const int64_t run =
-      std::min({layout.vector(0), steadyRun(indices, e.integers), e.integers[stop].alignment});
-  const Vals values = e[indices];
-  return llvm::map_to_vector(layout.offsets(Owner::Register, 1), [&](const Point &offset) {
-    return values[layout.registerAt({offset[0] / run * run})];
-  });
+  const size_t rank = tile::shapeOf(indices).size();
+  Vals values = e[indices];
+  for (const int64_t axis : llvm::seq(static_cast<int64_t>(rank))) {
+    const int64_t run =
+        std::min({layout.vector(axis), steadyRun(indices, axis, e.integers), divisor});
+    if (run == 1 || (remainder && run < divisor))
+      continue;
+    for (auto [value, offset] : llvm::zip(values, layout.offsets(Owner::Register, rank))) {
+      const int64_t rest = offset[axis] % run;
+      offset[axis] -= rest;
+      value = remainder ? value.like(rest) : values[layout.registerAt(offset)];
+    }
+  }
+  return values;
 }
 
 /// For an op whose warp chooses a path by all its values, among which padding must not count.
@@ -81,7 +103,16 @@ SmallVector<Vals> operandsOf(Emitter &e, Operation *op, Arithmetic arithmetic) {
   const Value first = op->getOperand(0), last = op->getOperands().back();
   if (arithmetic.op == Opcode::Lt && isInteger(arithmetic.type) &&
       tile::shapeOf(first).size() == 1 && isUniform(last))
-    return {firstsOfRuns(e, first, last), e[last]};
+    return {byRuns(e, first, e.integers[last].alignment, /*remainder=*/false), e[last]};
+  // Random numbers take four counters from one block of bits: `counter >> 2` and `counter & 3`.
+  if (const int64_t by = passes::constantInteger(beforeResizing(last)).value_or(0);
+      by > 0 && by < 32 && !tile::shapeOf(first).empty()) {
+    if (arithmetic.op == Opcode::Shr)
+      return {byRuns(e, first, int64_t{1} << by, /*remainder=*/false), e[last]};
+    if (arithmetic.op == Opcode::And)
+      return {byRuns(e, first, static_cast<int64_t>(llvm::NextPowerOf2(by)), /*remainder=*/true),
+              e[last]};
+  }
   const bool votes = arithmetic.type == DType::F32 && !isApproximate(op) &&
                      (arithmetic.op == Opcode::Div || arithmetic.op == Opcode::Tanh);
   return llvm::map_to_vector(op->getOperands(),

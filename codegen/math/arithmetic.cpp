@@ -75,6 +75,8 @@ Val integer(Opcode op, bool isSigned, Val a, Val b) {
     return a != b;
   case Opcode::Abs:
     return builder.select(a < 0, a.like(0) - a, a);
+  case Opcode::Popcount:
+    return builder.intrinsic("ctpop", a);
   case Opcode::NextPow2: {
     const Val zeros = builder.intrinsic("ctlz", {a - 1, builder.boolean(false)});
     return builder.select(a < 2, a.like(1), a.like(1) << (a.like(width) - zeros));
@@ -148,6 +150,20 @@ Val real(Opcode op, ArrayRef<Val> operands) {
     return library("sin");
   case Opcode::Cos:
     return library("cos");
+  case Opcode::FMin:
+    return builder.intrinsic("minnum", operands);
+  case Opcode::FMax:
+    return builder.intrinsic("maxnum", operands);
+  case Opcode::Atan2:
+    return library("atan2");
+  case Opcode::Round:
+    return builder.intrinsic("roundeven", a);
+  case Opcode::Trunc:
+    return builder.intrinsic("trunc", a);
+  case Opcode::Log1p:
+    return library("log1p");
+  case Opcode::Expm1:
+    return library("expm1");
   default:
     return builder.compare(ordering(op, Compare::FLt), a, b);
   }

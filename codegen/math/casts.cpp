@@ -46,6 +46,24 @@ Val fp8OfSingle(Val value, Fp8 format) {
   return b.resize(b.select(b.compare(Compare::FNe, value, value), b.int32(0x7f), code), b.i8);
 }
 
+/// `e8m0` is the exponent of an `f32`, but for its least code, 2^-127, and its greatest, NaN.
+Val singleOfScale(Val byte) {
+  Builder &b = *byte.builder;
+  const Val code = b.resize(byte, b.i32), half = b.int32(1 << 22);
+  return b.cast(Cast::Bits,
+                b.select(code == 0xff, b.int32(INT32_MAX), b.intrinsic("umax", {code << 23, half})),
+                b.f32);
+}
+
+Val scaleOfSingle(Val value) {
+  Builder &b = *value.builder;
+  const Val magnitude = b.cast(Cast::Bits, value, b.i32) & INT32_MAX;
+  const Val nearest = b.intrinsic("umin", {(magnitude + (1 << 22)) >> 23, b.int32(0xfe)});
+  // The tie between the two least codes is a subnormal `f32`.
+  const Val code = b.select(magnitude < 3 << 21, b.int32(0), nearest);
+  return b.resize(b.select(b.compare(Compare::FNe, value, value), b.int32(0xff), code), b.i8);
+}
+
 /// A value as the `f32` that rounds to any narrower float as the value itself would: cut towards
 /// zero, with its last bit set if anything was lost.
 Val roundedToOdd(Val value, DType type) {
@@ -75,6 +93,8 @@ Val direct(Val value, DType from, DType to) {
 
 Vals widenPair(ArrayRef<Val> pair, DType from, const Card &card) {
   Builder &b = *pair[0].builder;
+  if (from == DType::E8M0)
+    return {singleOfScale(pair[0]), singleOfScale(pair[1])};
   Vals halves(pair);
   if (from == DType::E4M3 && card.fp8Conversions) {
     const Val packed =
@@ -91,6 +111,8 @@ Vals narrowPair(ArrayRef<Val> pair, DType to, const Card &card) {
   const auto type = VectorType::get(2, b.typeOf(to));
   if (!isFp8(to))
     return b.elements(b.cast(Cast::FTrunc, b.vector(pair), type));
+  if (to == DType::E8M0)
+    return {scaleOfSingle(pair[0]), scaleOfSingle(pair[1])};
   if (!card.fp8Conversions)
     return {fp8OfSingle(pair[0], Fp8(to)), fp8OfSingle(pair[1], Fp8(to))};
   const Val packed = b.purePtx(fmt::format("cvt.rn.satfinite.{}x2.f32 $, $, $;", nameOf(to)), b.i16,

@@ -112,7 +112,7 @@ private:
         .Case([&](SmCountOp op) { return set(op, call.device.smCount()); })
         .Case<arith::ConstantOp, TensorOp, ScratchOp, CheckOp, GridOp, FailOp, PrintOp, scf::IfOp,
               scf::ForOp, scf::WhileOp, LoadOp, StoreOp, AtomicOp, DecodeOp, IotaOp, BroadcastOp,
-              PermuteOp, ReshapeOp, SliceOp, ConcatOp, ReduceOp, ScanOp, TakeOp, SortOp,
+              PermuteOp, ReshapeOp, SliceOp, ConcatOp, ReduceOp, ScanOp, SweepOp, TakeOp, SortOp,
               HistogramOp, DotOp>([&](auto op) { return prepare(op); })
         .Default([](Operation *op) -> Step {
           fail("{}: error: this {} is not part of the tile language", whereIs(op),
@@ -316,10 +316,7 @@ private:
   }
 
   Step prepare(AtomicOp op) {
-    const Opcode combiner = op.getKind() == AtomicKind::Max   ? Opcode::Max
-                            : op.getKind() == AtomicKind::Min ? Opcode::Min
-                                                              : Opcode::Add;
-    return [this, access = accessOf(op), combiner, acqRel = op.getAcqRel(),
+    return [this, access = accessOf(op), combiner = opcodeOf(op.getKind()), acqRel = op.getAcqRel(),
             value = tileOf(op.getValue()), expected = tileOf(op.getExpected()),
             old = tileOf(op)] { memory.atomic(access, combiner, acqRel, *value, expected, *old); };
   }
@@ -422,6 +419,29 @@ private:
   Step prepare(ScanOp op) {
     return [type = dtypeOf(op.getType()), source = tileOf(op.getSource()), axis = op.getAxis(),
             result = tileOf(op)] { scan(type, *source, axis, *result); };
+  }
+
+  Step prepare(SweepOp op) {
+    Block &body = op.getCombiner().front();
+    const auto arguments = body.getArguments();
+    const auto written = [&](ValueRange values) {
+      std::vector<Tile *> result;
+      for (const Value value : values)
+        result.push_back(tileOf(value));
+      return result;
+    };
+    const size_t width = op.getWidth();
+    const Sweep how{.axis = op.getAxis(),
+                    .running = op.getRunning(),
+                    .reverse = op.getReverse(),
+                    .sources = tilesOf(op.getSources()),
+                    .initial = tilesOf(op.getInitial()),
+                    .results = written(op.getResults()),
+                    .total = written(arguments.take_front(width)),
+                    .next = written(arguments.slice(width, width)),
+                    .combine = prepare(op.getCombiner(), arguments.take_front(width))};
+    return inOrder(
+        {assign(arguments.drop_front(2 * width), op.getCaptures()), [how] { sweep(how); }});
   }
 
   Step prepare(TakeOp op) {

@@ -80,8 +80,8 @@ void Memory::store(const Access &access, const Tile &value) {
   }
 }
 
-void Memory::atomic(const Access &access, Opcode combiner, bool acqRel, const Tile &value,
-                    const Tile *expected, Tile &old) {
+void Memory::atomic(const Access &access, std::optional<Opcode> combiner, bool acqRel,
+                    const Tile &value, const Tile *expected, Tile &old) {
   const Tensor &tensor = access.buffer->view;
   locate(access, value.elements.size());
   std::ranges::fill(old.elements, 0);
@@ -94,9 +94,9 @@ void Memory::atomic(const Access &access, Opcode combiner, bool acqRel, const Ti
           std::exchange((*access.buffer->shadow)[place.element].released, history.now()));
     record(access, Kind::Atomic, place.element);
     const Bits before = old.elements[i] = read(tensor, place.offset);
-    if (!expected)
-      write(tensor, place.offset, combine(combiner, tensor.type, before, value.elements[i]));
-    else if (before == expected->elements[i])
+    if (combiner)
+      write(tensor, place.offset, combine(*combiner, tensor.type, before, value.elements[i]));
+    else if (!expected || before == expected->elements[i])
       write(tensor, place.offset, value.elements[i]);
   }
   if (acqRel)

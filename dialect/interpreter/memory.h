@@ -75,8 +75,9 @@ public:
 
   void load(const Access &access, Bits fill, Tile &result);
   void store(const Access &access, const Tile &value);
-  /// Updates by `combiner`, or compares and swaps if there is an `expected` value.
-  void atomic(const Access &access, Opcode combiner, bool acqRel, const Tile &value,
+  /// Updates by `combiner`. Without one it stores `value`, where it finds `expected` if that is
+  /// given.
+  void atomic(const Access &access, std::optional<Opcode> combiner, bool acqRel, const Tile &value,
               const Tile *expected, Tile &old);
 
 private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace kiln::interpreter {
 namespace {
@@ -168,6 +169,29 @@ void scan(DType type, const Tile &source, size_t axis, Tile &result) {
     for (int64_t i = 1; i < length; ++i) {
       total.add(line.at(source, length, i));
       line.at(result, length, i) = total.value();
+    }
+  });
+}
+
+void sweep(const Sweep &how) {
+  const int64_t length = how.sources[0]->shape[how.axis];
+  const size_t width = how.total.size();
+  const Tile *mask = how.sources.size() > width ? how.sources.back() : nullptr;
+  forEachLine(*how.sources[0], how.axis, [&](Line line) {
+    bool any = !how.initial.empty();
+    for (size_t part = 0; part < width; ++part)
+      how.total[part]->scalar() = any ? line.at(*how.initial[part], 1, 0) : 0;
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t i = how.reverse ? length - 1 - step : step;
+      if (!mask || line.at(*mask, length, i)) {
+        for (size_t part = 0; part < width; ++part)
+          (any ? how.next : how.total)[part]->scalar() = line.at(*how.sources[part], length, i);
+        if (std::exchange(any, true))
+          how.combine();
+      }
+      for (size_t part = 0; part < how.results.size(); ++part)
+        line.at(*how.results[part], how.running ? length : 1, how.running ? i : 0) =
+            part < width ? how.total[part]->scalar() : any;
     }
   });
 }

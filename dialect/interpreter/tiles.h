@@ -4,6 +4,7 @@
 
 #include "runtime/base/numbers.h"
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -36,6 +37,18 @@ void take(const Tile &source, const Tile &index, size_t axis, Tile &result);
 void sort(DType type, bool descending, const Tile &source, size_t axis, Tile &values,
           Tile &indices);
 void histogram(const Tile &source, size_t axis, Tile &result);
+
+/// A `tile.sweep`. If there are more sources than an item has elements, the last is the mask.
+struct Sweep {
+  size_t axis = 0;
+  bool running = false, reverse = false;
+  std::vector<const Tile *> sources, initial;
+  std::vector<Tile *> results;
+  /// The scalars of two items. `combine` leaves what it makes of them in the first.
+  std::vector<Tile *> total, next;
+  std::function<void()> combine;
+};
+void sweep(const Sweep &how);
 
 struct DotTypes {
   DType lhs, rhs, result;

@@ -109,6 +109,16 @@ SmallVector<Digit> Layout::along(int64_t axis) const {
   return found;
 }
 
+int64_t Layout::weightOf(const Digit &digit) const {
+  int64_t weight = 1;
+  for (const Digit &other : digits(digit.owner)) {
+    if (other == digit)
+      break;
+    weight *= other.size;
+  }
+  return weight;
+}
+
 int64_t Layout::count(Owner owner) const {
   int64_t product = 1;
   for (const Digit &digit : all)

@@ -62,6 +62,9 @@ public:
   /// The digits on an axis, by increasing stride.
   llvm::SmallVector<Digit> along(int64_t axis) const;
 
+  /// What a step of one of its lane or warp digits adds to the number of the lane or the warp.
+  int64_t weightOf(const Digit &digit) const;
+
   int64_t count(Owner owner) const;
   /// How many positions along an axis the digits of one owner tell apart.
   int64_t count(Owner owner, int64_t axis) const;

@@ -59,6 +59,27 @@ LogicalResult verifyLayout(Operation *op, Value value, const std::optional<Layou
                            << ", but got " << value.getType();
 }
 
+Layout withoutAxis(const Layout &layout, Value tile, uint64_t axis) {
+  SmallVector<int64_t> kept = axesFrom(0, std::ssize(shapeOf(tile)));
+  kept.erase(kept.begin() + axis);
+  return layout.select(kept);
+}
+
+LogicalResult verifySweep(tile::SweepOp op) {
+  const Value first = op.getSources().front();
+  const Layout layout = tileLayout(first);
+  const int64_t axis = op.getAxisAttr().getInt();
+  if (needsExchange(op) || !warpsHoldRanges(layout, axis))
+    return op.emitOpError("needs its axis in one warp, or else one range of it in each warp, and "
+                          "per_warp or totals");
+  for (OpOperand &operand : op->getOpOperands())
+    if (failed(verifyLayout(op, operand.get(), sweptLayout(operand, layout))))
+      return failure();
+  return success(llvm::all_of(op.getResults(), [&](Value result) {
+    return succeeded(verifyLayout(op, result, sweptLayout(op, layout)));
+  }));
+}
+
 /// Whether each thread has its share of `part` among its share of `whole`, from `starts` on.
 bool isChunk(Value part, Value whole, ArrayRef<int64_t> starts) {
   std::optional<Layout> layout = tileLayout(whole);
@@ -78,7 +99,10 @@ bool needsExchange(Operation *op) {
   if (auto concat = dyn_cast<tile::ConcatOp>(op))
     return !llvm::all_equal(op->getOperandTypes()) ||
            !isChunk(op->getOperand(0), concat, Point(tile::shapeOf(concat).size(), 0));
-  if (isa<tile::ReduceOp, tile::ScanOp>(op))
+  if (auto sweep = dyn_cast<tile::SweepOp>(op);
+      sweep && (sweep.getPerWarp() || !sweep.getTotals().empty()))
+    return false;
+  if (isa<tile::ReduceOp, tile::ScanOp, tile::SweepOp>(op))
     return tileLayout(op->getOperand(0))
                .count(Owner::Warp, op->getAttrOfType<IntegerAttr>("axis").getInt()) > 1;
   if (isa<tile::ReshapeOp>(op))
@@ -115,11 +139,8 @@ std::optional<Layout> resultLayout(Operation *op, const Layout &source) {
     return source.reshape(shapeOf(reshape.getSource()), shapeOf(reshape.getResult()));
   if (auto fold = dyn_cast<FoldOp>(op))
     return foldedLayout(source, fold.getAxis(), fold.getPerThread());
-  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
-    SmallVector<int64_t> kept = axesFrom(0, reduce.getSource().getType().getRank());
-    kept.erase(kept.begin() + reduce.getAxis());
-    return source.select(kept);
-  }
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op))
+    return withoutAxis(source, reduce.getSource(), reduce.getAxis());
   auto broadcast = dyn_cast<tile::BroadcastOp>(op);
   if (!broadcast || ShapedType::getNumElements(shapeOf(broadcast.getSource())) !=
                         broadcast.getType().getNumElements())
@@ -153,6 +174,22 @@ Layout gatheredLayout(const Layout &source, int64_t axis) {
   return Layout(digits);
 }
 
+Layout sweptLayout(tile::SweepOp op, const Layout &sources) {
+  if (op.getPerWarp())
+    return foldedLayout(sources, op.getAxisAttr().getInt());
+  return op.getRunning() ? sources : withoutAxis(sources, op.getSources().front(), op.getAxis());
+}
+
+Layout sweptLayout(OpOperand &operand, const Layout &sources) {
+  auto op = cast<tile::SweepOp>(operand.getOwner());
+  const size_t number = operand.getOperandNumber();
+  if (number < op.getSources().size())
+    return sources;
+  return number + op.getTotals().size() < op->getNumOperands()
+             ? withoutAxis(sources, op.getSources().front(), op.getAxis())
+             : gatheredLayout(sources, op.getAxisAttr().getInt());
+}
+
 bool warpsHoldRanges(const Layout &layout, int64_t axis) {
   return std::ranges::is_partitioned(layout.along(axis),
                                      [](const Digit &d) { return d.owner != Owner::Warp; });
@@ -179,6 +216,8 @@ LogicalResult verifyLayouts(Operation *op) {
       return failure();
   if (isa<tile::ReduceOp, tile::ScanOp>(op) && needsExchange(op))
     return op->emitOpError("runs along an axis that is spread over warps; sched.fold it first");
+  if (auto sweep = dyn_cast<tile::SweepOp>(op))
+    return verifySweep(sweep);
   Value subject = op->getNumResults() == 1 ? op->getResult(0) : Value();
   if (auto access = dyn_cast<tile::Access>(op))
     subject = access.getTile();

@@ -26,6 +26,11 @@ layout::Layout foldedLayout(const layout::Layout &source, int64_t axis, bool per
 /// The same, once every thread holds the results of all warps.
 layout::Layout gatheredLayout(const layout::Layout &source, int64_t axis);
 
+/// The layout of a sweep's results, and that which it needs of an operand, when its sources have
+/// `sources`.
+layout::Layout sweptLayout(tile::SweepOp op, const layout::Layout &sources);
+layout::Layout sweptLayout(mlir::OpOperand &operand, const layout::Layout &sources);
+
 /// Whether each warp holds one unbroken range of the axis, as a scan needs.
 bool warpsHoldRanges(const layout::Layout &layout, int64_t axis);
 

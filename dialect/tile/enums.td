@@ -19,7 +19,9 @@ def Tile_Combiner : Tile_Enum<"Combiner", "how two elements combine", [
 
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", "an atomic update", [
   I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
-  I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"Cas", 3, "cas">]>;
+  I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"Cas", 3, "cas">,
+  I32EnumAttrCase<"And", 4, "and">, I32EnumAttrCase<"Or", 5, "or">,
+  I32EnumAttrCase<"Xor", 6, "xor">, I32EnumAttrCase<"Exchange", 7, "exch">]>;
 
 def Tile_Precision : Tile_Enum<"Precision", "what a dot may give up", [
   I32EnumAttrCase<"Full", 0, "full">, I32EnumAttrCase<"Tf32", 1, "tf32">,

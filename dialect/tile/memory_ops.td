@@ -62,8 +62,9 @@ def Tile_AtomicOp : Tile_AccessOp<"atomic", [AllTypesMatch<["value", "result"]>]
   let summary = "Updates elements of a tensor atomically";
   let description = [{
     Subscripts are those of `tile.load`. Gives the old values, and zero where nothing was updated.
-    `max` and `min` take their sign from the tensor and propagate NaN. `cas` stores `value` where
-    the old bits equal those of `expected`. With `acq_rel`, the program's earlier stores are
+    `max` and `min` take their sign from the tensor and propagate NaN. `and`, `or` and `xor` take
+    integers. `exch` stores `value`, and `cas` does so where the old bits equal those of
+    `expected`. With `acq_rel`, the program's earlier stores are
     visible to a program that later sees this update by an `acq_rel` atomic of its own.
 
     ```mlir

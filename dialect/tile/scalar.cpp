@@ -65,6 +65,8 @@ std::optional<Meaning> meaningOf(Operation *op) {
       {"arith.maxui", {Opcode::Max, true}},
       {"arith.minimumf", {Opcode::Min}},
       {"arith.maximumf", {Opcode::Max}},
+      {"arith.minnumf", {Opcode::FMin}},
+      {"arith.maxnumf", {Opcode::FMax}},
       {"arith.andi", {Opcode::And}},
       {"arith.ori", {Opcode::Or}},
       {"arith.xori", {Opcode::Xor}},
@@ -77,6 +79,12 @@ std::optional<Meaning> meaningOf(Operation *op) {
       {"math.absi", {Opcode::Abs}},
       {"math.floor", {Opcode::Floor}},
       {"math.ceil", {Opcode::Ceil}},
+      {"math.roundeven", {Opcode::Round}},
+      {"math.trunc", {Opcode::Trunc}},
+      {"math.ctpop", {Opcode::Popcount}},
+      {"math.log1p", {Opcode::Log1p}},
+      {"math.expm1", {Opcode::Expm1}},
+      {"math.atan2", {Opcode::Atan2}},
       {"math.fma", {Opcode::Fma}},
       {"math.sqrt", {Opcode::Sqrt}},
       {"math.rsqrt", {Opcode::Rsqrt}},
@@ -122,6 +130,8 @@ DType dtypeOf(Type type, bool isUnsigned) {
     return DType::E4M3;
   if (isa<Float8E5M2Type>(type))
     return DType::E5M2;
+  if (isa<Float8E8M0FNUType>(type))
+    return DType::E8M0;
   if (type.getIntOrFloatBitWidth() == 16)
     return type.isF16() ? DType::F16 : DType::BF16;
   return type.isF32() ? DType::F32 : DType::F64;
@@ -143,6 +153,8 @@ Type typeOf(DType type, MLIRContext *context) {
     return Float8E4M3FNType::get(context);
   case DType::E5M2:
     return Float8E5M2Type::get(context);
+  case DType::E8M0:
+    return Float8E8M0FNUType::get(context);
   default:
     return IntegerType::get(context, 8 * bytesOf(type));
   }
@@ -177,6 +189,12 @@ Arithmetic arithmeticOf(Combiner combiner, Type type) {
           : combiner == Max || combiner == UMax ? Opcode::Max
                                                 : Opcode::Min,
           element, element};
+}
+
+std::optional<Opcode> opcodeOf(AtomicKind kind) {
+  constexpr std::array<std::optional<Opcode>, getMaxEnumValForAtomicKind() + 1> opcodes = {
+      Opcode::Add, Opcode::Max, Opcode::Min, std::nullopt, Opcode::And, Opcode::Or, Opcode::Xor};
+  return opcodes[static_cast<size_t>(kind)];
 }
 
 Bits bitsOf(Attribute constant) {

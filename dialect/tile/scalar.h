@@ -26,6 +26,9 @@ std::optional<Arithmetic> arithmeticOf(mlir::Operation *op);
 /// What a combiner does to two elements of a type.
 Arithmetic arithmeticOf(Combiner combiner, mlir::Type type);
 
+/// What an atomic does to the old element and its value; nothing if it only stores the value.
+std::optional<Opcode> opcodeOf(AtomicKind kind);
+
 /// The bits of a scalar constant, or of every element of a splat.
 Bits bitsOf(mlir::Attribute constant);
 

@@ -194,6 +194,59 @@ def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
+def Tile_SweepOp : Tile_Op<"sweep", [Pure, IsolatedFromAbove, AttrSizedOperandSegments]> {
+  let summary = "A reduction or a scan of several tiles, with a combiner of its own";
+  let description = [{
+    The sources have one shape, and their elements at one position make an item. The region takes
+    two items, the earlier first, and then the `captures`, and yields one item. It holds only
+    arithmetic on scalars. It has to be associative but need not commute: items are grouped in any
+    way and never reordered. With `reverse`, the higher index is the earlier.
+
+    The results are the total of each line along `axis`, which is dropped. With `running` they are,
+    at each position, the total up to and including it. `initial` is an item before each line.
+
+    With `masked`, the last source is not part of the items: where it is false, there is no item.
+    The last result is then whether a total has any. Where it has none, it is zero.
+
+    ```mlir
+    %p, %h = tile.sweep running (%a, %x : tensor<512xf32>, tensor<512xf32>) axis 0
+        to tensor<512xf32>, tensor<512xf32> {
+    ^bb0(%a0: f32, %x0: f32, %a1: f32, %x1: f32):
+      %a2 = arith.mulf %a0, %a1 : f32
+      %x2 = math.fma %x0, %a1, %x1 : f32
+      tile.yield %a2, %x2 : f32, f32
+    }
+    ```
+
+    Tiles whose layout gives each warp a range of the axis take two sweeps. One that is `per_warp`
+    keeps the axis, with a total for each warp that has any of it. A running one takes those as
+    `totals`, with every thread holding all of them along the axis.
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$sources, Variadic<Tile_Value>:$initial,
+                       Variadic<Tile_Scalar>:$captures, Variadic<Tile_Tile>:$totals, I64Attr:$axis,
+                       UnitAttr:$running, UnitAttr:$reverse, UnitAttr:$masked, UnitAttr:$per_warp);
+  let results = (outs Variadic<Tile_Value>:$results);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    (`running` $running^)? (`reverse` $reverse^)? (`masked` $masked^)? (`per_warp` $per_warp^)?
+    ` ` `(` $sources `:` type($sources) `)` (`initial` `(` $initial^ `:` type($initial) `)`)?
+    (`captures` `(` $captures^ `:` type($captures) `)`)?
+    (`totals` `(` $totals^ `:` type($totals) `)`)? `axis` $axis attr-dict `to` type($results) $combiner
+  }];
+  let extraClassDeclaration = [{
+    /// How many elements make an item.
+    size_t getWidth() { return getSources().size() - getMasked(); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"SweepOp">]> {
+  let summary = "The item that a combiner gives";
+  let description = "`tile.yield %value, %index : f32, i64`";
+  let arguments = (ins Variadic<Tile_Scalar>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
 def Tile_TakeOp : Tile_Op<"take", [Pure, AllElementTypesMatch<["source", "result"]>,
                                    AllShapesMatch<["index", "result"]>]> {
   let summary = "Picks elements along an axis by a tile of indices";

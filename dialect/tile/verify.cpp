@@ -134,7 +134,9 @@ LogicalResult AtomicOp::verify() {
   if (expected != (getKind() == AtomicKind::Cas ? getType() : Type()))
     return emitOpError() << "needs an expected value of type " << getType()
                          << " for cas, and none otherwise";
-  if (const DType type = dtypeOf(getType()); type == DType::Bool || isFp8(type))
+  const DType type = dtypeOf(getType());
+  const bool bitwise = getKind() >= AtomicKind::And && getKind() <= AtomicKind::Xor;
+  if (type == DType::Bool || isFp8(type) || (bitwise && isFloat(type)))
     return emitOpError() << "cannot update " << getElementTypeOrSelf(getType()) << " elements";
   return verifyAccess(*this, /*writes=*/true);
 }
@@ -233,6 +235,56 @@ LogicalResult ReduceOp::verify() {
 
 LogicalResult ScanOp::verify() { return verifyAxis(*this, getSource(), getAxis()); }
 
+LogicalResult SweepOp::verifyRegions() {
+  if (getSources().size() <= getMasked())
+    return emitOpError("needs a tile to combine");
+  const Value first = getSources().front();
+  if (failed(verifyAxis(*this, first, getAxis())))
+    return failure();
+  const auto elementsOf = [](ValueRange values) {
+    return llvm::map_to_vector(values, [](Value value) { return getElementTypeOrSelf(value); });
+  };
+  const SmallVector<Type> all = elementsOf(getSources());
+  const ArrayRef<Type> item = ArrayRef(all).take_front(getWidth());
+  if (elementsOf(getResults()) != all || (getMasked() && !all.back().isInteger(1)) ||
+      (!getInitial().empty() && !llvm::equal(elementsOf(getInitial()), item)) ||
+      (!getTotals().empty() && elementsOf(getTotals()) != all))
+    return emitOpError() << "needs the elements " << all
+                         << " in its results and other operands, with i1 for a mask";
+  if ((getPerWarp() || !getTotals().empty()) &&
+      (!cast<RankedTensorType>(first.getType()).getEncoding() || getPerWarp() == getRunning() ||
+       (getPerWarp() && !(getInitial().empty() && getTotals().empty()))))
+    return emitOpError(
+        "has per_warp or totals, which are for the two steps of a tile with a layout");
+
+  Shape across(shapeOf(first));
+  across.erase(across.begin() + getAxis());
+  const auto allHave = [&](ValueRange values, StringRef what, ArrayRef<int64_t> shape) {
+    return llvm::all_of(
+        values, [&](Value value) { return succeeded(verifyShape(*this, what, value, shape)); });
+  };
+  const ValueRange ofWarps = getPerWarp() ? ValueRange(getResults()) : ValueRange(getTotals());
+  if (!allHave(getSources(), "sources", shapeOf(first)) ||
+      !allHave(getInitial(), "initial values", across) ||
+      (!getPerWarp() &&
+       !allHave(getResults(), "results", getRunning() ? shapeOf(first) : ArrayRef(across))) ||
+      (!ofWarps.empty() && (failed(verifyAlong(*this, "totals", first, ofWarps[0], getAxis())) ||
+                            !allHave(ofWarps, "totals", shapeOf(ofWarps[0])))))
+    return failure();
+
+  Block &body = getCombiner().front();
+  SmallVector<Type> parameters(item);
+  llvm::append_range(parameters, item);
+  llvm::append_range(parameters, getCaptures().getTypes());
+  if (!llvm::equal(body.getArgumentTypes(), parameters) || !isa<YieldOp>(body.back()) ||
+      !llvm::equal(body.back().getOperandTypes(), item))
+    return emitOpError() << "needs a combiner from " << parameters << " to " << item;
+  for (Operation &op : body.without_terminator())
+    if (!(isa<arith::ConstantOp>(op) || arithmeticOf(&op)) || !shapeOf(op.getResult(0)).empty())
+      return op.emitOpError("is in a combiner, which holds only arithmetic on scalars");
+  return success();
+}
+
 LogicalResult TakeOp::verify() {
   return verifyAlong(*this, "an index", getSource(), getIndex(), getAxis());
 }
@@ -263,8 +315,8 @@ LogicalResult DotOp::verify() {
   DType result = isFloat(lhs) ? DType::F32 : DType::I32;
   if (lhs == DType::F64)
     result = lhs;
-  if ((lhs != rhs && !(isFp8(lhs) && isFp8(rhs))) || lhs == DType::Bool ||
-      dtypeOf(getType()) != result)
+  if ((lhs != rhs && !(isFp8(lhs) && isFp8(rhs))) || lhs == DType::Bool || lhs == DType::E8M0 ||
+      rhs == DType::E8M0 || dtypeOf(getType()) != result)
     return emitOpError() << "cannot multiply " << nameOf(lhs) << " by " << nameOf(rhs) << " into "
                          << nameOf(dtypeOf(getType()));
   if (getAccumulator() && getAccumulator().getType() != getType())

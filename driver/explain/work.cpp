@@ -234,12 +234,17 @@ private:
   }
 
   void countArithmetic(Operation *op, double times) {
+    if (auto sweep = dyn_cast<tile::SweepOp>(op))
+      for (Operation &inner : sweep.getCombiner().front())
+        countArithmetic(&inner, times * elementsOf(op->getOperand(0)));
     const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
-    if (arithmetic && tile::shapeOf(op->getResult(0)).empty())
+    if (arithmetic && tile::shapeOf(op->getResult(0)).empty() &&
+        !isa<tile::SweepOp>(op->getParentOp()))
       return;
-    const bool computes = arithmetic
-                              ? arithmetic->op < Opcode::Cast || arithmetic->op == Opcode::Fma
-                              : isa<tile::ReduceOp, tile::ScanOp>(op);
+    const bool computes =
+        arithmetic
+            ? !llvm::is_contained({Opcode::Cast, Opcode::Bitcast, Opcode::Select}, arithmetic->op)
+            : isa<tile::ReduceOp, tile::ScanOp>(op);
     const DType type = computes ? tile::dtypeOf(op->getOperand(0).getType()) : DType::Bool;
     // A dot's count includes the sum that it is added to.
     const auto isDot = [](Value value) { return value.getDefiningOp<tile::DotOp>() != nullptr; };

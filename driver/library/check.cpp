@@ -30,6 +30,8 @@ Tolerance toleranceOf(DType type) {
     return {0x1p-3, 0x1p-6};
   case DType::E5M2:
     return {0x1p-2, 0x1p-6};
+  case DType::E8M0:
+    return {1, 0};
   default:
     return {};
   }

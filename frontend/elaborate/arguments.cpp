@@ -12,6 +12,22 @@ std::string usage(StringRef callee, ArrayRef<Slot> slots) {
   return fmt::format("{}({})", callee, fmt::join(names, ", "));
 }
 
+/// Keywords that PyTorch and Triton spell quite differently are no slips of the hand.
+std::string didYouMeanKeyword(StringRef name, ArrayRef<StringRef> known) {
+  constexpr std::array<std::pair<StringRef, StringRef>, 7> renamed = {
+      {{"dim", "axis"},
+       {"other", "fill"},
+       {"sem", "order"},
+       {"input_precision", "precision"},
+       {"min", "low"},
+       {"max", "high"},
+       {"diagonal", "k"}}};
+  for (const auto &[theirs, ours] : renamed)
+    if (name == theirs && llvm::is_contained(known, ours))
+      return fmt::format("; did you mean '{}'?", ours);
+  return didYouMean(name, known);
+}
+
 } // namespace
 
 std::vector<std::optional<Object>> match(Emitter &e, StringRef callee, ArrayRef<Slot> slots,
@@ -39,7 +55,7 @@ std::vector<std::optional<Object>> match(Emitter &e, StringRef callee, ArrayRef<
     std::optional<Object> *value = byName.lookup(name);
     if (!value)
       e.error("{} has no parameter '{}'{}", usage(callee, slots), name,
-              didYouMean(name, llvm::to_vector(byName.keys())));
+              didYouMeanKeyword(name, llvm::to_vector(byName.keys())));
     if (*value)
       e.error("{} got '{}' twice", usage(callee, slots), name);
     *value = argument;

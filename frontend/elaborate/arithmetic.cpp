@@ -9,12 +9,13 @@ bool compares(Opcode op) { return op >= Opcode::Eq && op <= Opcode::Ge; }
 bool isBitwise(Opcode op) { return op >= Opcode::And && op <= Opcode::Xor; }
 
 bool needsFloats(Opcode op) {
-  return op == Opcode::Div || op == Opcode::Fma || (op >= Opcode::Sqrt && op <= Opcode::Cos);
+  using enum Opcode;
+  return (op >= Sqrt && op <= Cos) || llvm::is_contained({Div, Fma, Atan2, Log1p, Expm1}, op);
 }
 
 bool needsIntegers(Opcode op) {
   return (op >= Opcode::And && op <= Opcode::Shr) || op == Opcode::CeilDiv ||
-         op == Opcode::NextPow2;
+         op == Opcode::NextPow2 || op == Opcode::Popcount;
 }
 
 bool keepsBools(Opcode op) {
@@ -66,7 +67,7 @@ bool needsMoreBits(Emitter &e, Opcode op, const Object &operand, DType type) {
   if (!number)
     return isInteger(commonType(e, operand)) && bytesOf(commonType(e, operand)) > 1;
   // As in NumPy and PyTorch, `x == 0.1` compares with the nearest value of the type.
-  if (isFloat(number->type) && op > Opcode::Pow && op != Opcode::Fma)
+  if (isFloat(number->type) && op > Opcode::Pow && op != Opcode::Fma && op != Opcode::Atan2)
     return false;
   const double value = toDouble(number->bits, number->type);
   return toDouble(fromDouble(value, type), type) != value;
@@ -110,8 +111,8 @@ Value computeOnElements(Emitter &e, Arithmetic arithmetic, ArrayRef<Tile> operan
 DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
   const DType type = commonType(e, operands);
   if (isFp8(type))
-    e.error("'{}' does not apply to {}, which is for storage and dot; cast it with f32(...)", name,
-            nameOf(type));
+    e.error("'{}' does not apply to {}, which is for storage{}; cast it with f32(...)", name,
+            nameOf(type), type == DType::E8M0 ? "" : " and dot");
   if (needsIntegers(op) && isFloat(type))
     e.error("'{}' needs integers, but got {}{}", name, fmt::join(operands, " and "),
             isBitwise(op) ? "; it binds tighter than a comparison, so write (a < b) & (c < d)"
@@ -127,8 +128,11 @@ DType operandType(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operan
 
 Object apply(Emitter &e, Opcode op, StringRef name, ArrayRef<Object> operands) {
   e.spend();
+  if ((op == Opcode::FMin || op == Opcode::FMax) && !isFloat(commonType(e, operands)))
+    op = op == Opcode::FMin ? Opcode::Min : Opcode::Max;
   const DType type = operandType(e, op, name, operands);
-  const bool rounds = op == Opcode::Floor || op == Opcode::Ceil;
+  const bool rounds =
+      llvm::is_contained({Opcode::Floor, Opcode::Ceil, Opcode::Round, Opcode::Trunc}, op);
   if ((rounds && !isFloat(type)) || (op == Opcode::Abs && !isFloat(type) && !isSigned(type)))
     return operands[0].is<Span>() ? toTile(e, operands[0]) : operands[0];
   if (allNumbers(operands))
@@ -189,7 +193,8 @@ Tile unpack(Emitter &e, const Object &bytes, const Object &format, DType type) {
     e.error(R"(unpack needs a format: "u4", "i4" or "e2m1")");
   const auto nibble =
       static_cast<tile::Nibble>(toChoice(e, format, "the format", {"u4", "i4", "e2m1"}));
-  if (type == DType::Bool || (nibble == tile::Nibble::I4 && isUnsigned(type)) ||
+  if (type == DType::Bool || type == DType::E8M0 ||
+      (nibble == tile::Nibble::I4 && isUnsigned(type)) ||
       (nibble == tile::Nibble::E2M1 && !isFloat(type)))
     e.error("{} cannot hold the values of {}; unpack to a float, such as bf16", nameOf(type),
             stringifyNibble(nibble));

@@ -1,8 +1,8 @@
 #include "frontend/elaborate/attributes.h"
 
-#include "frontend/elaborate/builtins.h"
 #include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/shapes.h"
+#include "frontend/elaborate/suggestions.h"
 
 #include <cmath>
 
@@ -11,7 +11,7 @@ namespace {
 
 /// The greatest or the least finite value of a type.
 Number limitOf(DType type, bool greatest) {
-  const Bits infinite = fromDouble(greatest ? INFINITY : -INFINITY, type);
+  const Bits infinite = fromDouble(greatest ? INFINITY : type == DType::E8M0 ? 0 : -INFINITY, type);
   if (type == DType::Bool)
     return Number::boolean(greatest);
   // Other types saturate, and the largest float lies just below infinity.
@@ -66,7 +66,7 @@ std::optional<Object> ofArray(Emitter &e, const Object &array, StringRef name) {
   return std::nullopt;
 }
 
-[[noreturn]] void refuse(Emitter &e, const Object &object, StringRef name) {
+[[noreturn]] void refuse(Emitter &e, const Object &object, StringRef name, bool isFunction) {
   SmallVector<StringRef> known;
   if (object.is<DType>())
     known = {"itemsize", "kind", "min", "max"};
@@ -76,10 +76,10 @@ std::optional<Object> ofArray(Emitter &e, const Object &array, StringRef name) {
     known.append({"shape", "ndim", "dtype"});
 
   std::string remedy = didYouMean(name, known);
-  if (isNumeric(object) && findBuiltin(name))
+  if (isNumeric(object) && isFunction)
     remedy = fmt::format("; write {}(x, ...)", name);
-  else if (isNumeric(object) && (name == "astype" || name == "to"))
-    remedy = "; cast by calling the type, as in f32(x)";
+  else if (const std::string other = counterpartOf(name); isNumeric(object) && !other.empty())
+    remedy = "; " + other;
   else if (remedy.empty() && !known.empty())
     remedy = fmt::format("; it has {}", fmt::join(known, ", "));
   e.error("{} has no attribute '{}'{}", object, name, remedy);
@@ -87,7 +87,7 @@ std::optional<Object> ofArray(Emitter &e, const Object &array, StringRef name) {
 
 } // namespace
 
-Object attribute(Emitter &e, const Object &object, StringRef name) {
+Object attribute(Emitter &e, const Object &object, StringRef name, bool isFunction) {
   std::optional<Object> found;
   if (const auto *type = object.as<DType>())
     found = ofType(*type, name);
@@ -96,7 +96,7 @@ Object attribute(Emitter &e, const Object &object, StringRef name) {
   if (!found && (isNumeric(object) || object.is<Tensor>()))
     found = ofArray(e, object, name);
   if (!found)
-    refuse(e, object, name);
+    refuse(e, object, name, isFunction);
   return *found;
 }
 

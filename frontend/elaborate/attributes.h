@@ -5,7 +5,8 @@
 
 namespace kiln::frontend {
 
-Object attribute(Emitter &e, const Object &object, StringRef name);
+/// `isFunction` says, for an error, whether a built-in function has that name.
+Object attribute(Emitter &e, const Object &object, StringRef name, bool isFunction);
 
 /// `len(object)`
 Object length(Emitter &e, const Object &object);

@@ -34,6 +34,15 @@ Object pythonCast(Emitter &e, const Call &call) {
   return *constantOf(castTo(e, call[0], isFloat(type) ? DType::F64 : type));
 }
 
+/// As in Python, a literal becomes an integer.
+Object nearest(Emitter &e, const Call &call) {
+  const Object whole = onElements<Opcode::Round>(e, call);
+  const auto *number = whole.as<Number>();
+  return number && isFloat(number->type) && std::abs(toDouble(number->bits, number->type)) < 0x1p63
+             ? *constantOf(castTo(e, whole, DType::I64))
+             : whole;
+}
+
 Object full(Emitter &e, const Object &type, const Object &value, const Object &shape) {
   const Tile element = convert(e, value, toType(e, type, "the first argument"));
   return broadcastTo(e, element, toShape(e, spread(shape)), "the value");
@@ -80,6 +89,15 @@ Object joining(Emitter &e, const Call &call) {
   if (items.size() == 2 && items[0].is<Tuple>() && call[1].is<None>())
     return join(e, items[0].as<Tuple>()->items(), items[1]);
   return join(e, spread(call[0]), call[1]);
+}
+
+Object product(Emitter &e, const Call &call) {
+  const auto isSingle = [](const Object &x) {
+    return x.is<Tile>() && x.as<Tile>()->dtype == DType::F32 && x.as<Tile>()->rank() > 0;
+  };
+  if (call[2] == Object(StringRef("tf32x3")) && isSingle(call[0]) && isSingle(call[1]))
+    return call.invoke(StringRef("_dot_tf32x3"), {call[0], call[1]});
+  return dot(e, call[0], call[1], call[2], call.texts);
 }
 
 const Place &placeOf(Emitter &e, const Call &call) {
@@ -138,18 +156,26 @@ constexpr auto builtins = std::to_array<Builtin>({
     {"where", "condition a b", [](Emitter &e, const Call &c) { return where(e, c[0], c[1], c[2]); }},
     {"minimum", "a b", onElements<Opcode::Min>},
     {"maximum", "a b", onElements<Opcode::Max>},
+    {"fmin", "a b", onElements<Opcode::FMin>},
+    {"fmax", "a b", onElements<Opcode::FMax>},
     {"cdiv", "a b", onElements<Opcode::CeilDiv>},
     {"fma", "a b c", onElements<Opcode::Fma>},
     {"abs", "x", onElements<Opcode::Abs>},
     {"next_pow2", "x", onElements<Opcode::NextPow2>},
     {"floor", "x", onElements<Opcode::Floor>},
     {"ceil", "x", onElements<Opcode::Ceil>},
+    {"round", "x", nearest},
+    {"trunc", "x", onElements<Opcode::Trunc>},
+    {"popcount", "x", onElements<Opcode::Popcount>},
     {"sqrt", "x", onElements<Opcode::Sqrt>},
     {"rsqrt", "x", onElements<Opcode::Rsqrt>},
     {"exp", "x", onElements<Opcode::Exp>},
     {"exp2", "x", onElements<Opcode::Exp2>},
     {"log", "x", onElements<Opcode::Log>},
     {"log2", "x", onElements<Opcode::Log2>},
+    {"log1p", "x", onElements<Opcode::Log1p>},
+    {"expm1", "x", onElements<Opcode::Expm1>},
+    {"atan2", "y x", onElements<Opcode::Atan2>},
     {"tanh", "x", onElements<Opcode::Tanh>},
     {"erf", "x", onElements<Opcode::Erf>},
     {"sin", "x", onElements<Opcode::Sin>},
@@ -169,6 +195,14 @@ constexpr auto builtins = std::to_array<Builtin>({
     {"argmax", "x axis? keepdims?", extremeIndex},
     {"argmin", "x axis? keepdims?", extremeIndex},
     {"cumsum", "x axis?", [](Emitter &e, const Call &c) -> Object { return cumsum(e, c[0], c[1]); }},
+    {"reduce", "combine x axis? keepdims? initial? identity?",
+     [](Emitter &e, const Call &c) {
+       return reduceBy(e, c.invoke, {c.name, c[0], c[1], c[2], c[4], c[5]}, toFlag(e, c[3], "keepdims"));
+     }},
+    {"scan", "combine x axis? reverse? initial? identity?",
+     [](Emitter &e, const Call &c) {
+       return scanBy(e, c.invoke, {c.name, c[0], c[1], c[2], c[4], c[5]}, toFlag(e, c[3], "reverse"));
+     }},
     {"take", "x index axis?",
      [](Emitter &e, const Call &c) -> Object { return take(e, toTile(e, c[0]), c[1], c[2]); }},
     {"sort", "x axis? descending?",
@@ -197,8 +231,7 @@ constexpr auto builtins = std::to_array<Builtin>({
     {"concat", "*tiles axis?", joining<concat>},
     {"stack", "*tiles axis?", joining<stack>},
 
-    {"dot", "a b precision?",
-     [](Emitter &e, const Call &c) -> Object { return dot(e, c[0], c[1], c[2], c.texts); }},
+    {"dot", "a b precision?", product},
     {"sparse_dot", "values metadata b precision?",
      [](Emitter &e, const Call &c) -> Object { return sparseDot(e, c[0], c[1], c[2], c[3]); }},
     {"unpack", "bytes format T",
@@ -207,6 +240,24 @@ constexpr auto builtins = std::to_array<Builtin>({
      }},
 
     {"_cut", "x span", cutAtStop},
+    {"_count", "x axis keepdims",
+     [](Emitter &e, const Call &c) {
+       return countPresent(e, toTile(e, c[0]), c[1], toFlag(e, c[2], "keepdims"));
+     }},
+    {"_axes", "x axis",
+     [](Emitter &e, const Call &c) -> Object {
+       std::vector<Object> axes;
+       for (const int64_t axis : toAxes(e, c[1], toTile(e, c[0]).rank()))
+         axes.emplace_back(Number::integer(axis));
+       return e.tuple(std::move(axes));
+     }},
+    {"_stop", "x axis",
+     [](Emitter &e, const Call &c) {
+       const Tile x = toTile(e, c[0]);
+       return stopAlong(e, x, toAxis(e, c[1], x.rank()));
+     }},
+    {"_promoted", "*values",
+     [](Emitter &e, const Call &c) -> Object { return commonType(e, spread(c[0])); }},
 
     {"load", "place fill? mask?",
      [](Emitter &e, const Call &c) -> Object { return load(e, placeOf(e, c), c[1], c[2]); }},
@@ -218,6 +269,10 @@ constexpr auto builtins = std::to_array<Builtin>({
     {"atomic_add", "place value mask? order?", update<tile::AtomicKind::Add>},
     {"atomic_max", "place value mask? order?", update<tile::AtomicKind::Max>},
     {"atomic_min", "place value mask? order?", update<tile::AtomicKind::Min>},
+    {"atomic_and", "place value mask? order?", update<tile::AtomicKind::And>},
+    {"atomic_or", "place value mask? order?", update<tile::AtomicKind::Or>},
+    {"atomic_xor", "place value mask? order?", update<tile::AtomicKind::Xor>},
+    {"atomic_xchg", "place value mask? order?", update<tile::AtomicKind::Exchange>},
     {"atomic_cas", "place expected value mask? order?",
      [](Emitter &e, const Call &c) -> Object {
        return atomic(e, placeOf(e, c), {tile::AtomicKind::Cas, c[2], c[3], c[4], c[1]});
@@ -246,7 +301,7 @@ constexpr auto builtins = std::to_array<Builtin>({
 
 } // namespace
 
-Object Builtin::call(Emitter &e, const Arguments &arguments) const {
+Object Builtin::call(Emitter &e, const Arguments &arguments, Invoke invoke) const {
   SmallVector<Slot> slots;
   bool afterStar = false;
   for (StringRef word : llvm::split(parameters, ' ')) {
@@ -254,7 +309,7 @@ Object Builtin::call(Emitter &e, const Arguments &arguments) const {
     slots.push_back({word, optional, variadic, afterStar});
     afterStar |= variadic;
   }
-  Call matched{.name = name, .texts = arguments.texts};
+  Call matched{.name = name, .texts = arguments.texts, .invoke = invoke};
   for (const std::optional<Object> &value : match(e, name, slots, arguments))
     matched.arguments.push_back(value.value_or(Object()));
   return run(e, matched);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/elaborate/arguments.h"
+#include "frontend/elaborate/sweep.h"
 
 namespace kiln::frontend {
 
@@ -11,6 +12,8 @@ struct Builtin {
     StringRef name;
     SmallVector<Object> arguments;
     ArrayRef<StringRef> texts;
+    /// Takes a function, or the name of one in the prelude.
+    Invoke invoke;
 
     const Object &operator[](size_t i) const { return arguments[i]; }
   };
@@ -22,7 +25,7 @@ struct Builtin {
   Object (*run)(Emitter &e, const Call &call);
 
   bool takesPlace() const { return parameters.starts_with("place"); }
-  Object call(Emitter &e, const Arguments &arguments) const;
+  Object call(Emitter &e, const Arguments &arguments, Invoke invoke) const;
 };
 
 const Builtin *findBuiltin(StringRef name);

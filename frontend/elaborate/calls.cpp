@@ -46,7 +46,10 @@ Object Elaborator::call(const Expression &expression) {
 
 Object Elaborator::call(const Object &callee, const Arguments &arguments) {
   if (const auto *builtin = callee.as<const Builtin *>())
-    return (*builtin)->call(e, arguments);
+    return (*builtin)->call(e, arguments, [&](const Object &function, std::vector<Object> given) {
+      return function.is<StringRef>() ? callPrelude(*function.as<StringRef>(), std::move(given))
+                                      : call(function, {.positional = std::move(given)});
+    });
   if (const auto *type = callee.as<DType>())
     return castTo(e, *match(e, nameOf(*type), Slot{"x"}, arguments)[0], *type);
   const auto *closure = callee.as<Closure>();

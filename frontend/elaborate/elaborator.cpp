@@ -4,30 +4,13 @@
 #include "frontend/elaborate/builtins.h"
 #include "frontend/elaborate/conversions.h"
 #include "frontend/elaborate/memory.h"
+#include "frontend/elaborate/suggestions.h"
 #include "frontend/padding/paths.h"
 #include "frontend/parse/limits.h"
 
 #include <llvm/ADT/StringMap.h>
-#include <llvm/ADT/StringSwitch.h>
 
 namespace kiln::frontend {
-namespace {
-
-/// What Kiln has in place of a name from a library that its users know.
-StringRef counterpartOf(StringRef name) {
-  return llvm::StringSwitch<StringRef>(name)
-      .Cases({"np", "numpy", "math", "torch", "tl", "kiln"},
-             "functions need no prefix: write exp(x)")
-      .Cases({"float32", "float16", "bfloat16", "float64", "int32", "int64", "int8", "uint8"},
-             "types are spelled f32, bf16, i32, u8 and so on")
-      .Cases({"matmul", "mma"}, "the matrix product is dot(a, b)")
-      .Case("program_id", "a program's indices are the variables of its grid loop")
-      .Case("auto", "auto is only the default of a 'const' parameter")
-      .Case("tune", "tune(...) is only the default of a 'const' parameter")
-      .Default("");
-}
-
-} // namespace
 
 Elaborator::Visit::Visit(Elaborator &elaborator, Position position)
     : elaborator(elaborator), outer(elaborator.e.position) {
@@ -60,6 +43,10 @@ Elaborator::Elaborator(const Files &files, mlir::MLIRContext &context, StringRef
   e.stage = Stage::Host;
 }
 
+bool Elaborator::isBuiltIn(StringRef name) const {
+  return findBuiltin(name) || topLevels.lookup(&files.prelude())->variables.contains(name);
+}
+
 const Variable *Elaborator::find(StringRef name) const {
   for (const Frame *scope = frame; scope; scope = scope->parent) {
     if (scope->inPrelude && !frame->inPrelude && name.starts_with("_"))
@@ -70,8 +57,8 @@ const Variable *Elaborator::find(StringRef name) const {
       return &found->second;
     if (scope->function && scope->function->locals.contains(name))
       e.error("'{}' is read before '{}' assigns it{}", name, scope->function->name,
-              findBuiltin(name) ? ", which hides the built-in function; rename the variable"
-                                : "; give it a value first, or make it a parameter");
+              isBuiltIn(name) ? ", which hides the built-in function; rename the variable"
+                              : "; give it a value first, or make it a parameter");
   }
   return nullptr;
 }
@@ -98,16 +85,12 @@ Object Elaborator::lookup(StringRef name) {
 }
 
 void Elaborator::refuseName(StringRef name) const {
-  if (const StringRef counterpart = counterpartOf(name); !counterpart.empty())
-    e.error("unknown name '{}'; {}", name, counterpart);
-  std::vector<StringRef> known = builtinNames();
+  std::vector<StringRef> own, builtIn = builtinNames();
   for (const Frame *scope = frame; scope; scope = scope->parent)
     for (const auto &[other, variable] : scope->variables)
       if (variable.binding.value && other != Frame::resultName && !other.starts_with("_"))
-        known.push_back(other);
-  const std::string guess = didYouMean(name, known);
-  e.error("unknown name '{}'{}", name,
-          guess.empty() ? "; assign it, import it, or make it a parameter" : guess);
+        (scope->inPrelude ? builtIn : own).push_back(other);
+  e.error("unknown name '{}'{}", name, remedyForName(name, own, builtIn));
 }
 
 void Elaborator::assign(StringRef name, Object value) {

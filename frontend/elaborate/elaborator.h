@@ -35,6 +35,8 @@ private:
   };
 
   // Names and kernels: elaborator.cpp
+  /// Whether every file sees a function of this name.
+  bool isBuiltIn(StringRef name) const;
   const Variable *find(StringRef name) const;
   Object lookup(StringRef name);
   [[noreturn]] void refuseName(StringRef name) const;

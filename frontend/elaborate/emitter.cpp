@@ -48,6 +48,14 @@ constexpr auto opNames = std::to_array<OpNames>({
     {Opcode::Bitcast, "arith.bitcast", "arith.bitcast"},
     {Opcode::Fma, "math.fma"},
     {Opcode::Select, "arith.select", "arith.select"},
+    {Opcode::FMin, "arith.minnumf"},
+    {Opcode::FMax, "arith.maxnumf"},
+    {Opcode::Atan2, "math.atan2"},
+    {Opcode::Round, "math.roundeven"},
+    {Opcode::Trunc, "math.trunc"},
+    {Opcode::Log1p, "math.log1p"},
+    {Opcode::Expm1, "math.expm1"},
+    {Opcode::Popcount, "", "math.ctpop"},
 });
 
 StringRef opNameOf(Arithmetic arithmetic) {

@@ -86,7 +86,7 @@ Object Elaborator::evaluate(const Expression &expression) {
   case Kind::Call:
     return call(expression);
   case Kind::Attribute:
-    return attribute(e, evaluate(operands[0]), expression.name);
+    return attribute(e, evaluate(operands[0]), expression.name, isBuiltIn(expression.name));
   case Kind::Subscript:
     return item(evaluate(operands[0]), operands[1]);
   case Kind::Keyword:

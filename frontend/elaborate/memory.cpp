@@ -113,7 +113,7 @@ private:
     else if (const auto *span = item.as<Span>())
       addSpan(*span);
     else if (const auto *slice = item.as<Slice>())
-      addSpan(toSpan(*slice));
+      addSlice(*slice);
     else if (const auto *zip = item.as<Zip>())
       addGathers(zip->parts.items());
     else
@@ -151,18 +151,36 @@ private:
     addAxes(span.size);
   }
 
-  Span toSpan(const Slice &slice) const {
+  /// With a step, it is a gather of evenly spaced indices.
+  void addSlice(const Slice &slice) {
     const ArrayRef<Object> parts = slice.parts.items();
-    if (!parts[2].is<None>() && constantOf(parts[2]) != Number::integer(1))
-      e.error("a tensor's slice has no step; slice the tile after loading it, or gather with "
-              "start + step * arange(n)");
-    const Value start =
-        parts[0].is<None>() ? e.integer(0) : toIndex(e, parts[0], "a slice's start");
-    const Value stop = parts[1].is<None>() ? extent() : toIndex(e, parts[1], "a slice's stop");
-    refuseNegative(start);
-    refuseNegative(stop);
+    const int64_t step = parts[2].is<None>() ? 1 : toConstant(e, parts[2], "a slice's step");
+    if (step == 0)
+      e.error("a slice's step cannot be zero");
+    const auto bound = [&](const Object &part, StringRef what) {
+      const Value index = toIndex(e, part, what);
+      refuseNegative(index);
+      return step > 0 ? index : e.compute(Opcode::Add, index, e.integer(1));
+    };
+    // The run of indices that the slice steps through, whichever way it goes.
+    const Object &lower = parts[step < 0], &upper = parts[step > 0];
+    const Value start = lower.is<None>()
+                            ? e.integer(0)
+                            : bound(lower, step > 0 ? "a slice's start" : "a slice's stop");
+    const Value stop =
+        upper.is<None>() ? extent() : bound(upper, step > 0 ? "a slice's stop" : "a slice's start");
+    const int64_t size = sizeOf(start, stop, upper.is<None>());
+    if (step == 1 || size < 1)
+      return addSpan({start, {}, size});
+    const Span steps{e.integer(0), {}, 1 + std::abs((size - 1) / step)};
+    const Tile first{step > 0 ? start : e.compute(Opcode::Sub, stop, e.integer(1)), DType::I64};
+    addGathers(apply(e, Opcode::Add, "+",
+                     {first, apply(e, Opcode::Mul, "*", {steps, Number::integer(step)})}));
+  }
+
+  int64_t sizeOf(Value start, Value stop, bool toTheEnd) const {
     const std::optional<int64_t> size = e.bounds.difference(stop, start);
-    if (auto named = stop.getDefiningOp<tile::SizeOp>(); named && !size && parts[1].is<None>())
+    if (auto named = stop.getDefiningOp<tile::SizeOp>(); named && !size && toTheEnd)
       e.error(
           "taking all of axis {0} of '{1}' needs a constant extent, but {2} is a run-time size; "
           "declare '{2}: const', or loop over tiles({2}, 128)",
@@ -171,7 +189,7 @@ private:
       e.error("the slice on axis {} of '{}' needs a constant extent; give its start a name and "
               "write i : i + 128, or span(i, 128, stop)",
               subscripts.size(), tensor.name);
-    return {start, {}, *size};
+    return *size;
   }
 
   /// Adds a point or a gather, or several that share their axes of the tile.
@@ -266,6 +284,10 @@ Tile atomic(Emitter &e, const Place &place, const AtomicUpdate &update) {
   if (const DType type = place.tensor.dtype(); type == DType::Bool || isFp8(type))
     e.error("atomics do not apply to {}, the type of '{}'; use {}", nameOf(type), place.tensor.name,
             type == DType::Bool ? "i32" : "f32");
+  if (update.kind >= tile::AtomicKind::And && update.kind <= tile::AtomicKind::Xor &&
+      isFloat(place.tensor.dtype()))
+    e.error("atomic_{} needs integers, but '{}' holds {}", stringifyAtomicKind(update.kind),
+            place.tensor.name, nameOf(place.tensor.dtype()));
   const Tile expected = update.kind == tile::AtomicKind::Cas
                             ? access.value(update.expected, "the expected value")
                             : Tile();

@@ -1,6 +1,7 @@
 #include "frontend/elaborate/reductions.h"
 
 #include "frontend/elaborate/arithmetic.h"
+#include "frontend/elaborate/iteration.h"
 #include "frontend/elaborate/shapes.h"
 #include "frontend/padding/lines.h"
 #include "frontend/padding/views.h"
@@ -42,25 +43,6 @@ Tile reduceAxis(Emitter &e, Opcode op, const Tile &source, int64_t axis) {
       x.dtype, moved(afterLines(e, op, x, axis), targets)};
 }
 
-/// The axes that `None`, an axis or a tuple of axes stands for, in order.
-Shape toAxes(Emitter &e, const Object &axis, int64_t rank) {
-  if (axis.is<None>())
-    return axesFrom(0, rank);
-  Shape axes;
-  for (const Object &item : axis.is<Tuple>() ? axis.as<Tuple>()->items() : ArrayRef(axis))
-    axes.push_back(toAxis(e, item, rank));
-  llvm::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end())
-    e.error("an axis is repeated in {}", axis);
-  return axes;
-}
-
-Tile restoreAxes(Emitter &e, Tile x, ArrayRef<int64_t> axes) {
-  for (const int64_t axis : axes)
-    x = insertAxis(e, x, axis);
-  return x;
-}
-
 /// A tile and one axis of it, which for `None` is that of the flattened tile.
 std::pair<Tile, int64_t> alongOneAxis(Emitter &e, const Tile &x, const Object &axis) {
   if (axis.is<None>())
@@ -97,18 +79,40 @@ std::pair<Tile, Tile> sortAll(Emitter &e, const Tile &x, int64_t axis, bool desc
   e.error("dot needs matching inner sizes, but got {} and {}{}", a.shape(), b.shape(), remedy);
 }
 
+/// The cast that makes two operands alike and loses nothing, where the tensor cores allow that.
+std::string castForDot(DType a, DType b) {
+  const auto rank = [](DType type) { return std::pair(isFloat(type), bytesOf(type)); };
+  const auto [narrow, wide] =
+      std::minmax(a, b, [&](DType x, DType y) { return rank(x) < rank(y); });
+  if (wide == DType::F32 && isFloat(narrow) && bytesOf(narrow) == 2)
+    return fmt::format("round the f32 one with {}(...), or for all its bits and less speed widen "
+                       "the other with f32(...)",
+                       nameOf(narrow));
+  if (isFp8(wide))
+    return "cast both with bf16(...)";
+  if (rank(narrow) == rank(wide))
+    return fmt::format("cast one to the other's type, or to lose nothing cast both with {}(...)",
+                       isFloat(wide) ? "f32" : "i32");
+  return fmt::format("cast the {} one with {}(...)", nameOf(narrow), nameOf(wide));
+}
+
 void checkFactors(Emitter &e, StringRef name, const Tile &a, const Tile &b) {
+  if (a.dtype == DType::E8M0 || b.dtype == DType::E8M0)
+    e.error("{} does not apply to e8m0, which holds scales; cast it with bf16(...)", name);
   if (a.dtype != b.dtype && !(isFp8(a.dtype) && isFp8(b.dtype)))
-    e.error("{} needs operands of one type, but got {} and {}; cast one, as in {}(...)", name,
-            Object(a), Object(b), nameOf(bytesOf(a.dtype) < bytesOf(b.dtype) ? a.dtype : b.dtype));
+    e.error("{} needs operands of one type, but got {} and {}; {}", name, Object(a), Object(b),
+            castForDot(a.dtype, b.dtype));
   if (a.dtype == DType::Bool)
     e.error("{} does not apply to bool; cast both operands, as in i8(...)", name);
 }
 
 /// A precision only permits a loss, so it is dropped for the types it says nothing about.
 tile::Precision toPrecision(Emitter &e, const Object &precision, DType type) {
-  const auto allowed =
-      static_cast<tile::Precision>(toChoice(e, precision, "precision", {"full", "tf32", "fast"}));
+  using enum tile::Precision;
+  // The prelude takes a dense dot in "tf32x3" apart. For any other it is the same as "full".
+  const tile::Precision allowed =
+      std::array{Full, Tf32, Full,
+                 Fast}[toChoice(e, precision, "precision", {"full", "tf32", "tf32x3", "fast"})];
   const bool applies = allowed == tile::Precision::Tf32 ? type == DType::F32 : isFp8(type);
   return applies ? allowed : tile::Precision::Full;
 }
@@ -155,6 +159,24 @@ Tile withFreeEdges(Emitter &e, Tile product, const Tile &a, const Tile &b) {
 
 } // namespace
 
+Shape toAxes(Emitter &e, const Object &axis, int64_t rank) {
+  if (axis.is<None>())
+    return axesFrom(0, rank);
+  Shape axes;
+  for (const Object &item : axis.is<Tuple>() ? axis.as<Tuple>()->items() : ArrayRef(axis))
+    axes.push_back(toAxis(e, item, rank));
+  llvm::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end())
+    e.error("an axis is repeated in {}", axis);
+  return axes;
+}
+
+Tile restoreAxes(Emitter &e, Tile x, ArrayRef<int64_t> axes) {
+  for (const int64_t axis : axes)
+    x = insertAxis(e, x, axis);
+  return x;
+}
+
 Tile reduce(Emitter &e, StringRef name, const Object &x, const Object &axis, bool keepAxes) {
   const bool orders = name == "max" || name == "min";
   Tile result = orders          ? toOrdered(e, name, x)
@@ -191,6 +213,29 @@ Tile findExtreme(Emitter &e, StringRef name, const Object &x, const Object &axis
     least = toTile(e, where(e, inside, least, Number::integer(0)));
   }
   return keepAxes ? restoreAxes(e, least, toAxes(e, axis, whole.rank())) : least;
+}
+
+Object stopAlong(Emitter &e, const Tile &x, int64_t axis) {
+  const Padding absent = absentAlong(x.padding, axis);
+  if (absent.empty() || !hasPresentFirst(x, axis))
+    return None();
+  const Span &span = absent.front().presence->span;
+  if (absent.size() > 1 || absent.front().guard || !span.start)
+    return reduce(e, "sum", Tile{maskOn(e, absent, axis, x.shape()), DType::Bool}, None(), false);
+  return sizeObject(
+      e.compute(Opcode::Sub, e.compute(Opcode::Max, stopOf(e, span), span.start), span.start));
+}
+
+Object countPresent(Emitter &e, const Tile &x, const Object &axis, bool keepAxes) {
+  Object count = Number::integer(1);
+  for (const int64_t along : toAxes(e, axis, x.rank())) {
+    if (!hasPresentFirst(x, along))
+      return reduce(e, "sum", maskOf(e, absentEdges(x.padding), x.shape()), axis, keepAxes);
+    const Object stop = stopAlong(e, x, along);
+    count = apply(e, Opcode::Mul, "*",
+                  {count, stop.is<None>() ? Number::integer(x.shape()[along]) : stop});
+  }
+  return count;
 }
 
 Tile cumsum(Emitter &e, const Object &x, const Object &axis) {

@@ -5,10 +5,20 @@
 
 namespace kiln::frontend {
 
+/// The axes that `None`, an axis or a tuple of axes stands for, in order.
+Shape toAxes(Emitter &e, const Object &axis, int64_t rank);
+/// Puts those back, with extents of 1.
+Tile restoreAxes(Emitter &e, Tile x, ArrayRef<int64_t> axes);
+
 /// `sum`, `max`, `min`, `any` or `all`, by that name.
 Tile reduce(Emitter &e, StringRef name, const Object &x, const Object &axis, bool keepAxes);
 /// `argmax` or `argmin`, by that name.
 Tile findExtreme(Emitter &e, StringRef name, const Object &x, const Object &axis, bool keepAxes);
+/// How many elements of `x` a reduction takes, in a shape that broadcasts to that of its result.
+Object countPresent(Emitter &e, const Tile &x, const Object &axis, bool keepAxes);
+/// How many positions come before those that are absent along an axis. `None` if there are none of
+/// those, or if they are not all at the end.
+Object stopAlong(Emitter &e, const Tile &x, int64_t axis);
 Tile cumsum(Emitter &e, const Object &x, const Object &axis);
 /// The values and their indices: all of them for `sort`, or the first `count` for `topk`.
 Tuple sort(Emitter &e, const Object &x, const Object &axis, bool descending,

@@ -91,6 +91,7 @@ Edge edgeOf(Emitter &e, const Span &span, int64_t axis, Contents contents) {
   const Span plain = span.unmoved();
   const std::shared_ptr<Presence> presence =
       prefix(e.bounds.sumOf(plain.stop).plus(e.bounds.sumOf(plain.start), -1), span.size);
+  presence->span = plain;
   presence->newest = e.innermost({plain.start, plain.stop});
   presence->make = [plain](Emitter &e) { return validOf(e, plain).value; };
   const bool whole = e.bounds.reaches(plain.start, plain.size, plain.stop);

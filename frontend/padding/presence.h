@@ -34,6 +34,8 @@ struct Presence {
   std::optional<size_t> lineAxis;
   /// For a span's own edge, how many positions come before it. That may be any integer.
   std::optional<Bounds::Sum> count;
+  /// That span, if this is nothing more. Otherwise its start is null.
+  Span span;
   /// The innermost value that the recipe uses, if any.
   Value newest;
   int depth = 0;

@@ -62,7 +62,7 @@ Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
 } // namespace
 
 LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
-    : integers(integers), warps(sched::warpsAt(grid)), scans(collect<tile::ScanOp>(grid)) {
+    : integers(integers), warps(sched::warpsAt(grid)) {
   const SmallVector<Operation *> ops = collect<Operation *>(grid);
   const DenseSet<Operation *> reloadable = reloadableIn(grid);
   for (Operation *op : ops) {
@@ -84,8 +84,12 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
       join(tile, receivers.try_emplace(operand, tile).first->second);
     }
   }
-  for (Operation *op : ops)
+  for (Operation *op : ops) {
     group(op);
+    if (isa<tile::ScanOp, tile::SweepOp>(op))
+      scanned.emplace_back(tile::shapeOf(op->getOperand(0)),
+                           op->getAttrOfType<IntegerAttr>("axis").getInt());
+  }
   for (tile::TakeOp take : collect<tile::TakeOp>(grid))
     if (loopDepth(take) > 0 && take.getType() == take.getSource().getType())
       shuffled.push_back(tile::shapeOf(take));
@@ -145,10 +149,24 @@ Layout LayoutClasses::coalesced(Shape shape, Run run) const {
   if (llvm::is_contained(shuffled, shape))
     run.vector = 1;
   Layout layout = passes::coalesced(shape, run, warps);
-  // Otherwise a scan would need its tile converted, there and back.
-  for (tile::ScanOp scan : scans)
-    if (tile::shapeOf(scan) == shape)
-      layout = withWarpsOutermost(layout, scan.getAxisAttr().getInt());
+  for (const auto &[other, axis] : scanned) {
+    if (other != shape)
+      continue;
+    // A scan is cheapest where each thread has whole lines. Failing that, the warps have to hold
+    // ranges, or its tile would be converted, there and back.
+    Point across(shape);
+    across[axis] = 1;
+    const int64_t inner = run.axis < 0 ? std::ssize(shape) - 1 : run.axis;
+    const int64_t vector = run.axis < 0
+                               ? std::gcd(run.vector, std::max<int64_t>(shape[inner] / warpSize, 1))
+                               : run.vector;
+    SmallVector<Digit> digits(Layout::blocked(across, inner, vector, warps).digits());
+    digits.push_back({Owner::Register, shape[axis], axis, 1});
+    const bool ownLines = axis != inner &&
+                          ShapedType::getNumElements(across) >= vector * warps * warpSize &&
+                          !Layout(digits).hasReplicas();
+    layout = ownLines ? Layout(digits) : withWarpsOutermost(layout, axis);
+  }
   return layout;
 }
 
@@ -161,6 +179,14 @@ void LayoutClasses::group(Operation *op) {
   if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp, sched::CombineOp>(op))
     for (const Value operand : op->getOperands())
       join(op->getResult(0), operand);
+  if (auto sweep = dyn_cast<tile::SweepOp>(op)) {
+    for (const Value result : sweep.getResults())
+      join(sweep.getResult(0), result);
+    Value leader = sweep.getRunning() ? sweep.getResult(0) : Value();
+    for (const Value source : sweep.getSources())
+      if (!isFree(source))
+        join(leader = leader ? leader : source, source);
+  }
   if (auto dot = dyn_cast<sched::DotOp>(op))
     join(dot, dot.getAccumulator());
   if (auto take = dyn_cast<tile::TakeOp>(op))
@@ -181,9 +207,16 @@ void LayoutClasses::choose(Value value, const Layout &layout) {
         !chosen.try_emplace(classes.getLeaderValue(tile), offered).second)
       continue;
     for (const Value member : classes.members(tile)) {
-      for (Operation *user : member.getUsers())
-        if (user->getNumResults() == 1)
+      for (Operation *user : member.getUsers()) {
+        auto sweep = dyn_cast<tile::SweepOp>(user);
+        if (sweep && llvm::is_contained(sweep.getSources(), member)) {
+          offer(sweep.getResult(0), sched::sweptLayout(sweep, offered));
+          for (OpOperand &initial : sweep.getInitialMutable())
+            offer(initial.get(), sched::sweptLayout(initial, offered));
+        } else if (user->getNumResults() == 1) {
           offer(user->getResult(0), sched::resultLayout(user, offered));
+        }
+      }
       Operation *definition = member.getDefiningOp();
       if (isa_and_present<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, tile::Access>(
               definition))

@@ -38,7 +38,8 @@ private:
 
   const Integers &integers;
   int64_t warps;
-  llvm::SmallVector<tile::ScanOp> scans;
+  /// The shapes of the tiles that are combined in order along an axis, each with that axis.
+  llvm::SmallVector<std::pair<layout::Shape, int64_t>> scanned;
   /// The shapes of the tiles that a loop rearranges again and again, as in a sort.
   llvm::SmallVector<layout::Shape> shuffled;
   /// Whether some dot takes its left operand from registers.

@@ -87,6 +87,8 @@ void prune(Block &block, const Slice &slice) {
       op.erase();
       continue;
     }
+    if (isa<tile::SweepOp>(op))
+      continue;
     for (Region &region : op.getRegions()) {
       for (Block &inner : region) {
         prune(inner, slice);

@@ -31,6 +31,13 @@ unsigned fateIn(Operation *op) {
     return Shown;
   if (isa<tile::SortOp>(op))
     return Decides;
+  if (auto sweep = dyn_cast<tile::SweepOp>(op)) {
+    unsigned fates = 0;
+    for (Operation &inner : sweep.getCombiner().front())
+      if (llvm::any_of(inner.getOperands(), isReal))
+        fates |= fateIn(&inner) & (Shown | Decides);
+    return fates;
+  }
   const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
   if (!arithmetic)
     return 0;
@@ -39,14 +46,15 @@ unsigned fateIn(Operation *op) {
     return std::isinf(other) ? 0 : other == 0 ? Shown : Decides;
   }
   if (arithmetic->op == Opcode::Cast && isFloat(arithmetic->result))
-    return isFp8(arithmetic->result) ? Rounded | Quantised
-                                     : (bytesOf(arithmetic->result) == 2 ? Rounded : 0);
+    return arithmetic->result == DType::E8M0 ? Decides
+           : isFp8(arithmetic->result)       ? Rounded | Quantised
+                                             : (bytesOf(arithmetic->result) == 2 ? Rounded : 0);
   using enum Opcode;
-  if (llvm::is_contained({Cast, Bitcast, Floor, Ceil, Mod}, arithmetic->op))
+  if (llvm::is_contained({Cast, Bitcast, Floor, Ceil, Round, Trunc, Mod}, arithmetic->op))
     return Decides;
   if (arithmetic->op == Sqrt || arithmetic->op == Rsqrt)
     return isAtLeastOne(op->getOperand(0)) ? 0 : Shown;
-  return llvm::is_contained({Log, Log2, Pow}, arithmetic->op) ? Shown : 0;
+  return llvm::is_contained({Log, Log2, Log1p, Atan2, Pow}, arithmetic->op) ? Shown : 0;
 }
 
 } // namespace
@@ -72,7 +80,7 @@ Tolerances::Tolerances(tile::KernelOp kernel) {
     for (OpOperand *operand : incoming(value))
       note(operand->get(), fates);
     Operation *op = value.getDefiningOp();
-    if (!op || op->getNumRegions() || (fateIn(op) & Rounded))
+    if (!op || isa<RegionBranchOpInterface>(op) || (fateIn(op) & Rounded))
       continue;
     auto dot = dyn_cast<tile::DotOp>(op);
     for (const Value operand : op->getOperands()) {

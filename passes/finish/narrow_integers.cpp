@@ -40,8 +40,9 @@ bool canNarrow(Operation *op, const Integers &integers) {
   }
   const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
   if (!arithmetic || arithmetic->type != DType::I64 ||
-      llvm::is_contained({Opcode::Shl, Opcode::Shr, Opcode::NextPow2, Opcode::Bitcast},
-                         arithmetic->op) ||
+      llvm::is_contained(
+          {Opcode::Shl, Opcode::Shr, Opcode::NextPow2, Opcode::Bitcast, Opcode::Popcount},
+          arithmetic->op) ||
       isa<arith::TruncIOp>(op))
     return false;
   return llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()),

@@ -96,6 +96,8 @@ private:
   }
 
   void decide(Operation *op) {
+    if (auto sweep = dyn_cast<tile::SweepOp>(op))
+      return decideSweep(sweep);
     if (op->getNumRegions() || op->hasTrait<OpTrait::IsTerminator>())
       return decideControlFlow(op);
     Value subject = op->getNumResults() ? op->getResult(0) : Value();
@@ -117,6 +119,20 @@ private:
     if (isa<tile::ReduceOp, tile::ReshapeOp>(op))
       working = sched::resultLayout(op, wanted.at(&op->getOpOperand(0))).value_or(*working);
     made.emplace_back(subject, *working);
+  }
+
+  void decideSweep(tile::SweepOp op) {
+    Value subject = op.getRunning() ? op.getResult(0) : op.getSources().front();
+    for (const Value source : op.getSources())
+      subject = classes.isFree(source) ? subject : source;
+    Layout layout = ownLayout(subject);
+    if (const int64_t axis = op.getAxisAttr().getInt(); !sched::warpsHoldRanges(layout, axis))
+      layout = layout.sortedAlong(axis);
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTile(operand.get()))
+        wanted.try_emplace(&operand, sched::sweptLayout(operand, layout));
+    for (const Value result : llvm::make_filter_range(op.getResults(), isTile))
+      made.emplace_back(result, sched::sweptLayout(op, layout));
   }
 
   void decideControlFlow(Operation *op) {

@@ -67,9 +67,10 @@ bool splitsByColumns(sched::DotOp dot) {
 bool holdsWholeTile(Operation *op) {
   const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
   using enum Opcode;
-  return arithmetic ? isFloat(arithmetic->type) && !isRepeated(op->getResult(0)) &&
-                          llvm::is_contained({Div, Mod, Pow, Sqrt, Tanh, Sin, Cos}, arithmetic->op)
-                    : isa<tile::LoadOp, sched::DotOp, sched::ConvertOp>(op);
+  return arithmetic
+             ? isFloat(arithmetic->type) && !isRepeated(op->getResult(0)) &&
+                   llvm::is_contained({Div, Mod, Pow, Sqrt, Tanh, Sin, Cos, Atan2}, arithmetic->op)
+             : isa<tile::LoadOp, sched::DotOp, sched::ConvertOp>(op);
 }
 
 struct Cut {

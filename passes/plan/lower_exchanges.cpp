@@ -159,6 +159,35 @@ void lower(Exchanger &writer, tile::ScanOp op) {
         writer.make<sched::ScanOp>(op.getType(), op.getSource(), totals, op.getAxis()).getResult());
 }
 
+void lower(Exchanger &writer, tile::SweepOp op) {
+  const int64_t axis = op.getAxisAttr().getInt();
+  const Layout layout = layoutOf(op.getSources().front());
+  Point shape(tile::shapeOf(op.getSources().front()));
+  // Warps that hold only padding have no total.
+  shape[axis] =
+      llvm::divideCeilSigned(shape[axis], layout.extent(axis) / layout.count(Owner::Warp, axis));
+  auto perWarp = cast<tile::SweepOp>(writer.clone(*op));
+  perWarp.setRunning(false);
+  perWarp.setPerWarp(true);
+  perWarp.getInitialMutable().clear();
+  // All are written before any is read, so that one barrier serves them.
+  SmallVector<Value> totals;
+  int64_t bytes = 0;
+  for (Value part : perWarp.getResults()) {
+    const Type type = tile::tileType(shape, getElementTypeOrSelf(part));
+    part.setType(withLayout(type, sched::foldedLayout(layout, axis)));
+    bytes += bufferFor(part, shape).getBytes();
+  }
+  const bool together = bytes <= std::min(writer.room, exchangeBytes);
+  for (const Value part : perWarp.getResults())
+    totals.push_back(together ? writer.stage(part, bufferFor(part, shape)) : part);
+  for (auto [total, part] : llvm::zip(totals, perWarp.getResults())) {
+    const Type type = withLayout(part.getType(), sched::gatheredLayout(layout, axis));
+    total = together ? writer.read(total, type) : convert(writer, part, type);
+  }
+  (op.getRunning() ? op.getTotalsMutable() : op.getSourcesMutable()).assign(totals);
+}
+
 /// The tile that holds the row-major position of each element of another, in that one's layout.
 Value flatPositions(Writer &writer, Value tile) {
   const Shape shape = tile::shapeOf(tile);
@@ -326,8 +355,8 @@ struct LowerExchanges : impl::LowerExchangesBase<LowerExchanges> {
       for (Operation *op : collect<Operation *>(grid))
         if (isa<tile::AtomicOp>(op) || sched::needsExchange(op))
           llvm::TypeSwitch<Operation *>(op)
-              .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::ReshapeOp, tile::SliceOp,
-                    tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>(
+              .Case<sched::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::SweepOp, tile::ReshapeOp,
+                    tile::SliceOp, tile::ConcatOp, tile::TakeOp, tile::HistogramOp, tile::AtomicOp>(
                   [&](auto typed) {
                     Exchanger writer(typed, free.at(op));
                     lower(writer, typed);

@@ -22,7 +22,7 @@ namespace kiln::passes {
 namespace {
 
 bool needsNoOtherThread(Operation *op) {
-  return op->getNumRegions() || op->hasTrait<OpTrait::Elementwise>() ||
+  return isa<RegionBranchOpInterface>(op) || op->hasTrait<OpTrait::Elementwise>() ||
          isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::LoadOp>(op);
 }
 

@@ -18,6 +18,7 @@ STANDARD_NAMES = {
     "bf16": "bfloat16",
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
 }
 _KILN_NAMES = {standard: name for name, standard in STANDARD_NAMES.items()}
 

@@ -12,6 +12,7 @@ constexpr DLDataType dlpackType(DType type) {
                         : type == DType::BF16 ? kDLBfloat
                         : type == DType::E4M3 ? kDLFloat8_e4m3fn
                         : type == DType::E5M2 ? kDLFloat8_e5m2
+                        : type == DType::E8M0 ? kDLFloat8_e8m0fnu
                         : isFloat(type)       ? kDLFloat
                         : isSigned(type)      ? kDLInt
                                               : kDLUInt;

@@ -23,12 +23,14 @@ enum class DType : uint8_t {
   F32,
   F64,
   E4M3,
-  E5M2
+  E5M2,
+  /// A power of two, with no sign and no zero: the scale of a block in the MX formats.
+  E8M0
 };
 
-inline constexpr std::array<std::string_view, 15> dtypeNames = {
-    "bool", "i8",  "i16",  "i32", "i64", "u8",   "u16", "u32",
-    "u64",  "f16", "bf16", "f32", "f64", "e4m3", "e5m2"};
+inline constexpr std::array<std::string_view, 16> dtypeNames = {
+    "bool", "i8",  "i16",  "i32", "i64", "u8",   "u16",  "u32",
+    "u64",  "f16", "bf16", "f32", "f64", "e4m3", "e5m2", "e8m0"};
 
 constexpr std::string_view nameOf(DType type) { return dtypeNames[static_cast<size_t>(type)]; }
 
@@ -40,7 +42,7 @@ constexpr std::optional<DType> parseDType(std::string_view name) {
 }
 
 constexpr int bytesOf(DType type) {
-  constexpr std::array<int, 15> bytes = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1};
+  constexpr std::array<int, 16> bytes = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1, 1};
   return bytes[static_cast<size_t>(type)];
 }
 

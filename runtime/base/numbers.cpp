@@ -40,7 +40,22 @@ double powerOfTwo(int exponent) {
   return std::bit_cast<double>(static_cast<Bits>(1023 + exponent) << 52);
 }
 
+/// `e8m0` is the exponent of an `f32` alone. Its greatest code is NaN.
+constexpr int scaleBias = 127;
+constexpr Bits scaleNaN = 0xff;
+
+/// The power of two nearest to a magnitude, with ties upwards.
+Bits encodeScale(double value) {
+  if (std::isnan(value))
+    return scaleNaN;
+  const auto exponent =
+      static_cast<int>((std::bit_cast<Bits>(std::abs(value)) + (Bits{1} << 51)) >> 52);
+  return std::clamp(exponent - 1023, -scaleBias, scaleBias) + scaleBias;
+}
+
 double decode(Bits bits, DType type) {
+  if (type == DType::E8M0)
+    return bits == scaleNaN ? notANumber : powerOfTwo(static_cast<int>(bits) - scaleBias);
   const Format format = formatOf(type);
   const Bits sign = Bits{1} << (widthOf(type) - 1), magnitude = bits & (sign - 1);
   double value = notANumber;
@@ -55,6 +70,8 @@ double decode(Bits bits, DType type) {
 }
 
 Bits encode(double value, DType type) {
+  if (type == DType::E8M0)
+    return encodeScale(value);
   const Format format = formatOf(type);
   const Bits sign = Bits{1} << (widthOf(type) - 1);
   if (std::isnan(value))
@@ -169,6 +186,8 @@ Wide floorDivide(Wide a, Wide b) {
     return a < 0 ? -a : a;
   case Opcode::NextPow2:
     return a < 2 ? 1 : Wide{1} << std::bit_width(x - 1);
+  case Opcode::Popcount:
+    return std::popcount(x);
   default:
     return compare(op, a, b);
   }
@@ -255,6 +274,20 @@ double maximum(double a, double b) {
     return std::sin(a);
   case Opcode::Cos:
     return std::cos(a);
+  case Opcode::FMin:
+    return std::isnan(a) ? b : std::isnan(b) ? a : -maximum(-a, -b);
+  case Opcode::FMax:
+    return std::isnan(a) ? b : std::isnan(b) ? a : maximum(a, b);
+  case Opcode::Atan2:
+    return std::atan2(a, b);
+  case Opcode::Round:
+    return std::nearbyint(a);
+  case Opcode::Trunc:
+    return std::trunc(a);
+  case Opcode::Log1p:
+    return std::log1p(a);
+  case Opcode::Expm1:
+    return std::expm1(a);
   default:
     return type == DType::F64 ? std::fma(a, b, c) : fmaRoundedToOdd(a, b, c);
   }
@@ -272,7 +305,7 @@ void loop(DType result, const Bits *a, const Bits *b, const Bits *c, std::span<B
 template <DType Type>
 constexpr auto loops = []<size_t... Op>(std::index_sequence<Op...>) {
   return std::array{&loop<static_cast<Opcode>(Op), Type>...};
-}(std::make_index_sequence<static_cast<size_t>(Opcode::Select) + 1>());
+}(std::make_index_sequence<static_cast<size_t>(Opcode::Popcount) + 1>());
 
 } // namespace
 

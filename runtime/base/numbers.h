@@ -12,6 +12,7 @@ namespace kiln {
 /// The bit pattern of a scalar of any type, zero-extended.
 using Bits = uint64_t;
 
+/// Exported kernels store these by number, so new ones go at the end.
 enum class Opcode : uint8_t {
   // Two operands of one type, giving that type. `Div` and `Pow` take floats; `CeilDiv`, the
   // bitwise operations and the shifts take integers.
@@ -60,7 +61,24 @@ enum class Opcode : uint8_t {
   // Three operands: `a * b + c` on floats, rounded once, and `a ? b : c`.
   Fma,
   Select,
+  // Two floats. `FMin` and `FMax` give the other operand where one is NaN.
+  FMin,
+  FMax,
+  Atan2,
+  // One float. `Round` goes to the nearest whole number, with ties to even.
+  Round,
+  Trunc,
+  Log1p,
+  Expm1,
+  // One integer, giving that type.
+  Popcount,
 };
+
+constexpr size_t operandCount(Opcode op) {
+  if (op == Opcode::Fma || op == Opcode::Select)
+    return 3;
+  return op < Opcode::Neg || (op >= Opcode::FMin && op <= Opcode::Atan2) ? 2 : 1;
+}
 
 /// An operation with the type of its operands (for `Select`, of the last two) and of its result.
 struct Arithmetic {

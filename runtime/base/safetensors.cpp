@@ -16,8 +16,8 @@ using Json = nlohmann::json;
 
 /// In the order of `DType`.
 constexpr std::array<std::string_view, dtypeNames.size()> storedNames = {
-    "BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",    "U32",
-    "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
+    "BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",     "U32",
+    "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2", "F8_E8M0"};
 
 struct Record {
   std::string name;

@@ -8,7 +8,7 @@
 namespace kiln::c {
 namespace {
 
-static_assert(KILN_BF16 == static_cast<int>(DType::BF16) && KILN_E5M2 + 1 == dtypeNames.size());
+static_assert(KILN_BF16 == static_cast<int>(DType::BF16) && KILN_E8M0 + 1 == dtypeNames.size());
 static_assert(std::extent_v<decltype(kiln_tensor::shape)> == maxRank);
 
 class Kernel {

@@ -36,7 +36,8 @@ typedef enum kiln_type {
   KILN_F32,
   KILN_F64,
   KILN_E4M3,
-  KILN_E5M2
+  KILN_E5M2,
+  KILN_E8M0
 } kiln_type;
 
 /// A view of the device's memory, as in `{data, KILN_BF16, 2, {rows, columns}, NULL}`.

@@ -306,8 +306,7 @@ PlanExecutable::PlanExecutable(const Signature &signature, const Variant &varian
 bool PlanExecutable::onlyPassesAddressesOn() const {
   return std::ranges::all_of(plan.steps, [&](const plan::Step &step) {
     if (const auto *compute = std::get_if<plan::Compute>(&step)) {
-      const Opcode op = compute->op.op;
-      const size_t used = op < Opcode::Neg ? 2 : op < Opcode::Fma ? 1 : 3;
+      const size_t used = operandCount(compute->op.op);
       return std::ranges::none_of(std::span(compute->operands).first(used),
                                   [&](Slot slot) { return tensorIn[slot].has_value(); });
     }

@@ -19,8 +19,12 @@ BOUNDS = {
 }
 
 NAMES = ("sqrt", "rsqrt", "exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "sigmoid")
-IN_F64 = {name: getattr(torch, name) for name in NAMES}
-PRECISE = {name: getattr(mpmath, name, None) for name in NAMES} | {
+NAMES += ("log1p", "expm1", "softplus")
+IN_F64 = {name: getattr(torch, name, None) for name in (*NAMES, "atan2")} | {
+    "softplus": lambda x: x.clamp(min=0) + (-x.abs()).exp().log1p(),
+}
+PRECISE = {name: getattr(mpmath, name, None) for name in IN_F64} | {
+    "softplus": lambda x: max(x, 0) + mpmath.log1p(mpmath.exp(-abs(x))),
     "rsqrt": lambda x: 1 / mpmath.sqrt(x),
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
@@ -50,6 +54,8 @@ def correctly_rounded(expression, dtype):
     if dtype == torch.float64:
         # PyTorch still decides the special cases, and the results that round to nothing.
         ordinary = x.isfinite() & result.isfinite() & (result.abs() > 1e-300) & (result.abs() != 1)
+        # mpmath has no negative zero.
+        ordinary &= (x != 0) & (y != 0)
         with mpmath.workprec(120):
             for i in ordinary.nonzero().flatten().tolist():
                 operands = {"x": mpmath.mpf(x[i].item()), "y": mpmath.mpf(y[i].item())}
@@ -66,7 +72,7 @@ def rank(values):
 
 
 def test_the_table_names_every_function():
-    assert set(BOUNDS) == {f"{name}(x)" for name in NAMES} | {"x / y", "x ** y"}
+    assert set(BOUNDS) == {f"{name}(x)" for name in NAMES} | {"x / y", "x ** y", "atan2(x, y)"}
 
 
 @pytest.mark.parametrize("type_name", TYPES)

@@ -13,6 +13,7 @@ SMALL = {
     "elementwise": ["*-3x2501"],
     "cast": ["*-37x300", "grouped-3-*"],
     "norm": ["*-3x777"],
+    "scan": ["*-3x*", "*-2x*"],
     "gemv": ["37x*"],
     "topk": ["*-3x1001-*", "route-7x*"],
     "repeat_arange": ["small-*"],

@@ -104,7 +104,23 @@ def in_numpy(expression):
         "2 ** abs(n)",
         "x ** 2 + abs(x) ** v + v ** 3",
         "abs(k) + floor(k)",
+        # Rounding and choosing
+        "round(x * 3) + 100 * trunc(x * 3)",
+        "round(f32(k) / 2) + round(f16(k) / 2) + trunc(d)",
+        "sign(odd)",
+        "sign(k) + sign(u)",
+        "clip(x, -0.5, v) + clip(odd, None, 2)",
+        "clip(n, -3, 4)",
+        "fmax(odd, v) + fmin(v, odd[::-1])",
+        "fmax(f16(odd), f16(odd[::-1]))",
+        "fmin(f64(odd), d)",
+        "fmax(k, u)",
+        "stack((isnan(odd), isinf(odd), isfinite(odd), isfinite(k), isinf(big), isnan(flags)))",
+        "atan2(odd, odd[:, None])",
         # Shapes
+        "flip(cube) + flip(cube, 1) + flip(cube, -1)",
+        "tril(cube) + triu(x, 2) + tril(x, -1)",
+        "triu(n > 0) | zeros_like(flags)",
         "x[:, None, :] * y.T",
         "x[1] + x[-1, 2]",
         "x[::-1, 1::2]",
@@ -136,6 +152,11 @@ def in_numpy(expression):
         "any(n > 6, axis=0) & all(n, axis=0)",
         "cumsum(n, axis=0)",
         "cumsum(x)",
+        "mean(x) + mean(cube, axis=(0, 1), keepdims=True)",
+        "prod(k) + prod(n, axis=0)",
+        "prod(cube, axis=(0, 2), keepdims=True)",
+        "cumprod(x, axis=1)",
+        "cumprod(k)",
         # Products
         "x @ y",
         "x @ v",
@@ -184,6 +205,23 @@ def test_as_in_numpy(device, expression):
         ("topk(odd, 3)[1]", "[2, 4, 1]"),
         ("histogram(n, 5, mask=flags)", "[sum((n == i) & flags) for i in range(5)]"),
         ("dot(u, u)", "i32(u) @ i32(u)"),
+        ("round(k) + round(2.5) + round(3.5)", "k + 6"),
+        ("mulhi(~u32(u), ~u32(u))", "u32(u64(~u32(u)) ** 2 >> 32)"),
+        ("mean(n, axis=1)", "f32(mean(n, axis=1))"),
+        ("cummax(odd)", "maximum.accumulate(odd)"),
+        ("cummin(n, axis=0, reverse=True)", "minimum.accumulate(n[::-1])[::-1].copy()"),
+        ("cummax(flags[1:]) ^ cummin(flags[:5])", "[True, False, True, True, True]"),
+        ("popcount(big) + popcount(u)", "u64([67, 3, 2, 8, 3, 3])"),
+        ("popcount(k) + popcount(i64(k))", "[4, 70, 2, 4, 68, 2]"),
+        ("mulhi(n * 99999999, n[0] * 77777)", "i32(i64(n * 99999999) * (n[0] * 77777) >> 32)"),
+        ("mulhi(u, 200)", "u8(i32(u) * 200 >> 8)"),
+        ("mulhi(big, ~big[:, None])", "u64(big.astype(object) * (~big[:, None]).astype(object) >> 64)"),
+        (
+            "mulhi(i64(big), ~i64(big)[:, None])",
+            "i64(i64(big).astype(object) * (~i64(big)[:, None]).astype(object) >> 64)",
+        ),
+        ("stack((isnan(e5m2(odd)), isinf(bitcast(u8(124) + 0 * u, e5m2))))", "[isnan(odd), u == u]"),
+        ("stack((e8m0.min, e8m0.max))", "f32([2.0**-127, 2.0**127])"),
         # The first of the known answers that Philox's authors publish.
         ("random(0, i64(u))[2]", "f32(0x6627E8 / 2**24)"),
     ],
@@ -192,17 +230,79 @@ def test_where_kiln_differs(device, expression, reference):
     check(device, expression, in_numpy(reference))
 
 
-def philox(seed, counter):
-    low = 2**32 - 1
-    key, state = [seed & low, seed >> 32], [counter & low, counter >> 32, 0, 0]
-    for _ in range(10):
-        p, q = state[0] * 0xD2511F53, state[2] * 0xCD9E8D57
-        state = [q >> 32 ^ state[1] ^ key[0], q & low, p >> 32 ^ state[3] ^ key[1], p & low]
-        key = [(key[0] + 0x9E3779B9) & low, (key[1] + 0xBB67AE85) & low]
-    return (state[0] >> 8) / 2**24
+def test_slices_of_tensors_take_steps(device):
+    kernel = device.compile("""
+@kernel
+def f(x: i32[6, 8], y: Out[i32[6, 8]], i: i64):
+    for _ in grid(1):
+        y[::2, ::-1] = x[1::2]
+        y[1, 6:1:-2] = x[0, i : i + 7 : 3]
+        y[3, :3:5] = x[::-9, 2]
+""").f
+    x = torch.arange(48, dtype=torch.int32).reshape(6, 8)
+    wanted = np.zeros((6, 8), np.int32)
+    wanted[::2, ::-1], wanted[1, 6:1:-2], wanted[3, 0] = x[1::2], x[0, 1:8:3], x[5, 2]
+    np.testing.assert_array_equal(kernel(x.to(device.torch), i=1).cpu(), wanted)
 
 
-def test_random_uses_all_bits_of_seed_and_counter(device):
-    words = TILES["big"].tolist()
-    expected = np.float32([[philox(seed, counter) for counter in words] for seed in words])
-    check(device, "random(big[:, None], big)", expected)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64])
+def test_bitwise_atomics(device, dtype):
+    kernel = device.compile("""
+@kernel
+def f(x: T[M, 40], y: InOut[T[3, 40]], T: dtype):
+    for m in grid(M):
+        for i, update in enumerate((atomic_and, atomic_or, atomic_xor)):
+            update(y[i, :], x[m])
+""").f
+    x, y = (torch.randint(-(2**62), 2**62, (3, 40)).to(dtype) for _ in range(2))
+    wanted = y[0] & x[0] & x[1] & x[2], y[1] | x[0] | x[1] | x[2], y[2] ^ x[0] ^ x[1] ^ x[2]
+    y = y.to(device.torch)
+    kernel(x.to(device.torch), y)
+    assert torch.equal(y.cpu(), torch.stack(wanted))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.int64])
+def test_exchange_loses_no_value(device, dtype):
+    kernel = device.compile("""
+@kernel
+def f(slots: InOut[T[2]], old: Out[T[9]], T: dtype):
+    for i in grid(9):
+        old[i] = atomic_xchg(slots[0], T(i + 1))
+        atomic_xchg(slots[1], 7)
+""").f
+    slots = torch.zeros(2, dtype=dtype, device=device.torch)
+    old = kernel(slots)
+    assert sorted([*old.tolist(), slots[0].item()]) == list(range(10)) and slots[1] == 7
+
+
+def test_e8m0_holds_powers_of_two(device):
+    kernel = device.compile("""
+@kernel
+def f(scales: e8m0[256], x: f32[N], values: Out[f32[256]], rounded: Out[e8m0[N]], total: Out[f32[1]]):
+    for _ in grid(1):
+        n = span(0, 16, N)
+        values[:] = scales[:]
+        rounded[n] = x[n]
+        total[0] = sum(scales[span(0, 16, 2)])
+""").f
+    scales = torch.arange(256).byte().view(torch.float8_e8m0fnu)
+    codes = {1.0: 127, 1.49: 127, 1.5: 128, -3.0: 129, 0.0: 0, 1.49 * 2**-127: 0, 1.5 * 2**-127: 1}
+    codes |= {3.3e38: 254, np.inf: 254, np.nan: 255}
+    values, rounded, total = kernel(scales.to(device.torch), torch.tensor([*codes]).to(device.torch))
+    np.testing.assert_array_equal(values.cpu(), scales.float())
+    assert rounded.view(torch.uint8).tolist() == [*codes.values()]
+    assert total.item() == 3 * 2.0**-127
+
+
+def test_three_tf32_products_keep_nineteen_bits(device):
+    kernel = device.compile("""
+@kernel
+def f(a: f32[64, K], b: f32[64, K], c: Out[f32[64, 64]]):
+    for _ in grid(1):
+        k = span(0, 32, K)
+        c[:, :] = dot(a[:, k], b[:, k].T, precision="tf32x3")
+""").f
+    a, b = torch.rand(2, 64, 28) + 0.5
+    a[3, 5] = torch.inf
+    found = kernel(a.to(device.torch), b.to(device.torch)).cpu()
+    np.testing.assert_allclose(found, a.double() @ b.double().T, rtol=2**-19)

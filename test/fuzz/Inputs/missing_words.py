@@ -13,6 +13,10 @@ WORDS = """
     sqrt rsqrt exp exp2 log log2 tanh sigmoid erf sin cos bitcast
     sum max min argmax argmin any all cumsum take sort descending topk histogram keepdims
     T permute reshape broadcast_to concat stack dot tf32 fast sparse_dot unpack u4 i4 e2m1
+    reduce scan reverse initial identity cumprod cummax cummin prod mean tril triu flip zeros_like
+    round trunc sign clip fmin fmax isnan isinf isfinite log1p expm1 softplus atan2 mulhi popcount
+    atomic_and atomic_or atomic_xor atomic_xchg e8m0 tf32x3
+    random_bits uniform randint normal dropout_mask
 """
 
 for word in sorted(set(WORDS.split()) - set(re.findall(r"\w+", sys.stdin.read()))):

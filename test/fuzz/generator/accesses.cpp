@@ -111,6 +111,12 @@ std::string along(Draft &draft, int64_t width, const Size &extent, bool distinct
     const int64_t start = random.between(0, extent.value - width);
     return fmt::format("{}:{}", start, start + width);
   }
+  if (const int64_t step = random.oneOf({2, 3, -1, -2}), reach = (width - 1) * std::abs(step) + 1;
+      random.percent(4)) {
+    const int64_t first = random.between(1, 3);
+    return step > 0 ? fmt::format("{}:{}:{}", first, first + reach, step)
+                    : fmt::format("{}:{}:{}", first + reach - 1, first - 1, step);
+  }
   if (random.percent(20))
     return distinct || random.percent(30) ? permutation(draft, width)
                                           : indices(draft, {width}, extent.value);
@@ -312,6 +318,13 @@ Value update(Draft &draft, const Value &source, Role role, int64_t updates) {
                   plan.of(buffer), value);
   if (role == Role::Owned && !adds && !isFloat(type) && draft.random.percent(40))
     text = fmt::format("atomic_cas({}, {}, {}", plan.of(buffer), literal(draft, type), value);
+  else if (role == Role::Owned && !adds && draft.random.percent(30))
+    text = fmt::format("atomic_xchg({}, {}", plan.of(buffer), value);
+  if (!adds && !isFloat(type) && draft.random.percent(40)) {
+    text = fmt::format("{}({}, {}", draft.random.oneOf({"atomic_and", "atomic_or", "atomic_xor"}),
+                       plan.of(buffer), value);
+    buffer.range = {};
+  }
   text += anyMask(draft, source.shape) + (draft.random.percent(10) ? ", order=\"acq_rel\")" : ")");
   return {text, type, source.shape, buffer.range};
 }

@@ -59,16 +59,19 @@ void integerArithmetic(Draft &draft) {
   if (draft.random.percent(15)) {
     const bool power = isSigned(a.type) && draft.random.percent(25);
     define(draft,
-           power ? "next_pow2({0})" : draft.random.oneOf({"-{0}", "~{0}", "abs({0})", "{0} ** 2"}),
+           power ? "next_pow2({0})"
+                 : draft.random.oneOf(
+                       {"-{0}", "~{0}", "abs({0})", "{0} ** 2", "popcount({0})", "sign({0})"}),
            {a}, a.type, Range{});
     return;
   }
   const Value b = partner(draft, meetingShape(draft, a), a.type, Need::Exact);
   const std::string pattern = draft.random.oneOf(
-      {"{0} + {1}", "{0} - {1}", "{0} * {1}", "{0} // {1}", "{0} % {1}", "{0} & {1}", "{0} | {1}",
-       "{0} ^ {1}", "{0} << abs({1})", "{0} >> abs({1})", "{1} - {0}", "{1} // {0}", "{1} % {0}",
-       "abs({1}) << {0}", "{1} >> {0}", "cdiv({0}, {1})", "minimum({0}, {1})",
-       "maximum({0}, {1})"});
+      {"{0} + {1}",         "{0} - {1}",         "{0} * {1}",       "{0} // {1}",
+       "{0} % {1}",         "{0} & {1}",         "{0} | {1}",       "{0} ^ {1}",
+       "{0} << abs({1})",   "{0} >> abs({1})",   "{1} - {0}",       "{1} // {0}",
+       "{1} % {0}",         "abs({1}) << {0}",   "{1} >> {0}",      "cdiv({0}, {1})",
+       "minimum({0}, {1})", "maximum({0}, {1})", "mulhi({0}, {1})", "clip({0}, {1}, 100)"});
   define(draft, pattern, {a, b}, a.type, Range{});
 }
 
@@ -115,13 +118,16 @@ void floatSelection(Draft &draft) {
     draft.prelude("from activations import relu");
     define(draft, "relu({0})", {a}, a.type, a.range);
   } else if (draft.random.percent(50))
-    define(draft, draft.random.oneOf({"minimum({0}, {1})", "maximum({0}, {1})"}), {a, b}, a.type,
-           either(a.range, b.range));
+    define(draft,
+           draft.random.oneOf({"minimum({0}, {1})", "maximum({0}, {1})", "fmin({0}, {1})",
+                               "fmax({0}, {1})", "clip({0}, high={1})"}),
+           {a, b}, a.type, either(a.range, b.range));
   else if (!a.range.isExact() || draft.random.percent(50))
     define(draft, draft.random.oneOf({"-{0}", "abs({0})"}), {a}, a.type, a.range);
   else
-    define(draft, draft.random.oneOf({"floor({0})", "ceil({0})"}), {a}, a.type,
-           Range{std::ceil(a.range.bound)});
+    define(draft,
+           draft.random.oneOf({"floor({0})", "ceil({0})", "round({0})", "trunc({0})", "sign({0})"}),
+           {a}, a.type, Range{std::ceil(a.range.bound)});
 }
 
 void mathFunction(Draft &draft) {
@@ -131,11 +137,12 @@ void mathFunction(Draft &draft) {
     double bound, slope;
   };
   static constexpr Function functions[] = {
-      {"exp({0})", 8, 8},         {"exp2({0})", 4, 3},       {"tanh({0})", 1, 1},
-      {"sigmoid({0})", 1, 1},     {"erf({0})", 1, 1.2},      {"sin({0})", 1, 1},
-      {"cos({0})", 1, 1},         {"sqrt({0} + 3)", 3, 1},   {"rsqrt({0} + 3)", 1, 1},
-      {"log({0} + 3)", 2, 1.2},   {"log2({0} + 3)", 3, 1.7}, {"1 / ({0} + 3)", 1, 1.2},
-      {"({0} + 3) ** 1.5", 12, 4}};
+      {"exp({0})", 8, 8},          {"exp2({0})", 4, 3},        {"tanh({0})", 1, 1},
+      {"sigmoid({0})", 1, 1},      {"erf({0})", 1, 1.2},       {"sin({0})", 1, 1},
+      {"cos({0})", 1, 1},          {"sqrt({0} + 3)", 3, 1},    {"rsqrt({0} + 3)", 1, 1},
+      {"log({0} + 3)", 2, 1.2},    {"log2({0} + 3)", 3, 1.7},  {"1 / ({0} + 3)", 1, 1.2},
+      {"({0} + 3) ** 1.5", 12, 4}, {"log1p({0} + 2)", 2, 1.2}, {"expm1({0})", 8, 8},
+      {"softplus({0})", 3, 1},     {"atan2({0}, 2.0)", 1, 1}};
   Value x = pickAs(draft, /*wantFloat=*/true, Need::Any);
   const double scale = std::exp2(-std::ceil(std::log2(std::max(x.range.bound / 2, 1.0))));
   x.text = fmt::format("({} * {})", x, scale);
@@ -174,6 +181,46 @@ void comparison(Draft &draft) {
          {a, b}, Bool, Range{1});
 }
 
+void classification(Draft &draft) {
+  const Value value = pick(draft, Need::Exact);
+  define(draft, draft.random.oneOf({"isnan({0})", "isinf({0})", "isfinite({0})"}), {value}, Bool,
+         Range{1});
+}
+
+/// Counters that are consecutive, from a multiple of four or not, or arbitrary.
+void randomNumbers(Draft &draft) {
+  const Shape shape = anyShape(draft, draft.random.between(1, 2));
+  Value counter{fmt::format("({} * {} + arange({}))", count(draft, 1000),
+                            draft.random.oneOf({1, 2, 4, 64}), shape.back()),
+                I64,
+                {shape.back()}};
+  if (draft.random.percent(40))
+    counter = cast(broadcastTo(operand(draft, shape), shape), I64);
+  else if (shape.size() == 2)
+    counter = {fmt::format("(arange({})[:, None] * {} + {})", shape[0], shape[1], counter), I64,
+               shape};
+  const auto call = [&](std::string_view function, std::string_view more, DType type, Range range) {
+    return Value{fmt::format("{}({}, {}{})", function, count(draft, 1000), counter, more), type,
+                 counter.shape, range};
+  };
+  switch (draft.random.below(5)) {
+  case 0:
+    draft.define(call("normal", "", F32, *computedIn(F32, {7, 0x1p-200})));
+    break;
+  case 1:
+    draft.define(call("randint", ", -3, 8", I64, {smallBound}));
+    break;
+  case 2:
+    draft.define(call("dropout_mask", ", 0.3", Bool, {1}));
+    break;
+  case 3:
+    draft.define(call("random_bits", "", U32, {}));
+    break;
+  default:
+    draft.define(call(draft.random.oneOf({"random", "uniform"}), "", F32, {}));
+  }
+}
+
 void logic(Draft &draft) {
   const Shape shape = pick(draft, Need::Any).shape;
   const Value a = condition(draft, shape), b = condition(draft, shape);
@@ -203,6 +250,15 @@ void conversion(Draft &draft) {
     draft.define(*value);
 }
 
+/// Through the type of scales, which has no zero, and so cannot stand where any other type can.
+void scaling(Draft &draft) {
+  const Value value = pick(draft, Need::Exact);
+  define(draft,
+         bytesOf(value.type) == 1 && isInteger(value.type) ? "f32(bitcast({0}, e8m0))"
+                                                           : "f32(e8m0({0}))",
+         {value}, F32, Range{});
+}
+
 void reinterpretation(Draft &draft) {
   Value value = pick(draft, Need::Exact);
   // Devices may differ in the bits of a NaN and in the sign of a zero.
@@ -224,9 +280,9 @@ void creation(Draft &draft) {
     draft.define(draft.random.oneOf<Value>({{axis.name + ".valid", Bool, {axis.width}, {1}},
                                             {axis.name + " * 1", I64, {axis.width}, indices},
                                             {axis.name + ".stop", I64, {}, indices}}));
-  } else if (draft.random.percent(25)) {
-    const Value counter = cast(broadcastTo(operand(draft, shape), shape), I64);
-    draft.define({fmt::format("random({}, {})", count(draft, 1000), counter), F32, shape, {}});
+  } else if (draft.random.percent(15)) {
+    const Value like = numeric(pick(draft, Need::Any));
+    draft.define({fmt::format("zeros_like({})", like), like.type, like.shape, {1}});
   } else {
     const Value value = numeric(operand(draft, {}));
     draft.define(
@@ -248,7 +304,10 @@ void writeElementwise(Draft &draft) {
                                             {4, choice},
                                             {5, conversion},
                                             {1, reinterpretation},
-                                            {3, creation}})(draft);
+                                            {1, classification},
+                                            {1, scaling},
+                                            {2, randomNumbers},
+                                            {2, creation}})(draft);
 }
 
 } // namespace kiln::fuzz

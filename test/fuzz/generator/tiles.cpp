@@ -70,6 +70,54 @@ void summation(Draft &draft) {
         {fmt::format("cumsum({}, axis={})", tile, axis.written), type, tile.shape, *range});
 }
 
+/// Integers wrap, so their products are exact in any grouping.
+void runningExtremeOrProduct(Draft &draft) {
+  const Value tile = numeric(pick(draft, Need::Exact, 1));
+  const AxisChoice axis = anyAxis(draft, tile);
+  const auto running = [&](std::string_view function, DType type, Range range) {
+    return Value{fmt::format("{}({}, axis={}, reverse={})", function, tile, axis.written,
+                             literal(draft, Bool)),
+                 type, tile.shape, range};
+  };
+  if (isFloat(tile.type) || draft.random.percent(30))
+    draft.define(
+        withinRange(running(draft.random.oneOf({"cummax", "cummin"}), tile.type, tile.range)));
+  else
+    draft.define(draft.random.percent(50) ? running("cumprod", I64, {})
+                                          : reduce(draft, "prod", tile, axis, I64, {}));
+}
+
+/// The mean of a line that is absent is NaN.
+void averaging(Draft &draft) {
+  const Value tile = small(pick(draft, Need::Exact, 1), F32);
+  if (const std::optional<Range> range = computedIn(F32, {smallBound, 0x1p-200}))
+    draft.define(withinRange(reduce(draft, "mean", tile, anyAxis(draft, tile), F32, *range)));
+}
+
+/// Composes affine maps of integers, which is exact in any grouping and shows any change of order.
+void sweeping(Draft &draft) {
+  Random &random = draft.random;
+  const DType type = random.oneOf({I32, I32, I64, I16, U8});
+  const Value terms = cast(pick(draft, Need::Exact, 1), type);
+  const auto [axis, written] = anyAxis(draft, terms);
+  Shape across = terms.shape;
+  across.erase(across.begin() + axis);
+  std::string arguments = fmt::format("compose, ({} | 1, {}), axis={}",
+                                      cast(operand(draft, terms.shape), type), terms, written);
+  if (random.percent(35))
+    arguments += fmt::format(", initial=(3, {})", cast(operand(draft, across), type));
+  if (random.percent(35))
+    arguments += ", identity=(1, 0)";
+  draft.prelude("def compose(a, b):\n    return a[0] * b[0], a[1] * b[0] + b[1]");
+  if (random.percent(40))
+    draft.define({fmt::format("reduce({})[1]", arguments), type, across, {}});
+  else
+    draft.define({fmt::format("scan({}, reverse={})[1]", arguments, literal(draft, Bool)),
+                  type,
+                  terms.shape,
+                  {}});
+}
+
 void extremum(Draft &draft) {
   const Value tile = numeric(pick(draft, Need::Any, 1));
   const AxisChoice axis = anyAxis(draft, tile);
@@ -172,6 +220,13 @@ void slicing(Draft &draft, Value &tile) {
   tile.shape = shape;
 }
 
+void mirroring(Draft &draft, Value &tile) {
+  tile.text = tile.shape.size() < 2 || draft.random.percent(50)
+                  ? fmt::format("flip({}, {})", tile, anyAxis(draft, tile).written)
+                  : fmt::format("{}({}, {})", draft.random.oneOf({"tril", "triu"}), tile,
+                                draft.random.between(-2, 2));
+}
+
 void stretching(Draft &draft, Value &tile) {
   if (tile.shape.size() >= 4)
     return;
@@ -229,15 +284,21 @@ Value matrix(Draft &draft, const Shape &shape, DType type) {
 } // namespace
 
 void writeAlongAxis(Draft &draft) {
-  draft.random.weighted<void (*)(Draft &)>(
-      {{7, summation}, {6, extremum}, {1, quantifier}, {3, sorting}, {2, taking}, {2, counting}})(
-      draft);
+  draft.random.weighted<void (*)(Draft &)>({{7, summation},
+                                            {6, extremum},
+                                            {1, quantifier},
+                                            {3, sorting},
+                                            {2, taking},
+                                            {2, counting},
+                                            {5, sweeping},
+                                            {2, runningExtremeOrProduct},
+                                            {1, averaging}})(draft);
 }
 
 void writeReshaping(Draft &draft) {
   Value tile = pick(draft, Need::Any, 1);
-  draft.random.oneOf({permuting, permuting, refolding, slicing, stretching, joining, unpacking})(
-      draft, tile);
+  draft.random.oneOf({permuting, permuting, refolding, slicing, mirroring, stretching, joining,
+                      unpacking})(draft, tile);
   draft.define(tile);
 }
 
@@ -273,8 +334,10 @@ void writeDot(Draft &draft) {
       sparse ? fmt::format("sparse_dot({}, {}", a,
                            scrambledBytes(matrix(draft, {a.shape[0], a.shape[1] / 4}, U8)))
              : "dot(" + a.text;
-  Value product{fmt::format("{}, {}{})", call, b, tf32 ? ", precision=\"tf32\"" : ""), result,
-                shape, sumOf(a.range * b.range, a.shape[1])};
+  Value product{
+      fmt::format("{}, {}{})", call, b,
+                  tf32 ? random.oneOf({", precision=\"tf32\"", ", precision=\"tf32x3\""}) : ""),
+      result, shape, sumOf(a.range * b.range, a.shape[1])};
   if (random.percent(40)) {
     const Value addend = small(operand(draft, shape), result);
     product.text = fmt::format("{} + {}", addend, product);
