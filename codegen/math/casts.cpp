@@ -2,6 +2,7 @@
 #include "codegen/math/arithmetic.h"
 
 #include <fmt/format.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 using namespace mlir;
 
@@ -91,6 +92,17 @@ Val direct(Val value, DType from, DType to) {
   return b.resize(value, type, isSigned(from));
 }
 
+/// The high `bf16` of a word needs only a mask, where ptxas would move it down and up again.
+Val singleOfHalf(Val half) {
+  Builder &b = *half.builder;
+  auto element = half.value.getDefiningOp<LLVM::ExtractElementOp>();
+  auto word = element ? element.getVector().getDefiningOp<LLVM::BitcastOp>() : nullptr;
+  if (half.type() == b.bf16 && word && word.getArg().getType() == b.i32 &&
+      b.wrap(element.getPosition()).constant() == 1)
+    return b.cast(Cast::Bits, b.wrap(word.getArg()) & ~int64_t{0xffff}, b.f32);
+  return b.cast(Cast::FExt, half, b.f32);
+}
+
 Vals widenPair(ArrayRef<Val> pair, DType from, const Card &card) {
   Builder &b = *pair[0].builder;
   if (from == DType::E8M0)
@@ -103,7 +115,7 @@ Vals widenPair(ArrayRef<Val> pair, DType from, const Card &card) {
   } else if (isFp8(from)) {
     halves = {halfOfFp8(pair[0], from), halfOfFp8(pair[1], from)};
   }
-  return {b.cast(Cast::FExt, halves[0], b.f32), b.cast(Cast::FExt, halves[1], b.f32)};
+  return {singleOfHalf(halves[0]), singleOfHalf(halves[1])};
 }
 
 Vals narrowPair(ArrayRef<Val> pair, DType to, const Card &card) {

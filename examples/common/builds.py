@@ -58,7 +58,7 @@ CONSTANTS: dict[str, Sequence[str]] = {
     **dict.fromkeys(
         ["softmax", "rms_norm", "add_rms_norm", "layer_norm"], ("T=bf16 N=8192", "T=bf16 N=131072")
     ),
-    "recurrence": ["T=bf16 N=8192"],
+    "recurrence": ["T=bf16"],
     "selective_scan": ["T=bf16 N=16"],
     "top_few": ["T=f32 N=256 K=8"],
     "route": ["T=f32 E=256"],
