@@ -128,13 +128,14 @@ def LowerGrids : KilnPass<"lower-grids", "Exchanges", "Launches"> {
 def MakeChannels : KilnPass<"make-channels", "Launches"> {
   let summary = "Send fetches through channels";
   let options = [Option<"streamStages", "stages", "int64_t", "8",
-                        "The most stages of a channel in a loop, which memory planning may lower">];
+                        "The stages of a channel in a loop, or three times as many if its slots are "
+                        "small. Memory planning may lower them">];
 }
 def PipelineDots : KilnPass<"pipeline-dots", "Channels"> {
   let summary = "Run the last dots of an iteration during the arithmetic of the next";
 }
 def ChooseResidency : KilnPass<"choose-residency", "Channels"> {
-  let summary = "Plan for several small blocks on a multiprocessor";
+  let summary = "Plan for several small blocks on a multiprocessor, and for starting early";
   let options = [Option<"mostBlocks", "most-blocks", "int64_t", "4",
                         "More blocks than this would each have too few bytes in flight">];
 }
@@ -179,6 +180,10 @@ def ScatterSums : KilnPass<"scatter-sums", "Offsets", "Final"> {
 def LowerGuards : KilnPass<"lower-guards", "Offsets", "Final"> {
   let summary = "Turn guards back into branches, and jump over skipped iterations";
 }
+def TrimCopies : KilnPass<"trim-copies", "Final"> {
+  let summary = "Leave out of a copy the rows past a tensor's end, once its slot holds their zeros";
+}
+
 def MarkStreams : KilnPass<"mark-streams", "Final"> {
   let summary = "Keep what is read only once out of L1";
 }
@@ -197,4 +202,8 @@ def SinkMasks : KilnPass<"sink-masks", "Final"> {
 }
 def NarrowIntegers : KilnPass<"narrow-integers", "Final"> {
   let summary = "Compute in 32 bits what provably fits";
+}
+
+def PrefetchPrograms : KilnPass<"prefetch-programs", "Final"> {
+  let summary = "Bring to L2 what a later program will load";
 }

@@ -40,8 +40,8 @@ struct Phase {
 const std::array<Phase, 5> phases = {{
     {{createSimplify, createCountLoops, createFormSpans, createProveCoverage, createAccumulateDots,
       createSplitDots, createRelaxArithmetic, createPadDots, createRepackOperands, createCutTiles,
-      createSplitLoops, createSpecializeScratch, createCheckTiles, createExpandSorts,
-      createNarrowSums, createLowerReports},
+      createSplitLoops, createCutTiles, createSpecializeScratch, createCheckTiles,
+      createExpandSorts, createNarrowSums, createLowerReports},
      "normal"},
     {{createConfigureWarps, createExpandSparseDots, createChooseDots, createFetchBlocks,
       createGuardMasks, createAssignLayouts, createRelayLoads, createFlattenSkips, createDeferSums,
@@ -51,8 +51,9 @@ const std::array<Phase, 5> phases = {{
       createPairPrograms, createPrefetchBlocks, createClaimPrograms},
      "roles"},
     {{createPlanMemory, createPlaceWaits, createSynchronize, createFenceReads}, "offsets"},
-    {{createInterleaveDots, createScatterSums, createLowerGuards, createMarkStreams,
-      createPipelineLoads, createSinkMasks, createNarrowIntegers},
+    {{createInterleaveDots, createScatterSums, createLowerGuards, createTrimCopies,
+      createMarkStreams, createPipelineLoads, createSinkMasks, createNarrowIntegers,
+      createPrefetchPrograms},
      "final"},
 }};
 

@@ -93,6 +93,15 @@ public:
           speaks & (e.team.lane == block));
   }
 
+  /// Waits until every slot is free.
+  void drain() {
+    b.doWhile(b.int32(0), [&](ArrayRef<Val> done) {
+      const auto [slot, phase] = advance();
+      waitUntilFree(slot, phase);
+      return Vals{done[0] + 1 < stages, done[0] + 1};
+    });
+  }
+
   void handTo(Val team, Val guard) {
     storeVector("st.shared", {mailbox(team)}, guard, get(Field::Slot) * 2 + get(Field::Phase));
   }
@@ -148,6 +157,12 @@ private:
 void handChannelsTo(Emitter &e, sched::LaunchOp launch, Val team, Val guard) {
   for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>())
     Channel(e, channel).handTo(team, guard & (e.team.warp == 0) & (e.team.lane == 0));
+}
+
+void awaitOtherBlocks(Emitter &e, sched::LaunchOp launch) {
+  for (sched::ChannelOp channel : launch.getOps<sched::ChannelOp>())
+    if (channel.getMulticast())
+      Channel(e, channel).drain();
 }
 
 void takeChannelsOver(Emitter &e, sched::LaunchOp launch) {

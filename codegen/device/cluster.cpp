@@ -1,14 +1,15 @@
 // Values that the blocks of a cluster combine through distributed shared memory.
 //
 // All blocks have the same layout, so a thread's values meet only those of the same thread
-// elsewhere. After a barrier, which frees the bytes, each thread sends its vectors by `st.async`,
-// and the receiver's mbarrier counts them in. They lie by sender, warp, vector and lane, so that
-// each instruction moves neighbouring bytes. A value too large for the bytes goes in several
-// rounds.
+// elsewhere. After a barrier, if their bytes have had another use, each thread sends its vectors by
+// `st.async`, and the receiver's mbarrier counts them in. They lie by sender, warp, vector and
+// lane, so that each instruction moves neighbouring bytes. A value too large for the bytes goes in
+// several rounds.
 #include "codegen/device/emitter.h"
 #include "codegen/math/arithmetic.h"
 #include "codegen/ptx/vectors.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/reuse.h"
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
@@ -30,6 +31,23 @@ std::pair<Val, int64_t> distinct(Val own, const Layout &layout, Owner owner) {
     below *= digit.size;
   }
   return {number, count};
+}
+
+/// The fence is far cheaper than the one that an arrival with `.release` brings.
+void arrive(Builder &b) {
+  b.ptx("fence.release.sync_restrict::shared::cta.cluster;");
+  b.ptx("barrier.cluster.arrive.relaxed;");
+}
+
+/// Whether nothing else ever uses its bytes or its mbarrier, so that it need not wait for them.
+bool hasOwnBytes(sched::CombineOp op) {
+  auto launch = op->getParentOfType<sched::LaunchOp>();
+  return launch.getOps<sched::ChannelOp>().empty() && passes::loopDepth(op) == 0 &&
+         op.getBytesAttr().getInt() * op.getVectorWords() >=
+             op.getBytesOfVector() * op.getWords() &&
+         llvm::all_of(passes::collect<sched::CombineOp>(launch), [&](sched::CombineOp other) {
+           return other == op || other.getBarrier() != op.getBarrier();
+         });
 }
 
 class Combination {
@@ -88,10 +106,11 @@ private:
       return e.shared + op.getOffsetAttr().getInt() + (sender * warps + warp) * ofWarp +
              lane * (4 * width);
     };
-    // This fence is far cheaper than the one that an arrival with `.release` brings.
-    b.ptx("fence.release.sync_restrict::shared::cta.cluster;");
-    b.ptx("barrier.cluster.arrive.relaxed;");
-    b.ptx("barrier.cluster.wait;");
+    const bool once = hasOwnBytes(op);
+    if (!once)
+      arrive(b);
+    if (!once || op == e.firstToSend)
+      b.ptx("barrier.cluster.wait;");
     b.ptx("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$], $;",
           {barrier, senders * ownWarps * ofWarp}, (e.team.warp == 0) & (e.team.lane == 0));
 
@@ -114,8 +133,9 @@ private:
         return Vals();
       });
     });
-    const Val phase = b.get(e.combinePhase, b.i32);
-    b.set(e.combinePhase, phase ^ 1);
+    const Val phase = once ? b.int32(0) : b.get(e.combinePhase, b.i32);
+    if (!once)
+      b.set(e.combinePhase, phase ^ 1);
     e.waitForPhase(barrier, phase, ".acquire.cluster");
 
     // Where all blocks get the result, each takes its own part in its turn too, so that all agree.
@@ -186,9 +206,22 @@ void setUpCombining(Emitter &e, sched::LaunchOp launch) {
   if (combines.empty())
     return;
   e.combinePhase = e.b.variable(e.b.int32(0));
-  e.b.ptx("mbarrier.init.shared::cta.b64 [$], 1;",
-          {e.shared + combines[0].getBarrierAttr().getInt()},
-          (e.team.warp == 0) & (e.team.lane == 0));
+  llvm::SetVector<int64_t> barriers;
+  for (sched::CombineOp combine : combines)
+    barriers.insert(combine.getBarrierAttr().getInt());
+  for (const int64_t barrier : barriers)
+    e.b.ptx("mbarrier.init.shared::cta.b64 [$], 1;", {e.shared + barrier},
+            (e.team.warp == 0) & (e.team.lane == 0));
+  if (llvm::none_of(combines, hasOwnBytes))
+    return;
+  // The wait is put off for as long as it can be.
+  arrive(e.b);
+  if (combines[0]->getParentOp() == launch && hasOwnBytes(combines[0]) &&
+      llvm::none_of(passes::collect<sched::BarrierOp>(launch),
+                    std::mem_fn(&sched::BarrierOp::getCluster)))
+    e.firstToSend = combines[0];
+  else
+    e.b.ptx("barrier.cluster.wait;");
 }
 
 void emit(Emitter &e, sched::CombineOp op) { e.define(op, Combination(e, op).run()); }

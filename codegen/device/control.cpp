@@ -16,8 +16,8 @@ Val special(Builder &b, StringRef name) {
   return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
 }
 
-void syncCluster(Builder &b) {
-  b.ptx("barrier.cluster.arrive;");
+void syncCluster(Builder &b, StringRef order = "") {
+  b.ptx(("barrier.cluster.arrive" + order + ";").str());
   b.ptx("barrier.cluster.wait;");
 }
 
@@ -78,8 +78,10 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
     passTurn(e, role, own == count - 1);
   auto emitBody = [&] {
     e.emitBlock(*role.getBody());
-    if (!passes::collect<sched::AcquireOp>(role).empty())
+    if (!passes::collect<sched::AcquireOp>(role).empty()) {
       admitNextLaunch(e, role);
+      awaitOtherBlocks(e, launch);
+    }
   };
   if (role.getSingle())
     e.once(emitBody);
@@ -147,21 +149,18 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   if (roles.empty())
     return finishCopies(e, op);
 
-  // No barrier of a channel may be used before it is set up, or after its block has left.
+  // No barrier of a channel may be used before it is set up.
   const bool clustered = llvm::any_of(op.getOps<sched::ChannelOp>(),
                                       [](sched::ChannelOp c) { return c.getMulticast(); });
   b.at(op.getLoc());
   b.ptx("fence.mbarrier_init.release.cluster;");
   if (clustered)
-    syncCluster(b);
+    syncCluster(b, ".relaxed");
   else
     b.ptx("bar.sync 0;");
   if (op.getOverlap() && setsUpFirst)
     b.ptx("griddepcontrol.wait;");
   emitRoles(e, roles, 0, 1);
-  b.at(op.getLoc());
-  if (clustered)
-    syncCluster(b);
 }
 
 void emit(Emitter &e, scf::IfOp op) {

@@ -76,6 +76,8 @@ public:
   Val shared, clusterSize;
   /// The variable with the parity of the next `sched.combine`.
   Val combinePhase;
+  /// The op before which the block waits for the others of its cluster to have started.
+  mlir::Operation *firstToSend = nullptr;
   /// The tensors that may change while the launch runs.
   llvm::DenseSet<mlir::Value> changing;
   /// For each loop with a `sched.skip`, how many steps it takes to its next iteration.
@@ -150,6 +152,8 @@ void emit(Emitter &e, sched::CombineOp op);
 /// Leaves for a team the place that this one has reached in each channel; and takes up its own.
 void handChannelsTo(Emitter &e, sched::LaunchOp launch, Val team, Val guard);
 void takeChannelsOver(Emitter &e, sched::LaunchOp launch);
+/// Keeps a producer, and so its block, until no other block has a slot left to release.
+void awaitOtherBlocks(Emitter &e, sched::LaunchOp launch);
 void emit(Emitter &e, sched::ChannelOp op);
 void emit(Emitter &e, sched::AcquireOp op);
 void emit(Emitter &e, sched::SendOp op);

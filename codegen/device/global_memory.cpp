@@ -213,9 +213,20 @@ void emit(Emitter &e, sched::CopyTileOp op) {
   e.b.ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$];", {slot[1]});
 }
 
+static void emitPrefetch(Emitter &e, tile::LoadOp op) {
+  const int64_t axis = passes::runOf(op, e.integers).axis;
+  const Layout layout = e.layoutOf(op);
+  for (const Vector &vector : Addresses(e, op).vectors({}, axis < 0 ? 1 : layout.vector(axis)))
+    e.b.ptx(fmt::format("prefetch.global.L2 [$+{}];", vector.address.offset), {vector.address.base},
+            vector.valid);
+  e.define(op, Vals(layout.count(Owner::Register), e.b.undefined(e.elementOf(op))));
+}
+
 void emit(Emitter &e, tile::LoadOp op) {
   if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
     return;
+  if (sched::hasMark(op, sched::Mark::Prefetched))
+    return emitPrefetch(e, op);
   const Val fill = op.getFill() ? e.scalar(op.getFill()) : e.b.constant(e.elementOf(op), 0);
   // A non-coherent load needs memory that is constant for the whole life of its launch. One that
   // overlaps starts beside another, perhaps of another call, which may be writing any tensor.

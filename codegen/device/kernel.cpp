@@ -24,6 +24,8 @@ SetVector<Value> hostValuesOf(sched::LaunchOp launch) {
   for (const Value value : llvm::to_vector(values))
     if (isa<tile::MemoryType>(value.getType()))
       values.insert_range(tile::extentsOf(value));
+    else if (auto map = value.getDefiningOp<sched::TensorMapOp>(); map && map.getEdge())
+      values.insert(tile::extentsOf(map.getMemory())[map.getRowAxis()]);
   return values;
 }
 
@@ -80,6 +82,9 @@ LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
                       b.ir.getI32IntegerAttr((*roles.begin()).getRegisters()
                                                  ? static_cast<int32_t>(launch.getResident())
                                                  : 1));
+  else if (launch.getResident() > 1)
+    function->setAttr("nvvm.minctasm",
+                      b.ir.getI32IntegerAttr(static_cast<int32_t>(launch.getResident())));
   for (auto [index, type] : llvm::enumerate(types)) {
     if (type.isInteger())
       continue;

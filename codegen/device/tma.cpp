@@ -32,13 +32,14 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   const sched::BufferType type = op.getBuffer().getType();
   const Vals buffer = e[op.getBuffer()];
   const int64_t boxRows = map.getRowsAttr().getInt(), width = type.getPanelWidth();
+  const auto firstRow = static_cast<int64_t>(op.getFirstRow().value_or(0));
   const std::string copy =
       fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes",
                   op.getCorner().size());
-  auto copyRows = [&](Val row, Val blocks) {
+  auto copyRows = [&](Val row, Val blocks, Val through) {
     for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
       SmallVector<Operand> operands = {
-          buffer[0] + (row + panel * type.getRows()) * type.getSwizzle(), e.scalar(map),
+          buffer[0] + (row + (firstRow + panel * type.getRows())) * type.getSwizzle(), through,
           boxAt(e, map, op.getCorner(), row, b.int32(panel * width)), buffer[1]};
       if (blocks.isSet())
         operands.emplace_back(blocks);
@@ -48,25 +49,45 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
     }
   };
   auto copyAll = [&] {
-    for (int64_t row = 0; row < type.getRows(); row += boxRows)
-      copyRows(b.int32(row), {});
+    for (int64_t row = 0; row < (op.getFirstRow() ? boxRows : type.getRows()); row += boxRows)
+      copyRows(b.int32(row), {}, e.scalar(map));
     return Vals();
   };
-  if (!op.getMulticast()) {
-    copyAll();
-    return;
-  }
   // The blocks of a cluster take the boxes in turn.
-  const Val together = op.getTogether() ? e.scalar(op.getTogether()) : b.boolean(true);
-  b.ifElse((e.clusterSize == 1) | (together == 0), copyAll, [&] {
+  auto copyShare = [&] {
     const Val blocks = b.resize((b.int32(1) << e.clusterSize) - 1, b.i16);
     const Val first = b.intrinsic("nvvm.read.ptx.sreg.cluster.ctarank", {}, b.i32) * boxRows;
     for (int64_t turn = 0; 2 * turn * boxRows < type.getRows(); ++turn) {
       const Val row = first + e.clusterSize * (turn * boxRows);
-      b.when(row < type.getRows(), [&] { copyRows(row, blocks); });
+      b.when(row < type.getRows(), [&] { copyRows(row, blocks, e.scalar(map)); });
     }
     return Vals();
-  });
+  };
+  auto copyWhole = [&] {
+    const Val together = op.getTogether() ? e.scalar(op.getTogether()) : b.boolean(true);
+    return op.getMulticast() ? b.ifElse((e.clusterSize == 1) | (together == 0), copyAll, copyShare)
+                             : copyAll();
+  };
+  if (!op.getEdge()) {
+    copyWhole();
+    return;
+  }
+  const int64_t axis = map.getRowAxisAttr().getInt();
+  const Val start = b.resize(e.scalar(op.getCorner()[axis]), b.i32);
+  const Val inside = b.resize(e.scalar(tile::extentsOf(map.getMemory())[axis]), b.i32) - start;
+  auto copyInside = [&] {
+    for (int64_t row = 0; row < type.getRows(); row += boxRows)
+      b.when(inside > row, [&] {
+        copyRows(b.int32(row), {},
+                 b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
+      });
+    b.ptx("mbarrier.complete_tx.shared::cta.b64 [$], $;",
+          {buffer[1], (b.int32(type.getRows()) - inside) * (type.getBytes() / type.getRows())});
+    return Vals();
+  };
+  b.ifElse(e.scalar(op.getAgain()) & below(inside, b.int32(type.getRows())) & (start >= 0) &
+               (start % boxRows == 0),
+           copyInside, copyWhole);
 }
 
 /// Where the boxes that one warp stores lie, from its first element.

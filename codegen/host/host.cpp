@@ -169,9 +169,12 @@ private:
     }
     step.swizzle = op.getSwizzle() == 16 ? 0 : op.getSwizzle();
     step.rowStep = op.getStep(op.getRowAxisAttr().getInt());
-    step.box = {static_cast<uint32_t>(op.getSwizzle() / bytesOf(type)),
-                static_cast<uint32_t>(op.getRows() * step.rowStep)};
-    step.box.resize(step.extents.size(), 1);
+    step.box = {constant(op.getSwizzle() / bytesOf(type)), constant(op.getRows() * step.rowStep)};
+    if (op.getEdge()) {
+      const Slot one = constant(1), last = compute(Opcode::Sub, step.extents[1], one);
+      step.box[1] = compute(Opcode::Add, compute(Opcode::Mod, last, step.box[1]), one);
+    }
+    step.box.resize(step.extents.size(), constant(1));
     slots[op] = {step.map};
     plan.steps.emplace_back(step);
   }

@@ -6,7 +6,8 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
     Host code. One transfer moves a box of `rows` along tensor axis `row_axis` by `swizzle` bytes
     along the unit axis. Single rows are on axis -1. The rows of a tile may also fill several axes:
     `folds = array<i64: 16, 1>` says that after every 16 they start again, one further along axis 1.
-    With `steps`, neighbouring rows are that many indices apart along each axis of the tensor.
+    With `steps`, neighbouring rows are that many indices apart along each axis of the tensor. The
+    boxes of an `edge` map have only as many rows as the tensor has in its last box of `rows`.
 
     ```mlir
     %map = sched.tensor_map %a rows 128 on 0 swizzle 128 : <2, bf16>
@@ -16,7 +17,7 @@ def Sched_TensorMapOp : Sched_Op<"tensor_map", [Pure]> {
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<256>]>:$rows,
                        I64Attr:$row_axis, I64Attr:$swizzle,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$folds,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps);
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps, UnitAttr:$edge);
   let extraClassDeclaration = [{
     int64_t getStep(int64_t axis) { return axis < 0 || getSteps().empty() ? 1 : getSteps()[axis]; }
   }];
@@ -31,8 +32,8 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
     `corner` is its first element, and its rows run along tensor axis `row_axis`, with the `folds`
     and `steps` of `sched.tensor_map`. Whatever lies outside the tensor is zero.
     If `rows` is given, the rows from there on are zero too. `shares` is the size of the clusters
-    whose blocks all fetch this same block wherever `together` holds. Becomes a copy through a
-    channel before it is emitted.
+    whose blocks all fetch this same block wherever `together` holds. With several corners, one after
+    another, each has an equal run of the rows. Becomes copies through a channel before it is emitted.
 
     ```mlir
     %b = sched.fetch %a[%m, %k] rows on 0 : <2, bf16> to !buffer
@@ -112,16 +113,27 @@ def Sched_CopyOp : Sched_Op<"copy", [AttrSizedOperandSegments]> {
   let summary = "Starts filling an acquired buffer by TMA";
   let description = [{
     With `multicast`, the blocks of a cluster all ask for the same data, and each fetches a share
-    of it for all. Where a condition is given and false, each fetches the whole for itself.
+    of it for all. Where a condition is given and false, each fetches the whole for itself. With
+    `first_row`, it fills only one box of rows, from there on.
+
+    Where `again` holds, the buffer has zeros in the rows that lie past the tensor's end. The copy may
+    then leave them, and take the last box from the map `edge`.
 
     ```mlir
     sched.copy multicast %map[%n, %k] to %b : !buffer1
     ```
   }];
   let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, Sched_Buffer:$buffer,
-                       Optional<I1>:$together, UnitAttr:$multicast);
+                       Optional<I1>:$together, UnitAttr:$multicast,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$first_row,
+                       Optional<Sched_Map>:$edge, Optional<I1>:$again);
+  let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::ValueRange":$corner,
+                                 "::mlir::Value":$buffer, "::mlir::Value":$together, "bool":$multicast), [{
+    build($_builder, $_state, map, corner, buffer, together, multicast, nullptr, nullptr, nullptr);
+  }]>];
   let assemblyFormat = [{
-    (`multicast` $multicast^)? $map `` `[` $corner `]` `to` $buffer (`if` $together^)? attr-dict
+    (`multicast` $multicast^)? $map `` `[` $corner `]` `to` $buffer (`if` $together^)?
+    (`edge` $edge^)? (`again` $again^)? attr-dict
     `:` qualified(type($buffer))
   }];
   let hasVerifier = 1;

@@ -6,7 +6,7 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
     `blocks` is a multiple of `cluster`. A `persistent` launch starts no more blocks than are
     resident at once; shared memory and registers are planned for `resident` on a multiprocessor.
     With `overlap` it may start before the launch ahead of it has ended, and sets up its channels
-    and prefetches meanwhile. Every tile inside has a layout over the warps of its role, or of the
+    and prefetches meanwhile; `may_overlap` leaves that to a later pass. Every tile inside has a layout over the warps of its role, or of the
     block.
 
     With `together`, the blocks of a cluster work on one program. With `teams`, the first role runs
@@ -20,7 +20,7 @@ def Sched_LaunchOp : Sched_Op<"launch", [SingleBlock, NoTerminator, NoRegionArgu
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
                        UnitAttr:$persistent, UnitAttr:$overlap, OptionalAttr<I64Attr>:$shared_bytes,
                        DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$resident,
-                       UnitAttr:$together,
+                       UnitAttr:$together, UnitAttr:$may_overlap,
                        DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<2>]>, "1">:$teams,
                        DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$team_bytes);
   let regions = (region SizedRegion<1>:$body_region);

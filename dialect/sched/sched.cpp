@@ -36,10 +36,11 @@ void writeTactics(Operation *kernel, StringRef mark, Tactics tactics) {
 }
 
 /// Each mark's name, and that of the op that it goes on.
-constexpr std::array<std::pair<StringLiteral, StringLiteral>, 3> marks = {
+constexpr std::array<std::pair<StringLiteral, StringLiteral>, 4> marks = {
     {{"sched.rounded", "arith.mulf"},
      {"sched.streamed", "tile.load"},
-     {"sched.staggered", "tile.reduce"}}};
+     {"sched.staggered", "tile.reduce"},
+     {"sched.prefetched", "tile.load"}}};
 
 StringRef keyOf(Mark mark) { return marks[static_cast<size_t>(mark)].first; }
 

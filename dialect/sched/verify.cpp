@@ -297,6 +297,8 @@ LogicalResult TensorMapOp::verify() {
            << "needs a step from 1 to 8 for each axis, 1 for the unit axis, and boxes "
            << "that reach over at most 256 rows, but got [" << getSteps() << "]";
   const ArrayRef<int64_t> folds = getFolds();
+  if (getEdge() && (rowAxis < 0 || !folds.empty() || !getSteps().empty()))
+    return emitOpError("can be an edge map only of consecutive rows along one axis");
   for (size_t i = 0; i < folds.size(); i += 2)
     if (i + 1 == folds.size() || folds[i] < 1 || folds[i + 1] < 0 || folds[i + 1] >= rank ||
         folds[0] % getRows() != 0)
@@ -369,6 +371,16 @@ LogicalResult CopyOp::verify() {
     return emitOpError("needs its buffer straight from a sched.acquire");
   if (getMulticast() && !slot.getChannel().getDefiningOp<ChannelOp>().getMulticast())
     return emitOpError("can multicast only into a multicast channel");
+  auto map = getMap().getDefiningOp<TensorMapOp>();
+  auto edge = getEdge() ? getEdge().getDefiningOp<TensorMapOp>() : nullptr;
+  if (map && (getEdge() || getAgain()) &&
+      !(edge && getAgain() && edge.getEdge() && edge.getMemory() == map.getMemory() &&
+        edge.getRows() == map.getRows()))
+    return emitOpError("needs `edge` and `again` together, and an edge map like its own");
+  if (map && getFirstRow() &&
+      (getMulticast() || *getFirstRow() % map.getRows() != 0 ||
+       std::cmp_greater_equal(*getFirstRow(), getBuffer().getType().getRows())))
+    return emitOpError("needs a first row at which a box of its buffer starts, and no multicast");
   return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer().getType());
 }
 

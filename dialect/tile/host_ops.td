@@ -102,9 +102,9 @@ def Tile_GridOp : Tile_Op<"grid", [SingleBlock, NoTerminator, RecursiveMemoryEff
   let description = [{
     The body takes one `i64` index for each axis, and may use the scalars and tensors of the host
     code. Programs run in any order, concurrently. A count below 1 makes the grid empty. The
-    attributes are the user's hints, but for two that passes set. With `together`, the programs
+    attributes are the user's hints, but for three that passes set. With `together`, the programs
     along the last axis are the blocks of one cluster. With `teams`, a block has that many sets of
-    `warps`, each of which runs programs of its own.
+    `warps`, each of which runs programs of its own. `resident` blocks are to fit a multiprocessor.
 
     ```mlir
     tile.grid (%m, %n) in (%rows, %columns) attributes {warps = 8} { ... }
@@ -113,7 +113,8 @@ def Tile_GridOp : Tile_Op<"grid", [SingleBlock, NoTerminator, RecursiveMemoryEff
   let arguments = (ins Variadic<I64>:$counts, OptionalAttr<I64Attr>:$warps,
                        OptionalAttr<I64Attr>:$cluster, OptionalAttr<BoolAttr>:$persistent,
                        OptionalAttr<BoolAttr>:$overlap, OptionalAttr<I64Attr>:$split,
-                       UnitAttr:$together, OptionalAttr<I64Attr>:$teams);
+                       UnitAttr:$together, OptionalAttr<I64Attr>:$teams,
+                       OptionalAttr<I64Attr>:$resident);
   let regions = (region SizedRegion<1>:$body_region);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::mlir::ValueRange":$counts)>];

@@ -262,10 +262,6 @@ Menu survey(const Source &source, const Signature &signature, const Guard &guard
   if (std::optional<Menu> stored = search.hasOpenConstants() ? entry.load<Menu>() : std::nullopt)
     return std::move(*stored);
   Menu menu = search.begin();
-  if (const char *forced = getenv("KILN_TACTICS")) {
-    menu.choices[0].tactics = atoi(forced);
-    return menu;
-  }
   if (!search.hasChoices())
     return menu;
   // With no constant to choose there are so few candidates that all stay, for sizes beyond the

@@ -150,8 +150,17 @@ private:
       if (isa<scf::ForOp, scf::WhileOp>(op) && !isProgramLoop(&op))
         inner = {first.apply(Opcode::Mul, runs.first, first.iterations(&op)),
                  last.apply(Opcode::Mul, runs.second, last.iterations(&op))};
+      if (isa<sched::CombineOp>(op)) {
+        // It costs next to nothing in a cluster of one block.
+        const Id blocks = first.of(op.getParentOfType<sched::LaunchOp>().getCluster())
+                              .value_or(first.constant(2));
+        const Id any = first.apply(Opcode::Min, first.apply(Opcode::Sub, blocks, first.constant(1)),
+                                   first.constant(1));
+        inner = {first.apply(Opcode::Mul, runs.first, any),
+                 first.apply(Opcode::Mul, runs.second, any)};
+      }
       if (!op.getNumRegions())
-        stretches[runs].push_back(&op);
+        stretches[inner].push_back(&op);
       // What a launch with roles does ahead of them, it does once.
       if (hasRoles && !isa<sched::RoleOp>(op))
         continue;
@@ -169,7 +178,6 @@ private:
             map || isa<tile::MemoryType>(operand.getType()))
           tensors.insert(map ? map.getMemory() : operand);
     });
-    // In the order of their definitions, so that variants share the sum.
     SmallVector<Id> sizes;
     for (const Value tensor : tensors) {
       Id &size = sizes.emplace_back(first.constant(kiln::bytesOf(tile::dtypeOf(tensor.getType()))));
@@ -187,12 +195,16 @@ private:
     launch.times = times;
     launch.programs =
         first.of(op.getBlocks()).value_or(first.constant(sched::cardAt(op).multiprocessors));
-    launch.cluster = first.of(op.getCluster()).value_or(one);
     launch.bytes = bytesOf(op);
     llvm::MapVector<Runs, SmallVector<Operation *>> stretches;
     followProgram(*op.getBody(), {one, one}, stretches);
     for (const auto &[runs, ops] : stretches)
       launch.stretches.push_back({runs.first, runs.second, meter.usageOf(ops)});
+    for (const sched::CombineOp combine : collect<sched::CombineOp>(op)) {
+      const Id others =
+          first.apply(Opcode::Sub, first.of(op.getCluster()).value_or(first.constant(2)), one);
+      launch.stretches.push_back({others, others, meter.usageOfSender(combine)});
+    }
   }
 
   Formulas first, last;

@@ -326,7 +326,9 @@ Bounds Integers::operator[](Value value) const {
 }
 
 Bounds Integers::operator[](const Linear &form) const {
-  Bounds sum{form.constant, form.constant};
+  Bounds sum{
+      form.constant, form.constant,
+      int64_t{1} << std::countr_zero(static_cast<uint64_t>(form.constant | Bounds::moderate))};
   for (auto [scalar, factor] : form.terms) {
     const Type type = IntegerType::get(scalar.getContext(), 64);
     sum = binary(Opcode::Add, type, sum,

@@ -231,9 +231,8 @@ int64_t registerLimit(Operation *op) {
   if (auto role = dyn_cast<sched::RoleOp>(op))
     return role.getRegisters() ? static_cast<int64_t>(*role.getRegisters())
                                : registerLimit(role->getParentOp());
-  auto launch = dyn_cast<sched::LaunchOp>(op);
-  const int64_t warps = sched::warpsAt(op),
-                resident = launch ? static_cast<int64_t>(launch.getResident()) : 1;
+  const auto planned = op->getAttrOfType<IntegerAttr>("resident");
+  const int64_t warps = sched::warpsAt(op), resident = planned ? planned.getInt() : 1;
   const bool gainsProducer =
       collect<sched::RoleOp>(op).empty() &&
       llvm::any_of(collect<Operation *>(op),

@@ -45,6 +45,8 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
     Obstacle obstacle = nullptr;
     if (llvm::none_of(llvm::seq(rank), isReusedAlong))
       obstacle = "it differs along every axis of the grid";
+    else if (std::ssize(fetch.getCorner()) > fetch.getMemory().getType().getRank())
+      obstacle = "it comes in pages";
     else if (fetch.getType().getRows() % (8 * cluster) != 0)
       obstacle = "its rows do not divide among the blocks of a cluster in groups of 8";
     if (obstacle) {

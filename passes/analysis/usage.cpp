@@ -1,7 +1,319 @@
+// Counts are in cycles of the card's clock. The constants were fitted by least squares to the times
+// of products and of attention on an H100, over many tiles and shapes.
 #include "passes/analysis/usage.h"
+
+#include "dialect/sched/layout_rules.h"
+#include "dialect/tile/scalar.h"
+#include "passes/analysis/reuse.h"
+#include "passes/analysis/tensor_cores.h"
+#include "passes/support/hardware.h"
+#include "passes/support/rewriting.h"
+
+#include "passes/analysis/linear.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
 namespace kiln::passes {
+namespace {
+
+using layout::Owner;
+
+// Rates of one multiprocessor, in bytes a cycle: TMA's loads and stores, shared memory as wgmma
+// reads it, L2 when all multiprocessors draw on it, and distributed shared memory.
+constexpr double portBytes = 192, storeBytes = 26, sharedBytes = 196, l2Bytes = 70,
+                 remoteBytes = 20;
+/// What L2 has to deliver of a multicast, and of what the blocks of a split load. Neighbours that
+/// ask for the same lines are served together, but the neighbours in a split ask for different
+/// ones.
+constexpr double multicastShare = 0.85, splitShare = 1.2;
+/// What is reached of the data sheet's bandwidth, and of its clock.
+constexpr double memoryShare = 0.87, clockShare = 0.91;
+
+// Cycles of a launch: on its own, overlapping the one before, and with its first loads prefetched
+// too.
+constexpr double launchCycles = 4740, overlappedCycles = 4200, prefetchedCycles = 2880,
+                 clusterCycles = 90;
+/// Blocks that start early land on the few multiprocessors that are free by then.
+constexpr double crowding = 1.3;
+
+// Cycles for which a warp stands still: for a load, a finished dot, an exchange, a reduction across
+// lanes, a slot, the next program's place, and a combination across a cluster and each block in
+// that.
+constexpr double latency = 920, drainCycles = 100, barrierCycles = 150, shuffleCycles = 54,
+                 slotCycles = 70, programCycles = 190, combineCycles = 380, senderCycles = 50,
+                 senderBytes = 215;
+/// Cycles of TMA for each box, and of a scheduler for each register that spills.
+constexpr double boxCycles = 32, spillCycles = 17;
+/// A warp that has a scheduler to itself cannot fill every slot.
+constexpr double loneFactor = 1.75;
+/// How much of a warpgroup's dots it waits for: when they trail an iteration, when it has to make
+/// their operand first, and when it takes each result at once.
+constexpr double pipelinedShare = 0.33, operandShare = 1.2, drainShare = 1.43;
+
+// At the card's limit of power, the cycles that a cycle of the tensor cores costs, one of the
+// schedulers, and a line through shared memory or from L2.
+constexpr double powerOfDots = 0.34, powerOfIssue = 0.97, powerOfShared = 0.16, powerOfL2 = 0.29;
+
+constexpr double schedulers = 4, lineBytes = 128;
+
+double sizeOf(Value tile) {
+  return static_cast<double>(ShapedType::getNumElements(sched::shapeOf(tile)) *
+                             bytesOf(tile::dtypeOf(sched::tileOf(tile.getType()))));
+}
+
+/// Two resources that are nearly as busy as each other hold each other up at times.
+double together(double a, double b) {
+  constexpr double collisions = 0.035;
+  const auto [less, more] = std::minmax(a, b);
+  return more > 0 ? more + collisions * less * less / more : 0;
+}
+
+double rateOf(sched::DotOp dot, const Card &card) {
+  const DType type = tile::dtypeOf(dot.getRhs().getType().getTile());
+  if (dot.getUnit() == sched::Unit::Fma)
+    return type == DType::F64 ? card.rateF64 : card.rateF32;
+  // Where there is wgmma, mma.sync reaches only part of the peak.
+  const double share = dot.getUnit() == sched::Unit::Mma && card.wgmma ? 0.62
+                       : dot.getMetadata()                             ? 2
+                                                                       : 1;
+  return share * (bytesOf(type) == 1   ? card.rate8
+                  : bytesOf(type) == 2 ? card.rate16
+                                       : card.rateTf32);
+}
+
+/// The instructions that an op takes for each element, and those of them on the special function
+/// unit.
+std::pair<double, double> instructionsOf(Operation *op) {
+  using enum Opcode;
+  if (isa<sched::ExpOp>(op))
+    return {2, 1};
+  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
+  if (!arithmetic || arithmetic->op == Bitcast)
+    return {isa<tile::DecodeOp>(op) ? 4.5 : 0, 0};
+  if (arithmetic->op == Cast || arithmetic->op == Mul)
+    return {0.5, 0};
+  if (llvm::is_contained({Exp2, Rsqrt, Log2}, arithmetic->op))
+    return {1, 1};
+  if (llvm::is_contained({Div, FloorDiv, CeilDiv, Mod, Pow, Sqrt, Exp, Log, Tanh, Erf, Sin, Cos},
+                         arithmetic->op))
+    return {8, 1};
+  return {1, 0};
+}
+
+Operation *consumerOf(sched::LaunchOp launch) {
+  auto roles = launch.getOps<sched::RoleOp>();
+  return roles.empty() ? launch.getOperation() : *roles.begin();
+}
+
+} // namespace
+
+struct Meter::Tally {
+  /// Cycles of the tensor cores at their peak, of the schedulers, and of the special function
+  /// units.
+  double dots = 0, issue = 0, special = 0;
+  /// Bytes through shared memory, into the multiprocessor, out of it, and out of L2.
+  double shared = 0, loaded = 0, stored = 0, l2 = 0;
+  double boxes = 0;
+  /// Cycles in which a warp only waits, and the least that its loads allow with so many in flight.
+  double stalls = 0, supply = 0;
+  bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
+};
+
 Meter::Meter(sched::LaunchOp op)
-    : op(op), card(sched::cardAt(op)), consumer(op), registers(op), spilled(0) {}
-Estimate::Launch Meter::launch() const { return {}; }
-Usage Meter::usageOf(llvm::ArrayRef<mlir::Operation *> ops) const { return {}; }
+    : op(op), card(sched::cardAt(op)), consumer(consumerOf(op)), registers(consumer),
+      spilled(std::max<int64_t>(registers.needed() - registerLimit(consumer), 0)) {}
+
+Estimate::Launch Meter::launch() const {
+  sched::LaunchOp launch = op;
+  constexpr int64_t mostWarps = 64, mostBlocks = 32;
+  int64_t resident = static_cast<int64_t>(launch.getResident());
+  if (consumer == launch)
+    for (resident = std::min(mostWarps / sched::warpsAt(op), mostBlocks);
+         resident > std::max<int64_t>(launch.getResident(), 1) &&
+         (registers.needed() > registerLimit(sched::warpsAt(op), resident) ||
+          std::cmp_greater(launch.getSharedBytes().value_or(0), card.sharedBytesOfEach(resident)));)
+      --resident;
+  const bool prefetches = !collect<sched::PrefetchOp>(op).empty();
+  const bool multicasts = llvm::any_of(launch.getOps<sched::ChannelOp>(),
+                                       [](sched::ChannelOp c) { return c.getMulticast(); });
+  const double cycles = (prefetches            ? prefetchedCycles
+                         : launch.getOverlap() ? overlappedCycles
+                                               : launchCycles) +
+                        multicasts * clusterCycles;
+  return {.resident = resident * static_cast<int64_t>(launch.getTeams()),
+          .crowding = prefetches ? crowding : 0,
+          .secondsPerByte = 1 / (memoryShare * card.bytesPerSecond),
+          .fixedSeconds = cycles / card.hertz};
+}
+
+void Meter::count(Operation *any, Tally &tally) const {
+  const auto warps = static_cast<double>(sched::warpsAt(any));
+  auto perThread = [](Value tile) {
+    return isa<RankedTensorType>(tile.getType())
+               ? static_cast<double>(layout::layoutOf(tile).count(Owner::Register))
+               : 1;
+  };
+  // One instruction in every warp.
+  const double each = warps / schedulers;
+  auto countSlot = [&](Value buffer) {
+    tally.loaded += sizeOf(buffer);
+    tally.shared += sizeOf(buffer);
+    auto channel = buffer.getDefiningOp()->getOperand(0).getDefiningOp<sched::ChannelOp>();
+    if (loopDepth(any) > 0)
+      tally.supply = std::max(
+          tally.supply, latency / std::max(static_cast<double>(channel.getStages()) - 1, 0.5));
+  };
+  llvm::TypeSwitch<Operation *>(any)
+      .Case([&](sched::DotOp dot) {
+        const layout::Point shape = sched::productShape(dot);
+        const auto terms = static_cast<double>(dot.countTerms()),
+                   bytes = static_cast<double>(dot.getRhs().getType().getElementBytes());
+        const double results = perThread(dot) * warps * layout::warpSize;
+        const double cycles = 2 * results * terms * card.hertz *
+                              static_cast<double>(card.multiprocessors) / rateOf(dot, card);
+        (dot.getUnit() == sched::Unit::Fma ? tally.issue : tally.dots) += cycles;
+        // Each unit of rows reads all its columns of the right operand.
+        const layout::Layout result = sched::productLayout(dot);
+        const double rowUnits = dot.getUnit() == sched::Unit::Wgmma
+                                    ? static_cast<double>(shape[0]) / 64
+                                    : static_cast<double>(result.count(Owner::Warp, 0));
+        const bool fromShared = isa<sched::BufferType>(dot.getLhs().getType());
+        tally.shared += terms * bytes *
+                        (rowUnits * static_cast<double>(shape[1]) +
+                         static_cast<double>(fromShared * shape[0] * result.count(Owner::Warp, 1)));
+        auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+        if (!loop || obstacleToAccumulating(dot, loop)) {
+          tally.waitsForDots = true;
+          tally.stalls += drainCycles;
+          tally.waitsForOperand |= !fromShared && !isa<BlockArgument>(dot.getLhs());
+          tally.issue += dot.getPromoted() * perThread(dot) * each;
+        }
+        tally.isPipelined |= isa<BlockArgument>(dot.getLhs());
+      })
+      .Case([&](sched::CopyOp copy) {
+        const sched::BufferType type = copy.getBuffer().getType();
+        const double part =
+            copy.getFirstRow()
+                ? static_cast<double>(copy.getMap().getDefiningOp<sched::TensorMapOp>().getRows()) /
+                      static_cast<double>(type.getRows())
+                : 1;
+        const double bytes = part * sizeOf(copy.getBuffer());
+        if (copy.getFirstRow().value_or(0) == 0)
+          countSlot(copy.getBuffer());
+        // TMA takes as long over a narrow row as over half a line.
+        tally.loaded +=
+            bytes * std::max(lineBytes / 2 / static_cast<double>(type.getSwizzle()) - 1, 0.0);
+        tally.boxes += static_cast<double>(type.getShape()[type.getInner()]) /
+                       static_cast<double>(type.getPanelWidth());
+
+        tally.l2 += bytes * (copy.getMulticast()                 ? multicastShare
+                             : sched::LaunchOp(op).getTogether() ? splitShare
+                                                                 : 1);
+      })
+      .Case([&](sched::CopyTileOp copy) {
+        countSlot(copy.getBuffer());
+        tally.l2 += sizeOf(copy.getBuffer());
+      })
+      .Case([&](sched::ReceiveOp) { tally.stalls += slotCycles; })
+      .Case([&](sched::StoreBlockOp store) {
+        tally.stored += sizeOf(store.getValue());
+        tally.l2 += sizeOf(store.getValue());
+      })
+      .Case([&](tile::Access access) {
+        const Value tile = access.getTile();
+        if (llvm::any_of(any->getUsers(), llvm::IsaPred<sched::CopyTileOp>))
+          return;
+        const double bytes = sizeOf(tile),
+                     wide = tile::factsOf(access.getMemory()).getAligned() ? vectorBytes : 1;
+        tally.issue +=
+            3 * each *
+            std::max(1.0, perThread(tile) /
+                              std::max(1.0, wide / bytesOf(tile::dtypeOf(tile.getType()))));
+        (isa<tile::LoadOp>(any) ? tally.loaded : tally.stored) += bytes;
+        tally.l2 += bytes;
+        // A loop's loads are issued early, as far as the registers allow.
+        constexpr double inFlight = 16384;
+        if (isa<tile::LoadOp>(any) && consumer->isAncestor(any) && !tile::shapeOf(tile).empty())
+          tally.supply = std::max(
+              tally.supply,
+              latency * (loopDepth(any) ? std::clamp(tally.loaded / inFlight, 1.0 / 16, 1.0) : 1));
+      })
+      .Case([&](sched::WriteOp write) {
+        tally.shared += sizeOf(write.getValue());
+        tally.issue += each * perThread(write.getValue()) / 4;
+      })
+      .Case([&](sched::ReadOp read) {
+        tally.shared += sizeOf(read);
+        tally.issue += each * perThread(read) / 4;
+        tally.stalls +=
+            sched::underlying(read.getBuffer()).getDefiningOp<sched::AllocOp>() ? barrierCycles : 0;
+      })
+      .Case([&](sched::CombineOp combine) {
+        tally.stalls += combineCycles + sizeOf(combine) / remoteBytes;
+      })
+      .Case<tile::ReduceOp, sched::FoldOp, tile::ScanOp, sched::ScanOp>([&](Operation *) {
+        tally.issue += each * perThread(any->getOperand(0));
+        tally.stalls += isa<sched::FoldOp>(any) ? 0 : shuffleCycles;
+      })
+      .Case(
+          [&](sched::ProgramOp) { tally.stalls += consumer->isAncestor(any) ? programCycles : 0; })
+      .Default([&](Operation *) {
+        if (any->getNumResults() != 1 || !consumer->isAncestor(any))
+          return;
+        const Value result = any->getResult(0);
+        const auto [instructions, special] = instructionsOf(any);
+        // Indices and repeated values take next to no work, and 16-bit floats go in pairs.
+        const Type type = getElementTypeOrSelf(result);
+        const bool isData =
+            (isa<FloatType>(type) || isa<tile::DecodeOp>(any)) && !isRepeated(result);
+        const double elements =
+            isData ? perThread(result) /
+                         (type.getIntOrFloatBitWidth() == 16 && !isa<tile::CastOp>(any) ? 2 : 1)
+                   : std::min(perThread(result), static_cast<double>(registers.of(result)));
+        // A warp's instruction keeps a special function unit for eight cycles.
+        tally.issue += each * elements * instructions;
+        tally.special += each * elements * special * 8;
+      });
+}
+
+Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
+  Tally tally;
+  for (Operation *any : ops)
+    count(any, tally);
+  const double groups = static_cast<double>(sched::warpsAt(consumer)) / sched::warpgroupWarps;
+  if (tally.dots + tally.issue > 0)
+    tally.issue += static_cast<double>(spilled) * groups * spillCycles;
+  const double dots = together(tally.dots, tally.shared / sharedBytes);
+  const double arithmetic = std::max(tally.issue, tally.special);
+  const double port =
+      std::max(tally.loaded / portBytes + tally.boxes * boxCycles, tally.stored / storeBytes);
+  // What one warpgroup does in turn, while the others fill its gaps.
+  const double own =
+      loneFactor * std::max(tally.issue, tally.special) / std::max(groups, 1.0) + tally.stalls;
+  const double chain = tally.waitsForDots ? own + (tally.isPipelined       ? pipelinedShare
+                                                   : tally.waitsForOperand ? operandShare
+                                                                           : drainShare) *
+                                                      dots / std::max(groups, 1.0)
+                                          : own;
+  const double work = std::max(chain, together(dots, arithmetic));
+  // Without a producer, nothing is loaded while the block works.
+  const double supply = std::max(port, tally.supply);
+  const double alone = tally.stored > 0 || consumer == op ? work + supply : together(work, supply);
+  const double second = 1 / (clockShare * card.hertz),
+               all = second / static_cast<double>(card.multiprocessors);
+  return {.work = together(dots, arithmetic) * second,
+          .port = port * second,
+          .alone = alone * second,
+          .l2 = tally.l2 / l2Bytes * all,
+          .memory = tally.l2 / (memoryShare * card.bytesPerSecond),
+          .power = (powerOfDots * tally.dots + powerOfIssue * tally.issue +
+                    (powerOfShared * tally.shared + powerOfL2 * tally.l2) / lineBytes) *
+                   all};
+}
+
+Usage Meter::usageOfSender(sched::CombineOp combine) const {
+  return {.alone = (senderCycles + sizeOf(combine) / senderBytes) / card.hertz};
+}
+
 } // namespace kiln::passes

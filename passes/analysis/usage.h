@@ -15,6 +15,8 @@ public:
   Estimate::Launch launch() const;
   /// Of one run of some ops without regions, from any of its roles.
   Usage usageOf(llvm::ArrayRef<mlir::Operation *> ops) const;
+  /// What each further block of a cluster adds to a `sched.combine`.
+  Usage usageOfSender(sched::CombineOp combine) const;
 
 private:
   struct Tally;

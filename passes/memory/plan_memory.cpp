@@ -141,17 +141,48 @@ LogicalResult refuse(sched::LaunchOp launch, int64_t needed, int64_t limit,
   return error;
 }
 
-/// Enough for each to take few rounds, while other blocks still fit beside this one.
-int64_t bytesToCombine(ArrayRef<sched::CombineOp> combines) {
-  int64_t most = 0;
-  for (sched::CombineOp combine : combines) {
-    const int64_t least = combine.getBytesOfVector();
-    most =
-        std::max({most, least,
-                  std::min(least * combine.getWords() / combine.getVectorWords(), exchangeBytes)});
+/// Where the blocks of a cluster combine their values. Small values that are combined once, in a
+/// launch with no channels, each get bytes and an mbarrier of their own. All others use those that
+/// come first, which are also the channels'.
+class Combines {
+public:
+  Combines(sched::LaunchOp launch, bool hasChannels) {
+    for (sched::CombineOp op : collect<sched::CombineOp>(launch)) {
+      const int64_t least = op.getBytesOfVector(),
+                    whole = alignUp(least * op.getWords() / op.getVectorWords(), barrierBytes);
+      if (!hasChannels && loopDepth(op) == 0 && ownBytes + whole <= modestBytes) {
+        apart.emplace_back(op, whole);
+        ownBytes += whole + barrierBytes;
+      } else {
+        together.push_back(op);
+        // Enough to take few rounds, while other blocks still fit beside this one.
+        sharedBytes = alignUp(std::max({sharedBytes, least, std::min(whole, exchangeBytes)}), 1024);
+      }
+    }
+    ownBytes += together.empty() ? 0 : barrierBytes;
   }
-  return alignUp(most, 1024);
-}
+
+  /// The first `shared` bytes are free for them, and their own start at `offset`.
+  void place(int64_t shared, int64_t offset) {
+    auto set = [](sched::CombineOp op, int64_t start, int64_t bytes, int64_t barrier) {
+      op.setOffset(start);
+      op.setBytes(bytes);
+      op.setBarrier(barrier);
+    };
+    for (auto [op, bytes] : apart) {
+      set(op, offset, bytes, offset + bytes);
+      offset += bytes + barrierBytes;
+    }
+    for (const sched::CombineOp op : together)
+      set(op, 0, shared, offset);
+  }
+
+  int64_t sharedBytes = 0, ownBytes = 0;
+
+private:
+  SmallVector<std::pair<sched::CombineOp, int64_t>> apart;
+  SmallVector<sched::CombineOp> together;
+};
 
 LogicalResult plan(sched::LaunchOp launch) {
   const Card &card = sched::cardAt(launch);
@@ -159,8 +190,7 @@ LogicalResult plan(sched::LaunchOp launch) {
                 share = card.sharedBytesOfEach(static_cast<int64_t>(launch.getResident()));
   SmallVector<Lifetime> lifetimes = lifetimesIn(launch);
   const SmallVector<sched::ChannelOp> channels = llvm::to_vector(launch.getOps<sched::ChannelOp>());
-  const SmallVector<sched::CombineOp> combines = collect<sched::CombineOp>(launch);
-  const int64_t combined = bytesToCombine(combines);
+  Combines combines(launch, !channels.empty());
   const auto teams = static_cast<int64_t>(launch.getTeams());
   int64_t buffers = pack(lifetimes, 0);
   auto ofEachTeam = [&] { return teams > 1 ? alignUp(buffers, 1024) : buffers; };
@@ -168,15 +198,14 @@ LogicalResult plan(sched::LaunchOp launch) {
   auto ofBarriers = [&](sched::ChannelOp channel) {
     return (stagesOf(channel) + teams - 1) * barrierBytes;
   };
-  // Blocks combine their values once they are done with the channels, in the same bytes.
   auto ofSlots = [&] {
     int64_t bytes = 0;
     for (const sched::ChannelOp channel : channels)
       bytes += stagesOf(channel) * slotBytes(channel);
-    return std::max(bytes, combined);
+    return std::max(bytes, combines.sharedBytes);
   };
   auto needed = [&] {
-    int64_t bytes = ofSlots() + teams * ofEachTeam() + (combines.empty() ? 0 : barrierBytes);
+    int64_t bytes = ofSlots() + teams * ofEachTeam() + combines.ownBytes;
     for (const sched::ChannelOp channel : channels)
       bytes += ofBarriers(channel);
     return bytes;
@@ -209,12 +238,8 @@ LogicalResult plan(sched::LaunchOp launch) {
     launch.setTeamBytes(ofEachTeam());
   for (sched::ChannelOp channel : channels)
     channel.setBarriers(std::exchange(offset, offset + ofBarriers(channel)));
-  for (sched::CombineOp combine : combines) {
-    combine.setOffset(0);
-    combine.setBytes(ofSlots());
-    combine.setBarrier(offset);
-  }
-  offset += combines.empty() ? 0 : barrierBytes;
+  combines.place(ofSlots(), offset);
+  offset += combines.ownBytes;
   launch.setSharedBytes(offset);
   return success();
 }

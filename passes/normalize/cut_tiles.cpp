@@ -229,7 +229,7 @@ void spread(tile::GridOp grid, Cut &cut, ArrayRef<Operation *> ops, ArrayRef<Ope
   SmallVector<Operation *> once(llvm::make_filter_range(ops, [&](Operation *op) {
     return isa<tile::StoreOp, tile::AtomicOp, tile::PrintOp, tile::FailOp>(op) && !cut.touches(op);
   }));
-  const Value rank = appendAxis(grid, Writer(grid).index(cut.count()));
+  const Value rank = insertAxis(grid, grid.getCounts().size(), Writer(grid).index(cut.count()));
   const SmallVector<Cut::Part> parts = cut.apply(ops, rank, Writer(&grid.getBody()->front()));
   for (auto [op, combiner] : parts) {
     complete(op, [&](Writer &writer) {
@@ -339,7 +339,7 @@ bool cutTiles(tile::GridOp grid, int64_t piece) {
   // One block still has the registers for two pieces, and can be made to take four.
   const bool fits = elements <= 2 * piece;
   if ((elements <= 4 * piece && (moved < piece * 3 / 2 || (fits && grid.getWarps()))) ||
-      llvm::any_of(ops, llvm::IsaPred<tile::DotOp>))
+      grid.getTogether() || llvm::any_of(ops, llvm::IsaPred<tile::DotOp>))
     return false;
   Cut cut(std::ranges::max(tile::shapeOf(largest)));
   for (Operation *op : ops)
@@ -385,9 +385,8 @@ struct CutTiles : impl::CutTilesBase<CutTiles> {
   using Base::Base;
 
   LogicalResult run(KernelOp kernel) override {
-    if (llvm::count_if(collect<tile::GridOp>(kernel), [&](tile::GridOp grid) {
-          return cutTiles(grid, getenv("KILN_PIECE") ? atoi(getenv("KILN_PIECE")) : piece);
-        }))
+    if (llvm::count_if(collect<tile::GridOp>(kernel),
+                       [&](tile::GridOp grid) { return cutTiles(grid, piece); }))
       tidy(kernel);
     return success();
   }

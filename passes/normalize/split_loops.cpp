@@ -113,7 +113,7 @@ public:
 
   void splitInCluster() {
     const Value shares = countShares(sched::cardAt(grid).clusterBlocks),
-                rank = appendAxis(grid, shares);
+                rank = insertAxis(grid, grid.getCounts().size(), shares);
     for (scf::ForOp loop : loops) {
       const bool isLast = loop == loops.back();
       const SmallVector<Part> parts = share(loop, rank, shares);
@@ -144,7 +144,8 @@ public:
     const Value shares = countShares(mostShares);
     Writer host(grid);
     const Value programs = countPrograms(host);
-    const Value rank = appendAxis(grid, shares);
+    // As the first axis, the shares leave neighbouring programs to use the same data.
+    const Value rank = insertAxis(grid, 0, shares);
     const SmallVector<Part> parts = share(loops[0], rank, shares);
     Operation *last = lastOf(loops[0], parts);
     // The second grid is a copy of the first, with the parts in place of the loop.
@@ -165,10 +166,9 @@ public:
       copies.lookup(part.value).replaceAllUsesWith(whole);
       addStart({{}, part.combiner, copies.lookupOrDefault(part.start)}, whole, reader);
     }
-    BlockArgument unused = second.getBody()->getArguments().back();
-    unused.replaceAllUsesWith(host.index(0));
-    second.getBody()->eraseArgument(unused.getArgNumber());
-    second.getCountsMutable().erase(second.getCounts().size() - 1);
+    second.getBody()->getArgument(0).replaceAllUsesWith(host.index(0));
+    second.getBody()->eraseArgument(0);
+    second.getCountsMutable().erase(0);
     second.getProperties() = {};
     second.setOverlap(grid.getOverlap());
     return second;
@@ -189,18 +189,17 @@ private:
     if (grid.getSplit())
       return host.index(std::min(grid.getSplitAttr().getInt(), most));
     // Code without dots needs several blocks on a multiprocessor to keep memory busy.
-    const int64_t resident = getenv("KILN_ROOM")                  ? atoi(getenv("KILN_ROOM"))
-                             : collect<tile::DotOp>(grid).empty() ? 4
-                                                                  : 1;
+    const int64_t resident = collect<tile::DotOp>(grid).empty() ? 4 : 1;
     const Value room = host.make<arith::MulIOp>(host.make<tile::SmCountOp>(), host.index(resident));
     const Value programs = countPrograms(host);
-    // Clusters of more than two blocks do not divide the groups that multiprocessors come in.
-    const Value usable =
-        host.make<arith::SubIOp>(room, host.make<tile::FloorDivOp>(room, host.index(11)));
-    Value shares = host.make<arith::MaxSIOp>(
-        host.make<tile::FloorDivOp>(most > sched::cardAt(grid).clusterBlocks ? room : usable,
-                                    programs),
-        host.clamp(host.make<tile::FloorDivOp>(room, programs), 1, 2));
+    Value shares = host.make<tile::FloorDivOp>(room, programs);
+    // A cluster of more than two lies within one group of multiprocessors, and leaves some of that
+    // over.
+    if (most <= sched::cardAt(grid).clusterBlocks)
+      shares = host.make<arith::MaxSIOp>(
+          host.clamp(shares, 1, 2),
+          host.make<tile::FloorDivOp>(host.make<arith::SubIOp>(room, host.index(8)),
+                                      host.make<arith::AddIOp>(programs, host.index(2))));
     Value worth = host.index(1);
     for (scf::ForOp loop : loops)
       worth = host.make<arith::MaxSIOp>(worth, sharesWorthHaving(loop, host).value_or(shares));
@@ -283,7 +282,7 @@ private:
                                               Writer &writer) {
     Value program = writer.index(0);
     for (auto [index, count] :
-         llvm::zip(grid.getBody()->getArguments().drop_back(), grid.getCounts()))
+         llvm::zip(grid.getBody()->getArguments().drop_front(), grid.getCounts().drop_front()))
       program = writer.make<arith::AddIOp>(writer.make<arith::MulIOp>(program, count), index);
     SmallVector<tile::Subscript> place = {{share}, {writer.clamp(program, 0, INT32_MAX)}};
     for (auto [axis, extent] : llvm::enumerate(tile::extentsOf(scratch).drop_front(2)))
@@ -328,7 +327,13 @@ bool split(tile::GridOp grid, const Integers &integers, int64_t leastBytes,
   }
   if (!gathering || !splitter.suitsScratch() || !wants(Tactic::SplitInScratch))
     return false;
-  gathering->push_back(splitter.splitInScratch());
+  // Large parts are better gathered a piece to a block, which cut-tiles sees to.
+  constexpr int64_t large = 24576;
+  const bool isLarge = llvm::any_of(loops[0].getResults(), [](Value part) {
+    return ShapedType::getNumElements(tile::shapeOf(part)) >= large;
+  });
+  if (const tile::GridOp second = splitter.splitInScratch(); !isLarge)
+    gathering->push_back(second);
   return true;
 }
 

@@ -72,6 +72,18 @@ bool suitsOneWarpgroup(tile::GridOp grid, ArrayRef<tile::DotOp> dots) {
          Registers(grid, sched::warpgroupWarps).needed() <= consumerRegisters(2);
 }
 
+/// Whether a grid's warps wait for each other, and two of its blocks have room for what they hold
+/// meanwhile. One can then load or store while the other waits. Chunks make the rest fit.
+bool fitsTwice(tile::GridOp grid, int64_t warps) {
+  const Registers registers(grid, warps);
+  const SmallVector<tile::ReduceOp> reductions = collect<tile::ReduceOp>(grid);
+  return !reductions.empty() && collect<LoopLikeOpInterface>(grid).empty() &&
+         llvm::all_of(reductions, [&](tile::ReduceOp reduce) {
+           return registers.after(reduce) + besideTiles + schedulingSlack <=
+                  registerLimit(warps, 2);
+         });
+}
+
 int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
   if (const int64_t warps = sched::cardAt(grid).wgmma ? wgmmaWarps(grid, dots) : 0) {
@@ -85,6 +97,10 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
       dots.empty()
           ? std::max(least, warpsFor(largest, 32))
           : std::max({least, std::min<int64_t>(8, warpsFor(largest, 64)), warpsFor(largest, 128)});
+  if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps && fitsTwice(grid, warps)) {
+    grid.setResident(2);
+    return warps;
+  }
   // A thread has at most 255 registers, so it takes 8 warps to use them all, and each warp beyond
   // that needs more of them for its addresses.
   for (const int64_t warps : {usual, std::min<int64_t>(2 * usual, 16), int64_t{8}})

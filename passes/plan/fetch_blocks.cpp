@@ -6,7 +6,7 @@
 // The tiles from which operands are computed come the same way and are then read from the buffer,
 // as is whatever else a loop loads beside a dot, so that its latency is hidden without holding
 // registers. Indices are left out: a producer needs those itself. A gather of evenly spaced indices
-// counts as a span.
+// counts as a span, and one of pages as several.
 //
 // Beyond the rules of tma.h, the fetch will run early and on one thread of a producer, so:
 //  1. it has no fill but zero, and a buffer with panels;
@@ -19,6 +19,7 @@
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/analysis/tensor_cores.h"
+#include "passes/plan/pages.h"
 #include "passes/plan/progressions.h"
 #include "passes/plan/tma.h"
 #include "passes/support/hardware.h"
@@ -76,18 +77,23 @@ Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
   if (!loadBehind(tile))
     return {};
   const SpacedLoad spaced(loadBehind(tile));
-  tile::LoadOp load = spaced.load;
+  Pages pages(spaced.load, integers);
+  if (pages.loads.empty())
+    pages.loads = {spaced.load};
+  tile::LoadOp load = pages.loads.front();
   if (ruledOut(load, faster, obstacleToFetch(load, type, integers)) ||
       ruledOut(load, faster,
                obstacleToRunningAhead(load, load->getParentOfType<tile::GridOp>(), written)))
     return {};
-  Writer writer(load);
-  const SmallVector<Value> corner = tmaCorner(load, integers, writer);
+  Writer writer(spaced.load);
+  SmallVector<Value> corners;
+  for (const tile::LoadOp page : pages.loads)
+    corners.append(tmaCorner(page, integers, writer));
   const int64_t rowAxis = tmaRowAxis(load);
-  const Value rows =
-      rowAxis < 0 ? Value() : rowsBeforeStop(load, corner[rowAxis], integers, writer);
+  if (rowAxis >= 0 && load == spaced.load)
+    pages.rows = rowsBeforeStop(load, corners[rowAxis], integers, writer);
   const Value buffer =
-      writer.make<sched::FetchOp>(type, load.getMemory(), corner, rows, Value(), rowAxis,
+      writer.make<sched::FetchOp>(type, load.getMemory(), corners, pages.rows, Value(), rowAxis,
                                   load.getStagesAttr(), tmaFolds(load), spaced.steps);
   // Reading late keeps registers free.
   Operation *first = nullptr;
@@ -97,7 +103,7 @@ Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
       first = user;
   if (first) {
     // Blocks combine their values in the bytes of the slots.
-    for (Operation *op = first; op && op != load; op = op->getPrevNode())
+    for (Operation *op = first; op && op != buffer.getDefiningOp(); op = op->getPrevNode())
       first = collect<sched::CombineOp>(op).empty() ? first : op;
     writer.setInsertionPoint(first);
     tile.replaceUsesWithIf(writer.read(buffer, tile.getType()),
@@ -160,7 +166,8 @@ void widenReaders(Value buffer, sched::BufferType wide) {
                                                           1 - wide.getInner()));
 }
 
-void fetchOperands(tile::GridOp grid, const DenseSet<Value> &written, const Integers &integers) {
+void fetchOperands(tile::GridOp grid, const Integers &integers) {
+  const DenseSet<Value> written = writtenIn(grid);
   for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
     const Value tile = write.getValue();
     const sched::BufferType type = widened(write, integers);
@@ -199,9 +206,8 @@ SmallVector<tile::LoadOp> loadsBesideDots(tile::GridOp grid) {
   return loads;
 }
 
-void fetchBlocks(tile::GridOp grid, const Integers &integers) {
+void fetchOthers(tile::GridOp grid, const Integers &integers) {
   const DenseSet<Value> written = writtenIn(grid);
-  fetchOperands(grid, written, integers);
   Room room(grid);
   for (tile::LoadOp load : loadsBesideDots(grid)) {
     const ArrayRef<int64_t> shape = tile::shapeOf(load);
@@ -224,11 +230,20 @@ struct FetchBlocks : impl::FetchBlocksBase<FetchBlocks> {
   LogicalResult run(KernelOp kernel) override {
     if (!sched::cardAt(kernel).tma || collect<sched::DotOp>(kernel).empty())
       return success();
-    const Integers integers(kernel);
-    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-      if (!collect<sched::DotOp>(grid).empty() &&
-          !ruledOut(grid, "TMA load", Room(grid).obstacleToChannels()))
-        fetchBlocks(grid, integers);
+    SmallVector<tile::GridOp> grids = collect<tile::GridOp>(kernel);
+    llvm::erase_if(grids, [](tile::GridOp grid) {
+      return collect<sched::DotOp>(grid).empty() ||
+             ruledOut(grid, "TMA load", Room(grid).obstacleToChannels());
+    });
+    for (const auto step : {fetchOperands, fetchOthers}) {
+      const Integers integers(kernel);
+      for (const tile::GridOp grid : grids)
+        step(grid, integers);
+      for (const tile::GridOp grid : grids)
+        for (const auto ops = collect<Operation *>(grid); Operation *op : llvm::reverse(ops))
+          if (!op->getNumRegions() && !isa<sched::FetchOp>(op) && isOpTriviallyDead(op))
+            op->erase();
+    }
     return success();
   }
 };

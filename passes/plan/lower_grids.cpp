@@ -36,22 +36,53 @@ Value countPrograms(Writer &writer, ValueRange counts) {
   return programs;
 }
 
-/// `wanted` if there are that many neighbours and it divides `count`, and otherwise 1.
-Value clusterSize(Writer &writer, Value neighbours, Value count, int64_t wanted) {
-  const Value size = writer.index(wanted);
-  const Value even = writer.compare(arith::CmpIPredicate::eq, writer.make<tile::ModOp>(count, size),
-                                    writer.index(0));
-  return writer.select(
-      writer.make<arith::AndIOp>(even, writer.compare(arith::CmpIPredicate::sge, neighbours, size)),
-      size, writer.index(1));
+/// `wanted` if there are that many neighbours and it divides `count`; or else 2, or 1.
+Value clusterSize(Writer &writer, Value neighbours, Value count, Value programs, int64_t wanted) {
+  using enum arith::CmpIPredicate;
+  Value chosen = writer.index(1);
+  for (const int64_t blocks : {int64_t{2}, wanted}) {
+    const Value size = writer.index(blocks);
+    Value fits = writer.make<arith::AndIOp>(
+        writer.compare(eq, writer.make<tile::ModOp>(count, size), writer.index(0)),
+        writer.compare(sge, neighbours, size));
+    if (blocks > 2) {
+      // Such clusters leave some multiprocessors out, which must not cost a wave.
+      const Value all = writer.make<tile::SmCountOp>();
+      auto waves = [&](Value room) { return writer.make<tile::CeilDivOp>(programs, room); };
+      fits = writer.make<arith::AndIOp>(
+          fits,
+          writer.compare(eq, waves(all),
+                         waves(writer.make<arith::SubIOp>(all, writer.index(4 * (blocks - 1))))));
+    }
+    if (wanted % blocks == 0)
+      chosen = writer.select(fits, size, chosen);
+    if (wanted == 2)
+      break;
+  }
+  return chosen;
+}
+
+/// Four for tiles so small that L2 cannot feed their dots even in pairs, and otherwise two.
+int64_t usualCluster(tile::GridOp grid) {
+  constexpr int64_t productsPerByte = 30;
+  int64_t products = 0, bytes = 0;
+  grid.walk([&](sched::DotOp dot) {
+    products += dot.getTile().getNumElements() * dot.getRhs().getType().getShape()[0] *
+                dot.getRhs().getType().getElementBytes() / 2;
+  });
+  bool divides = true;
+  grid.walk([&](sched::FetchOp fetch) {
+    bytes += fetch.getType().getBytes();
+    divides &= fetch.getType().getRows() % 32 == 0;
+  });
+  return divides && products < productsPerByte * bytes ? 4 : 2;
 }
 
 /// Makes the fetches shared only in the programs that fill whole clusters along their axis.
-void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, int64_t size) {
+void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, Value size) {
   Writer writer(grid);
   const Value count = grid.getCounts()[reuse.clusterAxis];
-  const Value whole =
-      writer.make<arith::SubIOp>(count, writer.make<tile::ModOp>(count, writer.index(size)));
+  const Value whole = writer.make<arith::SubIOp>(count, writer.make<tile::ModOp>(count, size));
   writer.setInsertionPointToStart(grid.getBody());
   const Value together = writer.compare(arith::CmpIPredicate::slt,
                                         grid.getBody()->getArgument(reuse.clusterAxis), whole);
@@ -60,8 +91,9 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, int64_t size) {
 }
 
 void lower(tile::GridOp grid, int64_t bandRows) {
-  const int64_t wanted = std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : 2,
-                                             1, sched::cardAt(grid).clusterBlocks);
+  const int64_t wanted =
+      std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : usualCluster(grid),
+                          1, sched::cardAt(grid).clusterBlocks);
   Reuse reuse = grid.getTogether() ? Reuse() : reuseIn(grid, wanted);
   // Multicast makes the blocks of a cluster wait for each other. That is repaid only where both
   // operands are shared with neighbours, as in a matrix product, and L2 bandwidth runs short.
@@ -85,15 +117,17 @@ void lower(tile::GridOp grid, int64_t bandRows) {
   if (!reuse.shared.empty()) {
     const Value neighbours = grid.getCounts()[reuse.clusterAxis];
     const bool mixes = !reuse.uneven && grid.getCounts().size() > 1;
-    cluster = clusterSize(writer, neighbours, mixes ? programs : neighbours, wanted);
+    cluster = clusterSize(writer, neighbours, mixes ? programs : neighbours, programs, wanted);
     if (mixes)
-      exceptLeftovers(grid, reuse, wanted);
+      exceptLeftovers(grid, reuse, cluster);
   }
-  auto launch = writer.make<sched::LaunchOp>(programs, cluster, sched::warpsAt(grid), persistent,
-                                             grid.getOverlap().value_or(!getenv("KILN_NOPDL")) &&
-                                                 sched::cardAt(grid).dependentLaunch,
-                                             nullptr);
+  auto launch = writer.make<sched::LaunchOp>(
+      programs, cluster, sched::warpsAt(grid), persistent,
+      grid.getOverlap() == true && sched::cardAt(grid).dependentLaunch, nullptr);
   launch.setTogether(grid.getTogether());
+  if (grid.getResident())
+    launch.setResident(*grid.getResident());
+  launch.setMayOverlap(!grid.getOverlap() && sched::cardAt(grid).dependentLaunch);
   writer.createBlock(&launch.getBodyRegion());
   Value number = writer.make<sched::BlockIndexOp>();
   if (persistent) {

@@ -8,6 +8,7 @@
 // the blocks, and shared memory for two stages of each channel that a loop uses.
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/registers.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
@@ -26,11 +27,10 @@ bool onlyAccumulates(sched::DotOp dot) {
 int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
   constexpr StringLiteral faster = "second block on each multiprocessor";
   const int64_t warps = sched::warpsAt(launch) * static_cast<int64_t>(launch.getTeams());
-  if (getenv("KILN_RES1"))
-    return 1;
+  const bool leavesRoom = launch.getOverlap() || launch.getTogether();
   int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, most);
   if (resident == 1 ||
-      (!launch.getOverlap() && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))
+      (!leavesRoom && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))
     return 1;
   const int64_t kept =
       collect<sched::CopyTileOp>(launch).empty() ? leastRegisters : gatheringRegisters;
@@ -44,6 +44,19 @@ int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
   return resident;
 }
 
+/// A launch that starts early saves a microsecond or two. But it cannot use the read-only cache,
+/// each of its blocks has to look whether it may go on, and where several fit a multiprocessor,
+/// they crowd onto those that come free first.
+bool gainsByOverlap(sched::LaunchOp launch) {
+  const SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(launch);
+  if (launch.getOps<sched::ChannelOp>().empty())
+    return launch.getTogether() || llvm::any_of(loads, [](tile::LoadOp load) {
+             return load.getMemory().getDefiningOp<tile::ScratchOp>() != nullptr;
+           });
+  return (launch.getResident() == 1 || launch.getTogether()) &&
+         llvm::none_of(loads, [](tile::LoadOp load) { return loopDepth(load) > 0; });
+}
+
 } // namespace
 
 #define GEN_PASS_DEF_CHOOSERESIDENCY
@@ -53,10 +66,14 @@ struct ChooseResidency : impl::ChooseResidencyBase<ChooseResidency> {
   using Base::Base;
 
   LogicalResult run(KernelOp kernel) override {
-    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
+    for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
       if (!launch.getOps<sched::ChannelOp>().empty())
         if (const int64_t resident = residentBlocks(launch, mostBlocks); resident > 1)
           launch.setResident(resident);
+      if (launch.getMayOverlap() && gainsByOverlap(launch))
+        launch.setOverlap(true);
+      launch.setMayOverlap(false);
+    }
     return success();
   }
 };

@@ -122,7 +122,14 @@ Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
     auto fetch = dyn_cast<sched::FetchOp>(source);
     multicast |= fetch && fetch.getShares() > 1;
   }
-  const int64_t stages = loopDepth(stream.sources.front()) ? streamStages : programStages;
+  // It is the bytes in flight that hide the latency of memory, so small slots come in greater
+  // numbers.
+  const int64_t fitting = sched::cardAt(stream.first).sharedBytes /
+                          writer.getType<sched::ChannelType>(buffers).getSlotBytes();
+  const int64_t stages = !loopDepth(stream.sources.front()) ? programStages
+                         : sharesOneSlot(stream.first->getBlock())
+                             ? std::clamp(fitting, streamStages, 3 * streamStages)
+                             : streamStages;
   writer.setLoc(stream.sources.front()->getLoc());
   return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
                                        stream.stages() ? stream.stages().getInt() : stages,
@@ -131,10 +138,14 @@ Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
                                        /*hinted=*/stream.stages() != nullptr);
 }
 
+int64_t pagesOf(sched::FetchOp fetch) {
+  return std::ssize(fetch.getCorner()) / fetch.getMemory().getType().getRank();
+}
+
 /// The largest boxes, reaching over at most 256 rows, that divide each block's share of a fetch.
 Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
   const sched::BufferType type = fetch.getType();
-  const int64_t share = std::gcd(type.getRows() / fetch.getSharesAttr().getInt(),
+  const int64_t share = std::gcd(type.getRows() / fetch.getSharesAttr().getInt() / pagesOf(fetch),
                                  fetch.getFolds().empty() ? 0 : fetch.getFolds().front());
   Writer writer(fetch);
   writer.setInsertionPoint(launch);
@@ -145,6 +156,16 @@ Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
     map.setRows(8 *
                 layout::divisorUpTo(share / 8, 32 / map.getStep(map.getRowAxisAttr().getInt())));
   return map;
+}
+
+void copy(sched::FetchOp fetch, Value map, Value buffer, Writer &writer) {
+  const int64_t pages = pagesOf(fetch), rank = fetch.getMemory().getType().getRank();
+  for (const int64_t page : llvm::seq(pages)) {
+    auto one = writer.make<sched::CopyOp>(map, fetch.getCorner().slice(page * rank, rank), buffer,
+                                          fetch.getTogether(), fetch.getShares() > 1);
+    if (pages > 1)
+      one.setFirstRow(page * fetch.getType().getRows() / pages);
+  }
 }
 
 void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
@@ -158,8 +179,7 @@ void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
   for (auto [source, buffer] : llvm::zip(stream.sources, empty.getBuffers())) {
     writer.setLoc(source->getLoc());
     if (auto fetch = dyn_cast<sched::FetchOp>(source))
-      writer.make<sched::CopyOp>(makeMap(fetch, launch), fetch.getCorner(), buffer,
-                                 fetch.getTogether(), fetch.getShares() > 1);
+      copy(fetch, makeMap(fetch, launch), buffer, writer);
     else
       writer.make<sched::CopyTileOp>(source->getOperand(0), buffer);
   }

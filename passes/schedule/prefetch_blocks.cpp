@@ -82,7 +82,8 @@ struct PrefetchBlocks : impl::PrefetchBlocksBase<PrefetchBlocks> {
     bool changed = false;
     for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
       const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
-      if (!launch.getOverlap() || copies.empty())
+      // With no room beside the launch ahead, a block starts too late to gain anything.
+      if (!launch.getOverlap() || copies.empty() || launch.getResident() == 1)
         continue;
       prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
       changed = true;

@@ -44,12 +44,13 @@ void tradeRegisters(sched::RoleOp consumer, sched::RoleOp producer, sched::Launc
   auto whole = [](int64_t registers) { return static_cast<int64_t>(llvm::alignTo(registers, 8)); };
   const int64_t needed = Registers(consumer).needed();
   const int64_t addresses = std::max(Registers(producer).needed(), gatheringRegisters);
-  const int64_t wanted = producer.getSingle()
-                             ? whole(needed + schedulingSlack)
-                             : std::clamp(leaving(addresses + schedulingSlack), whole(needed),
-                                          whole(needed + 2 * schedulingSlack));
-  const int64_t each =
-      std::clamp(wanted, leaving(producer.getSingle() ? 40 : 88), leaving(leastRegisters));
+  const bool isSimple =
+      producer.getSingle() &&
+      llvm::none_of(collect<sched::CopyOp>(producer), std::mem_fn(&sched::CopyOp::getFirstRowAttr));
+  const int64_t wanted = isSimple ? whole(needed + schedulingSlack)
+                                  : std::clamp(leaving(addresses + schedulingSlack), whole(needed),
+                                               whole(needed + 2 * schedulingSlack));
+  const int64_t each = std::clamp(wanted, leaving(isSimple ? 40 : 88), leaving(leastRegisters));
   consumer.setRegisters(each);
   producer.setRegisters(registerPool(groups + 1, resident) - groups * each);
 }

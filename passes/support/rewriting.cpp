@@ -133,9 +133,9 @@ bool moveSpans(tile::Access access, int64_t axis, Value offset, std::optional<in
   return found;
 }
 
-Value appendAxis(tile::GridOp grid, Value count) {
-  grid.getCountsMutable().append(count);
-  return grid.getBody()->addArgument(count.getType(), grid.getLoc());
+Value insertAxis(tile::GridOp grid, unsigned position, Value count) {
+  grid->insertOperands(position, count);
+  return grid.getBody()->insertArgument(position, count.getType(), grid.getLoc());
 }
 
 void runOnlyIf(Value condition, Operation *first, Operation *last) {

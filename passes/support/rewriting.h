@@ -63,7 +63,7 @@ bool moveSpans(tile::Access access, int64_t axis, mlir::Value offset,
                std::optional<int64_t> length);
 
 /// Gives a grid a further axis, and returns the index along it.
-mlir::Value appendAxis(tile::GridOp grid, mlir::Value count);
+mlir::Value insertAxis(tile::GridOp grid, unsigned position, mlir::Value count);
 /// Puts the ops from `first` to `last`, whose results nothing else uses, in a branch.
 void runOnlyIf(mlir::Value condition, mlir::Operation *first, mlir::Operation *last);
 

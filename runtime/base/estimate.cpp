@@ -11,7 +11,7 @@ using Kind = Counts::Node::Kind;
 
 /// Resources that are nearly as busy as the busiest also hold it up at times.
 double together(double a, double b) {
-  constexpr double collisions = 0.25;
+  constexpr double collisions = 0.24;
   const auto [less, more] = std::minmax(a, b);
   return more > 0 ? more + collisions * less * less / more * less / more : 0;
 }
@@ -28,8 +28,8 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
   double first = 0, last = 0;
   for (const auto &[inFirst, inLast, usage] : launch.stretches) {
     const double times = (count(inFirst) + count(inLast)) / 2;
-    for (const auto resource : {&Usage::tensorCores, &Usage::instructions, &Usage::port, &Usage::l2,
-                                &Usage::memory, &Usage::power})
+    for (const auto resource :
+         {&Usage::work, &Usage::port, &Usage::l2, &Usage::memory, &Usage::power})
       mean.*resource += times * usage.*resource;
     first += count(inFirst) * usage.alone;
     last += count(inLast) * usage.alone;
@@ -40,12 +40,19 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
                resident = static_cast<double>(launch.resident);
   const double evenness = longest > 0 ? std::min(first, last) / longest : 1;
   const double each = evenness * waves + (1 - evenness) * (programs / multiprocessors + 0.25);
-  const double busy = std::max({mean.tensorCores, mean.instructions, mean.port});
+  const double busy = std::max(mean.work, mean.port);
   const double rounds = evenness * std::ceil(waves / resident) + (1 - evenness) * each / resident;
-  const double ofOne = std::max({longest, rounds * usual, (each - 1) * busy + usual});
+  const double ofOne = std::max(
+      {longest, rounds * usual,
+       (each - 1 + launch.crowding * std::min(programs / multiprocessors, 1.0)) * busy + usual});
   const double memory =
       std::min(programs * mean.memory, count(launch.bytes) * launch.secondsPerByte);
-  const double ofAll = together(memory, programs * std::max(mean.l2, mean.power));
+  // Data that is read again has to reach the other half of L2 too, and device memory draws power.
+  constexpr double mostCopies = 2.4, costOfCopy = 0.083, powerOfMemory = 0.16;
+  const double l2 =
+      programs * mean.l2 + costOfCopy * std::min(programs * mean.memory, mostCopies * memory);
+  const double ofAll =
+      together(together(memory, l2), programs * mean.power + powerOfMemory * memory);
   return count(launch.times) * (launch.fixedSeconds + together(ofOne, ofAll));
 }
 
@@ -91,7 +98,7 @@ void Estimate::move(const Counts &from, Counts &to) {
     moved.push_back(to.add(node));
   }
   for (Launch &launch : launches) {
-    for (Counts::Id *id : {&launch.times, &launch.programs, &launch.cluster, &launch.bytes})
+    for (Counts::Id *id : {&launch.times, &launch.programs, &launch.bytes})
       *id = moved[*id];
     for (Stretch &stretch : launch.stretches)
       std::tie(stretch.first, stretch.last) = std::pair(moved[stretch.first], moved[stretch.last]);

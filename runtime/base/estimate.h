@@ -38,8 +38,8 @@ struct Counts {
 
 /// The seconds that some code keeps each resource busy.
 struct Usage {
-  /// Of one multiprocessor: its tensor cores, its instruction slots, and its port to L2.
-  double tensorCores = 0, instructions = 0, port = 0;
+  /// Of one multiprocessor: its tensor cores and schedulers, and its port to L2.
+  double work = 0, port = 0;
   /// All of it, with the waits that nothing hides, in a block that has its multiprocessor to
   /// itself.
   double alone = 0;
@@ -57,11 +57,13 @@ struct Estimate {
   };
 
   struct Launch {
-    Counts::Id times = 0, programs = 0, cluster = 0;
+    Counts::Id times = 0, programs = 0;
     /// Of the tensors that it touches.
     Counts::Id bytes = 0;
     /// The programs that a multiprocessor runs at once.
     int64_t resident = 1;
+    /// How many more than its share of a full wave the busiest one gets, where blocks start early.
+    double crowding = 0;
     double secondsPerByte = 0;
     /// What it takes to start and to end, whatever its size.
     double fixedSeconds = 0;

@@ -80,7 +80,7 @@ struct EncodeMap {
   Slot address = 0;
   std::vector<Slot> extents;
   std::vector<Slot> strides;
-  std::vector<uint32_t> box;
+  std::vector<Slot> box;
   /// 0, 32, 64 or 128 bytes.
   uint32_t swizzle = 0;
   /// Along the second axis, only every so many of the box's indices are moved.

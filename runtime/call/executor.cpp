@@ -203,12 +203,12 @@ private:
       layout.extents.push_back(slots[extent]);
     for (const Slot stride : step.strides)
       layout.strides.push_back(slots[stride]);
-    for (const uint32_t extent : step.box)
-      layout.box.push_back(extent);
+    for (const Slot extent : step.box)
+      layout.box.push_back(static_cast<uint32_t>(slots[extent]));
     device.encode(layout, maps[step.map]);
     if (shortcut && loaded.tensorIn[step.address] && shortcut->maps.size() < Shortcut::maxMaps) {
       mapPlaces[step.map] = shortcut->maps.size();
-      shortcut->maps.push_back({{}, layout, *loaded.tensorIn[step.address]});
+      shortcut->maps.push_back({maps[step.map], layout, *loaded.tensorIn[step.address]});
     } else {
       shortcut = nullptr;
     }

@@ -164,8 +164,8 @@ bool ShortcutSearch::take(Stream stream, const AllocateOutput &allocate) {
   for (const auto [position, word] : shortcut.addresses)
     shortcut.words[word] = std::bit_cast<Bits>(tensorAt(position)->data);
   for (auto &[encoded, layout, position] : shortcut.maps) {
-    layout.address = tensorAt(position)->data;
-    static_cast<PtxDevice &>(device).encode(layout, encoded);
+    if (std::exchange(layout.address, tensorAt(position)->data) != tensorAt(position)->data)
+      static_cast<PtxDevice &>(device).encode(layout, encoded);
   }
   shortcut.request.stream = stream;
   shortcut.entry->launch(shortcut.request);

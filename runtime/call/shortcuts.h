@@ -13,7 +13,7 @@ namespace kiln {
 
 /// All that a call asked of its device, if that was one launch and its tensor maps.
 struct Shortcut {
-  static constexpr size_t maxTensors = 16, maxWords = 96, maxMaps = 8;
+  static constexpr size_t maxTensors = 16, maxWords = 96, maxMaps = 12;
 
   /// The memory of a tensor argument, in bytes from its first element.
   struct Reach {

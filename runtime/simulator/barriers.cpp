@@ -183,6 +183,17 @@ void emitArrival(Decoder &d, Reg state, Address address, Reg bytes, Reg count) {
   });
 }
 
+void decodeCompleteBytes(Decoder &d, Space space) {
+  d.emit([address = d.address(0, space), bytes = d.source(1)](Warp &warp, LaneMask active) {
+    forEachPlace(warp, active, address, 8, [&](const Place &place, LaneMask lanes) {
+      Mbarrier &barrier = mbarrierAt(warp, lanes, place);
+      for (unsigned lane : EachLane{lanes})
+        barrier.pendingBytes -= int32_t(warp.defined(bytes, lanes, "byte count")[lane]);
+      barrier.completeIfDone();
+    });
+  });
+}
+
 /// A wait holds its threads until it succeeds, which spares the loop around it from spinning. The
 /// state that `arrive` gives is its phase, so both forms of wait look at the lowest bit.
 void decodeWait(Decoder &d, Space space) {
@@ -216,6 +227,8 @@ void decodeMbarrier(Decoder &d) {
     return decodeInvalidate(d, space);
   if (d.takeOne({"try_wait", "test_wait"}))
     return decodeWait(d, space);
+  if (d.take("complete_tx"))
+    return decodeCompleteBytes(d, space);
   const bool arrives = d.take("arrive"), expects = d.take("expect_tx");
   d.require(arrives || expects);
   const Reg none = d.constant(0), one = d.constant(1);
@@ -236,6 +249,15 @@ Mbarrier &mbarrierAt(Warp &warp, LaneMask lanes, const Place &place) {
     warp.fault(Fault::Uninitialised, lanes, "finds no initialised mbarrier at {}",
                describeShared(place.address));
   return place.block->mbarriers[place.address];
+}
+
+Mbarrier &counterAt(Warp &warp, LaneMask lanes, const Place &place) {
+  std::map<Agent, Access> visitors;
+  if (place.block)
+    visitors.swap(place.block->visitors);
+  Mbarrier &barrier = mbarrierAt(warp, lanes, place);
+  visitors.swap(place.block->visitors);
+  return barrier;
 }
 
 bool decodeBarrier(Decoder &d) {

@@ -200,7 +200,7 @@ uint32_t inBlock(uint32_t address, unsigned rank) {
 void startLoad(Warp &warp, LaneMask self, const Box &box, uint32_t barrierAddress, unsigned rank) {
   checkAlignment(warp, self, barrierAddress, 8);
   const Place barrierPlace = locate(warp, self, Space::Cluster, inBlock(barrierAddress, rank), 8);
-  Mbarrier &barrier = mbarrierAt(warp, self, barrierPlace);
+  Mbarrier &barrier = counterAt(warp, self, barrierPlace);
   const Actor writer = Actor(warp, self, box.kind(true)).by(barrier.agent, 1, inFlight);
   const Actor reader = Actor(warp, self, box.kind(false)).by(barrier.agent, 1, barrier.time);
   std::vector<Fill> fills;

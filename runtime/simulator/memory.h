@@ -102,5 +102,8 @@ void noteAtomic(Warp &warp, LaneMask lanes);
 
 /// The initialised mbarrier at a place.
 Mbarrier &mbarrierAt(Warp &warp, LaneMask lanes, const Place &place);
+/// The same, for a transfer that it is to count. Its block has to outlive that, and not the
+/// threads.
+Mbarrier &counterAt(Warp &warp, LaneMask lanes, const Place &place);
 
 } // namespace kiln::sim

@@ -113,7 +113,7 @@ void decodeRemoteStore(Decoder &d) {
   d.emit([store, values = d.sources(d.operand(1)),
           signal = d.address(2, Space::Cluster)](Warp &warp, LaneMask active) {
     forEachPlace(warp, active, signal, 8, [&](const Place &counter, LaneMask lanes) {
-      Mbarrier &barrier = mbarrierAt(warp, lanes, counter);
+      Mbarrier &barrier = counterAt(warp, lanes, counter);
       std::vector<Place> places;
       forEachPlace(
           warp, lanes, store.address, store.bytes(), [&](const Place &place, LaneMask own) {
@@ -124,8 +124,6 @@ void decodeRemoteStore(Decoder &d) {
             storeLane(warp, firstLane(own), store, place, values);
             places.push_back(place);
           });
-      // The sender's look at the mbarrier is over once that has counted the bytes.
-      warp.order.release(lanes, barrier.gathering);
       warp.cluster.events.push_back(
           {counter.block, warp.pc, [&barrier, places] {
              for (const Place &place : places) {
