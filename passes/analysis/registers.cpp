@@ -24,11 +24,22 @@ bool isOnlyCopied(Value tile) {
          });
 }
 
+/// A load for a loop's next iteration takes the registers of the tile that it replaces, since ptxas
+/// holds it back until they are free. Any other tile has its own.
+Value holderOf(Value tile) {
+  Operation *load = tile.getDefiningOp<tile::LoadOp>();
+  if (!load || !tile.hasOneUse() || *tile.user_begin() != &load->getBlock()->back())
+    return tile;
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  return loop ? loop.getRegionIterArg(tile.use_begin()->getOperandNumber()) : tile;
+}
+
 /// Whether ptxas can do an op one element at a time, along with its neighbours.
 bool interleaves(Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ||
          isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp,
-             tile::SliceOp, tile::ConcatOp, sched::ReadOp, sched::ViewOp, sched::TensorMapOp>(op);
+             tile::SliceOp, tile::ConcatOp, sched::FoldOp, sched::ReadOp, sched::ViewOp,
+             sched::TensorMapOp>(op);
 }
 
 /// What an op holds only while it runs: the address and the bound of each row of a gather, or a
@@ -71,6 +82,7 @@ public:
   explicit Live(const Registers &model) : model(&model) {}
 
   void add(Value value) {
+    value = holderOf(value);
     if (model->sizes.lookup(value).remade)
       for (const Value operand : value.getDefiningOp()->getOperands())
         add(operand);
