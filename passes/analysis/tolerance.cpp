@@ -104,4 +104,16 @@ bool Tolerances::allowsFunction(Value value) const {
 
 bool Tolerances::allowsQuotient(Value value) const { return known.lookup(value) == Rounded; }
 
+Obstacle Tolerances::obstacleTo(Value value) const {
+  const unsigned fates = known.lookup(value);
+  if (fates & Decides)
+    return "what comes of it is compared, sorted, or made a whole number";
+  if (fates & Shown)
+    return "what comes of it is stored as f32, tested against zero, or goes into a log or a root";
+  if (!(fates & Rounded))
+    return "what comes of it is not rounded to 16 bits";
+  return fates & Quantised ? "what comes of it is rounded to 8 bits, where ties are common"
+                           : nullptr;
+}
+
 } // namespace kiln::passes

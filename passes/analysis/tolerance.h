@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialect/sched/sched.h"
+#include "passes/support/obstacle.h"
 
 namespace kiln::passes {
 
@@ -17,6 +18,8 @@ public:
   bool allowsFunction(mlir::Value value) const;
   /// Whether a quotient may be. Those that are quantised to 8 bits often land on a tie.
   bool allowsQuotient(mlir::Value value) const;
+  /// Why a quotient that gives this value may not be. All but the last reason hold for functions.
+  Obstacle obstacleTo(mlir::Value value) const;
 
 private:
   void note(mlir::Value value, unsigned fates);

@@ -219,8 +219,8 @@ private:
 
   /// The first value and the growth of one side of a comparison.
   std::optional<Limit> progressOf(Value side) {
-    if (auto widened = side.getDefiningOp<arith::ExtSIOp>())
-      side = widened.getIn();
+    if (isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(side.getDefiningOp()))
+      side = side.getDefiningOp()->getOperand(0);
     const Linear form = formOf(side);
     Limit progress{.first = form, .type = side.getType()};
     for (auto [term, factor] : form.terms) {
@@ -265,6 +265,12 @@ private:
     if (limit->exact &&
         !(llvm::isPowerOf2_64(limit->growth.asConstant().value_or(0)) &&
           llvm::isIntN(widthOf(*limit), end.low) && llvm::isIntN(widthOf(*limit), end.high)))
+      return false;
+    // An unsigned counter counts as a signed one, if it never reaches the sign bit.
+    if (const int64_t most = llvm::maxIntN(widthOf(*limit));
+        op->getOperand(moving).getDefiningOp<arith::ExtUIOp>() &&
+        (limit->exact || !limit->rising || growth.low <= 0 || integers[limit->first].low < 0 ||
+         std::max(integers[limit->first].high, end.high) > most - growth.high))
       return false;
     return growth.low > 0 &&
            growth.high <= std::min<int64_t>(INT32_MAX, llvm::maxIntN(widthOf(*limit)));

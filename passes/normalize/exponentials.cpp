@@ -171,14 +171,14 @@ void roundProducts(Value exponent, int depth) {
 Value fuseShifted(Operation *op, const Tolerances &tolerances) {
   const bool tolerant = tolerances.allowsFunction(op->getResult(0));
   Writer writer(op);
-  Value exponent = op->getOperand(0);
+  Value exponent = op->getOperands().back();
   const Value one = writer.real(exponent.getType(), 1);
   Value factor = isa<math::ExpOp>(op) ? writer.real(one.getType(), std::numbers::log2e) : one;
   if (const auto scaled = asScaled(exponent);
       scaled && (tolerant || isa<tile::Exp2Op>(op)) && exponent.hasOneUse())
     std::tie(exponent, factor) = std::pair(scaled->tile, times(writer, scaled->factor, factor));
   Operation *shift = exponent.getDefiningOp();
-  if ((isa<math::ExpOp>(op) && !tolerant) ||
+  if ((!isa<tile::Exp2Op>(op) && !tolerant) ||
       !isa_and_present<arith::SubFOp, arith::AddFOp>(shift) || !shift->hasOneUse())
     return {};
   const unsigned side = isa<arith::SubFOp>(shift) || isRepeated(shift->getOperand(1));

@@ -17,7 +17,7 @@ namespace kiln::passes {
 /// Rounds the products in the last sum or difference that leads to an exponent.
 void roundProducts(mlir::Value exponent, int depth = 4);
 
-/// What takes the place of an `exp` or `exp2` of a shifted `f32` tile, or null.
+/// What takes the place of an `exp`, `exp2` or `2 **` of a shifted `f32` tile, or null.
 mlir::Value fuseShifted(mlir::Operation *op, const Tolerances &tolerances);
 
 } // namespace kiln::passes

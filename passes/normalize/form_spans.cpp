@@ -9,6 +9,7 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
 
 #include <mlir/IR/Dominance.h>
@@ -88,6 +89,18 @@ Value maskBehind(Value numbers, SmallVectorImpl<int64_t> &axes) {
   return getElementTypeOrSelf(source).isInteger(1) ? source : maskBehind(source, axes);
 }
 
+/// Why a run of evenly spaced indices is no span. Null for other indices, which nobody expects to
+/// be.
+Obstacle obstacleToSpan(Value index) {
+  const bool narrow = isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(index.getDefiningOp());
+  const auto form = Linear::of(narrow ? index.getDefiningOp()->getOperand(0) : index);
+  if (!form || form->slopes.size() != 1 || form->isUniform())
+    return nullptr;
+  return form->slopes[0] != 1 ? "its indices do not rise by one"
+         : narrow             ? "its indices may wrap round; compute them in i64"
+                              : nullptr;
+}
+
 class Subscripts {
 public:
   Subscripts(tile::Access access, const Integers &integers, const DominanceInfo &dominance)
@@ -124,6 +137,8 @@ private:
             form->slopes[runs.size()] == 1)
           runs.push_back(*form);
       }
+      if (runs.empty() && axes.size() == 1)
+        ruledOut(access, "span", obstacleToSpan(subscripts[axes[0]].index));
       if (runs.size() != axes.size())
         continue;
       for (auto [number, axis, run] : llvm::enumerate(axes, runs))

@@ -29,6 +29,18 @@ Value times(Writer &writer, Value a, double b) {
   return times(writer, a, writer.real(a.getType(), b));
 }
 
+/// Says why an op stays exact, if its tile is large enough for that to cost time.
+void remarkOnExact(Operation *op, Obstacle obstacle) {
+  constexpr int64_t leastElements = 1024;
+  const Value result = op->getResult(0);
+  const StringRef name = isa<arith::DivFOp>(op)  ? "division"
+                         : isa<math::PowFOp>(op) ? "exp"
+                                                 : op->getName().stripDialect();
+  if (isSingleTile(result) && !isRepeated(result) &&
+      ShapedType::getNumElements(tile::shapeOf(result)) >= leastElements)
+    ruledOut(op, "approximate " + name.str(), obstacle);
+}
+
 /// For a number whose reciprocal is normal, zero or infinite.
 Value roughInverse(Writer &writer, Value number) {
   return writer.make<arith::DivFOp>(writer.real(number.getType(), 1), number,
@@ -65,10 +77,11 @@ Value asProduct(arith::DivFOp quotient, bool tolerant) {
 }
 
 /// The unit flushes subnormal results, but not their square roots.
-Value asSquare(math::ExpOp op) {
-  Writer writer(op);
+Value asSquare(Operation *power) {
+  Writer writer(power);
+  const double factor = isa<math::ExpOp>(power) ? std::numbers::log2e : 1;
   const Value root =
-      writer.make<tile::Exp2Op>(times(writer, op.getOperand(), std::numbers::log2e / 2));
+      writer.make<tile::Exp2Op>(times(writer, power->getOperands().back(), factor / 2));
   return times(writer, root, root);
 }
 
@@ -119,17 +132,21 @@ bool goesStraightToBf16(Operation *op) {
 void relaxFunction(Operation *op, const Tolerances &tolerances) {
   Value result = op->getResult(0);
   const bool tolerant = isSingleTile(result) && tolerances.allowsFunction(result);
+  if (!tolerant && !isa<tile::Exp2Op>(op))
+    remarkOnExact(op, tolerances.obstacleTo(result));
   if (isa<math::SqrtOp, math::TanhOp>(op)) {
     if (tolerant && (isa<math::SqrtOp>(op) || goesStraightToBf16(op)))
       op->setAttr("fastmath",
                   arith::FastMathFlagsAttr::get(op->getContext(), arith::FastMathFlags::afn));
+    else if (tolerant)
+      remarkOnExact(op, "its result is not cast straight to bf16");
     return;
   }
-  roundProducts(op->getOperand(0));
+  roundProducts(op->getOperands().back());
   if (const Value shifted = isSingleTile(result) ? fuseShifted(op, tolerances) : Value())
     result.replaceAllUsesWith(shifted);
-  else if (auto natural = dyn_cast<math::ExpOp>(op); natural && tolerant)
-    result.replaceAllUsesWith(asSquare(natural));
+  else if (tolerant && !isa<tile::Exp2Op>(op))
+    result.replaceAllUsesWith(asSquare(op));
 }
 
 } // namespace
@@ -153,11 +170,17 @@ struct RelaxArithmetic : impl::RelaxArithmeticBase<RelaxArithmetic> {
     const Tolerances tolerances(kernel);
     // Quotients go first, since the products that they become may fold into exponentials.
     for (Operation *&op : ops)
-      if (auto quotient = dyn_cast<arith::DivFOp>(op); quotient && isSingleTile(quotient))
+      if (auto quotient = dyn_cast<arith::DivFOp>(op); quotient && isSingleTile(quotient)) {
         if (const Value product = asProduct(quotient, tolerances.allowsQuotient(quotient)))
           replace(std::exchange(op, nullptr), product);
+        else if (!isRepeated(quotient.getRhs()) && !isAtLeastOne(quotient.getRhs()))
+          remarkOnExact(op, "each element has a divisor of its own");
+        else
+          remarkOnExact(op, tolerances.obstacleTo(quotient));
+      }
     for (Operation *op : ops)
-      if (op && !isa<arith::DivFOp, math::PowFOp>(op))
+      if (op && !isa<arith::DivFOp>(op) &&
+          (!isa<math::PowFOp>(op) || constantReal(op->getOperand(0)) == 2))
         relaxFunction(op, tolerances);
     cleanUp(kernel);
     roundScores(kernel);

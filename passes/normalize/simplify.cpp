@@ -5,9 +5,12 @@
 //   ~((n > m) | (n >= L))     ->     (n <= m) & (n < L)
 //   where(a, where(b, s, 0), 0) ->     where(a & b, s, 0)
 //
+// It also gives back their axes to grids that were flattened by hand, and takes the axis of 1 off
+// the columns that a loop carries, as `keepdims` makes them.
+//
 // Only folders and the patterns of `scf` run. The rewrite patterns of `arith` would bring in ops
 // that the language gives no meaning, and LLVM finds the same gains later.
-#include "passes/analysis/linear.h"
+#include "passes/analysis/integers.h"
 #include "passes/normalize/tidy.h"
 #include "passes/support/pass.h"
 
@@ -212,6 +215,98 @@ LogicalResult castBeforeReshape(tile::CastOp cast, PatternRewriter &rewriter) {
   return success();
 }
 
+/// `for p in grid(a * b)`, with `p // b` and `p % b`, is `for i, j in grid(a, b)`.
+bool unflatten(tile::GridOp grid, std::optional<Integers> &integers) {
+  auto product =
+      grid.getCounts().empty() ? nullptr : grid.getCounts().back().getDefiningOp<arith::MulIOp>();
+  if (!product)
+    return false;
+  const Value flat = grid.getBody()->getArguments().back();
+  auto dividesBy = [&](Operation *user, Value count) {
+    return isa<tile::FloorDivOp, tile::ModOp>(user) && user->getOperand(1) == count;
+  };
+  for (const unsigned side : {1, 0}) {
+    const Value inner = product->getOperand(side), outer = product->getOperand(1 - side);
+    if (flat.use_empty() ||
+        !llvm::all_of(flat.getUsers(), [&](Operation *user) { return dividesBy(user, inner); }))
+      continue;
+    if (!integers)
+      integers.emplace(grid->getParentOfType<KernelOp>());
+    if (llvm::any_of(product->getOperands(), [&](Value count) {
+          return (*integers)[count].low < 0 || !(*integers)[count].fitsInt32();
+        }))
+      return false;
+    grid.getCountsMutable()[grid.getCounts().size() - 1].set(outer);
+    const Value within = appendAxis(grid, inner);
+    for (Operation *user : llvm::to_vector(flat.getUsers()))
+      user->getResult(0).replaceAllUsesWith(isa<tile::ModOp>(user) ? within : flat);
+    return true;
+  }
+  return false;
+}
+
+bool isColumn(Value tile) {
+  const ArrayRef<int64_t> shape = tile::shapeOf(tile);
+  return shape.size() == 2 && shape[0] > 1 && shape[1] == 1;
+}
+
+/// A column as a tile of one axis.
+Value squeezed(Value column, Writer &writer) {
+  const int64_t rows = tile::shapeOf(column)[0];
+  if (const Value scalar = repeatedBy(column))
+    return writer.broadcast(scalar, rows);
+  return writer.make<tile::ReshapeOp>(tile::tileType(rows, getElementTypeOrSelf(column)), column);
+}
+
+/// Whether the loop carried any columns.
+bool squeezeCarried(scf::ForOp loop) {
+  bool found = false;
+  for (BlockArgument carried : loop.getRegionIterArgs()) {
+    if (!isColumn(carried))
+      continue;
+    found = true;
+    const ArrayRef<int64_t> shape = tile::shapeOf(carried);
+    OpOperand *initial = loop.getTiedLoopInit(carried);
+    for (OpOperand *use : {initial, loop.getTiedLoopYieldedValue(carried)}) {
+      Writer writer(use->getOwner());
+      use->set(squeezed(use->get(), writer));
+    }
+    Writer writer(loop);
+    for (Value value : {Value(carried), Value(loop.getTiedLoopResult(carried))}) {
+      value.setType(initial->get().getType());
+      writer.setInsertionPointAfterValue(value);
+      const Value column = writer.broadcast(value, shape, {0});
+      value.replaceAllUsesExcept(column, column.getDefiningOp());
+    }
+  }
+  return found;
+}
+
+/// `f(a[:, None], b[:, None])` is `f(a, b)[:, None]`.
+struct ComputeOnSqueezed : OpTraitRewritePattern<OpTrait::Elementwise> {
+  using OpTraitRewritePattern::OpTraitRewritePattern;
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    const Value result = op->getResult(0);
+    if (!isColumn(result) || !llvm::all_of(op->getOperands(), [](Value operand) {
+          auto broadcast = operand.getDefiningOp<tile::BroadcastOp>();
+          return broadcast && isColumn(operand) &&
+                 (broadcast.getAxes().empty() ||
+                  tile::shapeOf(broadcast.getSource()) == tile::shapeOf(operand).drop_back());
+        }))
+      return failure();
+    Writer writer(op);
+    writer.setListener(rewriter.getListener());
+    const auto operands = llvm::map_to_vector(
+        op->getOperands(), [&](Value operand) { return squeezed(operand, writer); });
+    Operation *copy = writer.clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(withElement(operands[0].getType(), getElementTypeOrSelf(result)));
+    rewriter.replaceOp(op, writer.broadcast(copy->getResult(0), tile::shapeOf(result), {0}));
+    return success();
+  }
+};
+
 } // namespace
 
 #define GEN_PASS_DEF_SIMPLIFY
@@ -222,7 +317,13 @@ struct Simplify : impl::SimplifyBase<Simplify> {
     RewritePatternSet patterns(kernel.getContext());
     patterns.add(dropNegation).add(keepWhereTrue).add(joinSelects).add(addMask);
     patterns.add(roundDown).add(reshapeAsBroadcast).add(castBeforeReshape);
+    if (llvm::count_if(collect<scf::ForOp>(kernel), squeezeCarried))
+      patterns.add<ComputeOnSqueezed>(kernel.getContext());
     tidy(kernel, std::move(patterns));
+    std::optional<Integers> integers;
+    if (llvm::count_if(collect<tile::GridOp>(kernel),
+                       [&](tile::GridOp grid) { return unflatten(grid, integers); }))
+      tidy(kernel);
     if (collect<arith::SelectOp>(kernel).size() < 2)
       return success();
     // These need equal masks to have been merged.

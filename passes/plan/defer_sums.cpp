@@ -106,8 +106,9 @@ bool isAtMostOne(Value factor, int depth = 4) {
   Operation *op = factor.getDefiningOp();
   if (const std::optional<double> known = constantReal(factor))
     return std::abs(*known) <= 1;
-  if (isa_and_present<math::ExpOp, tile::Exp2Op>(op)) {
-    Value exponent = op->getOperand(0);
+  if (isa_and_present<math::ExpOp, tile::Exp2Op>(op) ||
+      (isa_and_present<math::PowFOp>(op) && constantReal(op->getOperand(0)) == 2)) {
+    Value exponent = op->getOperands().back();
     while (positiveFactor(exponent) != 0)
       exponent = withoutFactor(exponent);
     auto difference = exponent.getDefiningOp<arith::SubFOp>();

@@ -260,3 +260,39 @@ def f(a: bf16[128, 64], c: InOut[f32[128, 128]], old: Out[f32[128, 128]]):
     found = c.clone().to(device.torch)
     assert torch.equal(kernel(a.bfloat16().to(device.torch), found).cpu(), c.T)
     assert torch.equal(found.cpu(), a @ a.T)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(5, 3), (1, 4), (4, 0), (-2, -3)])
+@pytest.mark.parametrize("kind", ["i32", "clamped"])
+def test_a_grid_flattened_by_hand(device, kind, rows, columns):
+    counts = "i64(a), i64(b)" if kind == "i32" else "i64(maximum(a, 0)), i64(maximum(b, 0))"
+    kernel = device.compile(f"""
+@kernel
+def f(seen: InOut[i32[16, 16]], a: i32, b: i32):
+    rows, columns = {counts}
+    for p in grid(rows * columns):
+        seen[p // columns + 8, p % columns + 8] += 1
+""").f
+    seen, wanted = torch.zeros(2, 16, 16, dtype=torch.int32)
+    for p in range(rows * columns if kind == "i32" or rows > 0 else 0):
+        wanted[p // columns + 8, p % columns + 8] += 1
+    seen = seen.to(device.torch)
+    kernel(seen, rows, columns)
+    assert torch.equal(seen.cpu(), wanted)
+
+
+@pytest.mark.parametrize(("first", "limit"), [(0, 200), (5, 0), (2**31 - 70, 2**31 + 200)])
+def test_an_unsigned_counter(device, first, limit):
+    kernel = device.compile(f"""
+@kernel
+def f(total: Out[i64[1]]):
+    for _ in grid(1):
+        j, own = u32({first}), 0
+        while j < i64({limit}):
+            own += i64(j)
+            j += 64
+        total[0] = own
+""").f
+    total = torch.zeros(1, dtype=torch.int64, device=device.torch)
+    kernel(total=total)
+    assert total.item() == sum(range(first, limit, 64))

@@ -38,6 +38,8 @@ LOOPS = {
     "while product": "t = 0\nwhile t * STEP < END:\n j = t * STEP\n t += 1\n BODY",
     "while unequal": "t = 0\nwhile t != cdiv(END, STEP):\n j = t * STEP\n BODY\n t += 1",
     "while i32": "j = i32(0)\nwhile j < END:\n BODY\n j += STEP",
+    "while u32": "j = u32(0)\nwhile j < END:\n BODY\n j += STEP",
+    "carried u32": "j = u32(0)\nfor _ in range(cdiv(END, STEP)):\n BODY\n j += STEP",
     "while span": "t = span(0, STEP)\nwhile t.start < END:\n j = t.start\n BODY\n t += STEP",
     "while both": "j, stop = 0, END\nwhile j < stop:\n BODY\n j, stop = j + STEP, stop",
     "countdown": "left = END\nwhile left > 0:\n j = END - left\n BODY\n left -= STEP",
@@ -96,6 +98,8 @@ PRODUCT = {
         "tiles": "for r, s in grid(tiles(M, BM), tiles(N, BN)):\n m0, n0 = r.start, s.start",
         "turned": "for s, r in grid(tiles(N, BN), tiles(M, BM)):\n m0, n0 = r.start, s.start",
         "counts": "for r, s in grid(cdiv(M, BM), cdiv(N, BN)):\n m0, n0 = r * BM, s << 8",
+        "flat": "for p in grid(cdiv(M, BM) * cdiv(N, BN)):\n"
+        " m0, n0 = p // cdiv(N, BN) * BM, p % cdiv(N, BN) * BN",
         "ranges": "for m0, n0 in grid(range(0, M, BM), range(0, N, BN)):\n pass",
     },
     "dots": {"one": 1, "two": 2},
@@ -164,6 +168,7 @@ ATTENTION = {
     # The power, and what the scale takes on for it.
     "power": {
         "exp2": ("exp2(X)", "1.4426950408889634"),
+        "two to the": ("2.0 ** (X)", "1.4426950408889634"),
         "exp": ("exp(X)", "1"),
         "exp2 of a product": ("exp2((X) * 1.4426950408889634)", "1"),
     },
@@ -360,7 +365,7 @@ def outline(schedule):
         "ping-pong": r"sched\.take_turn",
         "deferred sums": r"sched\.fold per_thread",
         "masks skipped": r"select .*128x128xf32.*\n(.*\n)?.*yield %\w+ : tensor<128x128xf32",
-        "slow functions": r"(math\.\w+|arith\.divf [^<]*) : tensor<128x128xf32",
+        "slow functions": r"(math\.(exp|powf)|arith\.divf) [^<]* : tensor<128x128xf32",
     }
     roles = re.findall(r"sched\.role (?:single )?warps \d+", schedule)
     return {*roles, *(name for name, mark in marks.items() if re.search(mark, schedule))}
@@ -378,6 +383,22 @@ def test_the_originals_are_fast(build):
 def test_same_schedule(build, kind, ways):
     source = spell(kind, ways)
     assert outline(build(source, "sched")) == outline(build(spell(kind, {}), "sched")), source
+
+
+def test_state_with_a_kept_axis(build):
+    source = spell("attention", {})
+    for old, new in [
+        ("full(f32, -inf, BM), zeros(f32, BM)", "full(f32, -inf, BM, 1), zeros(f32, BM, 1)"),
+        ("axis=1)", "axis=1, keepdims=True)"),
+        ("base[:, None]", "base"),
+        ("decay[:, None]", "decay"),
+        ("total)[:, None]", "total)"),
+    ]:
+        assert old in source
+        source = source.replace(old, new)
+    assert outline(build(source, "sched")) == outline(build(spell("attention", {}), "sched"))
+    found, wanted, tolerance = run_attention(kiln.compile(source, device="sim").f, "cpu")
+    assert (found - wanted).abs().max() <= tolerance
 
 
 @pytest.mark.parametrize(("kind", "ways"), mixed(range(4)))

@@ -43,6 +43,7 @@ tile.kernel @k {
     // A span has no steps, and no way to leave out its first elements.
     // CHECK: tile.load %{{.*}}[gather
     %spaced = arith.addi %run, %iota : !i
+    // expected-remark @below {{no span: its indices do not rise by one}}
     %gathered = tile.load %x[gather 0 by %spaced : !i] : <1, f32> -> !t
     // CHECK: tile.load %{{.*}}[span {{.*}} mask(
     %after = arith.cmpi sge, %run, %limit : !i

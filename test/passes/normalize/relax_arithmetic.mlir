@@ -93,3 +93,28 @@ tile.kernel @other_products_are_rounded {
     "test.use"(%weights) : (!t) -> ()
   }
 }
+
+// -----
+
+!t = tensor<1024xf32>
+
+// CHECK-LABEL: @causes
+tile.kernel @causes {
+  %n = tile.size "N"
+  %y = tile.tensor out "y"[%n] : <1, f32>
+  tile.grid (%p) in (%n) {
+    %x, %z = "test.make"() : () -> (!t, !t)
+    // expected-remark @below {{no approximate exp: what comes of it is stored as f32}}
+    %power = math.exp %x : !t
+    tile.store %power, %y[span 0 from %p to %n] : !t -> <1, f32>
+    // expected-remark @below {{no approximate sqrt: what comes of it is compared}}
+    %root = math.sqrt %x : !t
+    %less = arith.cmpf olt, %root, %z : !t
+    // expected-remark @below {{no approximate tanh: its result is not cast straight to bf16}}
+    %bent = math.tanh %x : !t
+    // expected-remark @below {{no approximate division: each element has a divisor of its own}}
+    %share = arith.divf %bent, %z : !t
+    %half = tile.cast %share : !t to tensor<1024xbf16>
+    "test.use"(%less, %half) : (tensor<1024xi1>, tensor<1024xbf16>) -> ()
+  }
+}
