@@ -237,7 +237,7 @@ bool unflatten(tile::GridOp grid, std::optional<Integers> &integers) {
         }))
       return false;
     grid.getCountsMutable()[grid.getCounts().size() - 1].set(outer);
-    const Value within = appendAxis(grid, inner);
+    const Value within = insertAxis(grid, grid.getCounts().size(), inner);
     for (Operation *user : llvm::to_vector(flat.getUsers()))
       user->getResult(0).replaceAllUsesWith(isa<tile::ModOp>(user) ? within : flat);
     return true;
