@@ -8,6 +8,8 @@
 #include "codegen/device/emitter.h"
 #include "dialect/sched/layout_rules.h"
 
+#include <list>
+
 using namespace mlir;
 
 namespace kiln::codegen {
@@ -124,8 +126,14 @@ private:
   Vals select(Val condition, ArrayRef<Val> a, ArrayRef<Val> b) {
     Vals chosen;
     for (auto [x, y] : llvm::zip(a, b))
-      chosen.push_back(e.b.select(condition, x, y));
+      chosen.push_back(x.sameAs(y) || (x.constant() && x.constant() == y.constant())
+                           ? x
+                           : e.b.select(condition, x, y));
     return chosen;
+  }
+
+  Item choose(Val condition, const Item &a, const Item &b) {
+    return {select(condition, a.present, b.present)[0], select(condition, a.values, b.values)};
   }
 
   Vals combine(const Item &a, const Item &b) {
@@ -167,18 +175,16 @@ private:
     return {one(item.present), llvm::map_to_vector(item.values, one)};
   }
 
-  /// The item of the lane that is `steps` later along a digit, or earlier if that is negative.
-  Item fromLane(const Item &item, const Digit &lanes, int64_t steps) {
-    return shuffle((steps < 0) != op.getReverse() ? "up" : "down", item,
-                   e.b.int32(std::abs(steps) * layout.weightOf(lanes)));
+  /// The item of the lane that is `steps` earlier along a digit.
+  Item fromEarlier(const Item &item, const Digit &lanes, int64_t steps) {
+    return shuffle(op.getReverse() ? "down" : "up", item,
+                   e.b.int32(steps * layout.weightOf(lanes)));
   }
 
-  /// The item of the lane at one place of a digit.
-  Item atPlace(const Item &item, const Digit &lanes, int64_t place) {
-    const int64_t weight = layout.weightOf(lanes);
-    return shuffle("idx", item,
-                   (e.team.lane & ~((lanes.size - 1) * weight)) +
-                       placeOf(e.b.int32(place), lanes.size) * weight);
+  /// The item of a digit's last lane.
+  Item fromLast(const Item &item, const Digit &lanes) {
+    const int64_t bits = (lanes.size - 1) * layout.weightOf(lanes);
+    return shuffle("idx", item, op.getReverse() ? e.team.lane & ~bits : e.team.lane | bits);
   }
 
   /// The total of each run of a register digit.
@@ -196,23 +202,44 @@ private:
   Item runningTotal(Item item, const Digit &lanes) {
     const Val place = placeIn(lanes);
     for (int64_t steps = 1; steps < lanes.size; steps *= 2)
-      item = extend(onlyIf(place >= steps, fromLane(item, lanes, -steps)), item);
+      item = extend(onlyIf(place >= steps, fromEarlier(item, lanes, steps)), item);
     return item;
   }
 
   // All the digits
 
+  /// Each bit of a lane digit takes one exchange between pairs of lanes. While they have several
+  /// items, each lane takes over half of the other's. That bit then stands for a bit of the next
+  /// register digit, so the exchanges of many items cost little more than those of one.
   Item total(Items items) {
+    // Registers come as digits, and lanes as bits, each with its weight as its stride.
+    std::list<Digit> left;
     for (const Digit &digit : digits) {
+      if (digit.owner == Owner::Register)
+        left.push_back(digit);
+      for (int64_t bit = 1; digit.owner == Owner::Lane && bit < digit.size; bit *= 2)
+        left.push_back({Owner::Lane, 2, axis, bit * layout.weightOf(digit)});
+    }
+    for (; !left.empty(); left.pop_front()) {
+      const Digit &digit = left.front();
       if (digit.owner == Owner::Register) {
         items = totalsOfRuns(items, digit);
         continue;
       }
-      // Lanes other than the first go on to combine items that do not belong together, unseen.
-      for (Item &item : items) {
-        for (int64_t steps = 1; steps < digit.size; steps *= 2)
-          item = join(item, fromLane(item, digit, steps));
-        item = atPlace(item, digit, 0);
+      const auto next = llvm::find_if(
+          left, [](const Digit &d) { return d.owner == Owner::Register && d.size > 1; });
+      const bool halves = next != left.end() && next->size % 2 == 0;
+      const Val earlier = (e.team.lane & digit.stride) == (op.getReverse() ? digit.stride : 0);
+      Items joined;
+      for (size_t i = 0; i < items.size(); i += 1 + halves) {
+        const Item &first = items[i], &second = items[i + halves];
+        const Item other = shuffle("bfly", choose(earlier, second, first), e.b.int32(digit.stride));
+        joined.push_back(join(choose(earlier, first, other), choose(earlier, other, second)));
+      }
+      items = joined;
+      if (halves) {
+        next->size /= 2;
+        left.insert(next, digit);
       }
     }
     return items.front();
@@ -235,9 +262,9 @@ private:
     Items wholes;
     for (const Item &item : items) {
       const Item running = runningTotal(item, digit);
-      before.push_back(onlyIf(placeIn(digit) > 0, fromLane(running, digit, -1)));
+      before.push_back(onlyIf(placeIn(digit) > 0, fromEarlier(running, digit, 1)));
       if (!left.empty())
-        wholes.push_back(atPlace(running, digit, digit.size - 1));
+        wholes.push_back(fromLast(running, digit));
     }
     for (auto [item, outer] : llvm::zip(before, preceding(wholes, left, first)))
       item = extend(outer, item);

@@ -105,10 +105,12 @@ std::string counterpartOf(StringRef name) {
 std::string remedyForName(StringRef name, ArrayRef<StringRef> own, ArrayRef<StringRef> builtIn) {
   if (const std::string counterpart = counterpartOf(name); !counterpart.empty())
     return "; " + counterpart;
-  // A name that extends a built-in one, as `asinh` does `sin`, is another function, not a slip.
+  // Functions have short and similar names. Two edits from one, as `asinh` is from `sin`, a name is
+  // more likely another function than a slip of the hand.
   std::vector<StringRef> known(own);
   llvm::copy_if(builtIn, std::back_inserter(known), [&](StringRef other) {
-    return !name.contains(other) || name.size() < other.size() + 2;
+    return name.edit_distance_insensitive(other, true, 3) <= 1 + (other.size() > 7) ||
+           std::ranges::is_permutation(name, other);
   });
   const std::string guess = didYouMean(name, known);
   return guess.empty() ? "; assign it, import it, or make it a parameter" : guess;

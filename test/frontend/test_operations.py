@@ -215,12 +215,18 @@ def test_as_in_numpy(device, expression):
         ("popcount(k) + popcount(i64(k))", "[4, 70, 2, 4, 68, 2]"),
         ("mulhi(n * 99999999, n[0] * 77777)", "i32(i64(n * 99999999) * (n[0] * 77777) >> 32)"),
         ("mulhi(u, 200)", "u8(i32(u) * 200 >> 8)"),
-        ("mulhi(big, ~big[:, None])", "u64(big.astype(object) * (~big[:, None]).astype(object) >> 64)"),
+        (
+            "mulhi(big, ~big[:, None])",
+            "u64(big.astype(object) * (~big[:, None]).astype(object) >> 64)",
+        ),
         (
             "mulhi(i64(big), ~i64(big)[:, None])",
             "i64(i64(big).astype(object) * (~i64(big)[:, None]).astype(object) >> 64)",
         ),
-        ("stack((isnan(e5m2(odd)), isinf(bitcast(u8(124) + 0 * u, e5m2))))", "[isnan(odd), u == u]"),
+        (
+            "stack((isnan(e5m2(odd)), isinf(bitcast(u8(124) + 0 * u, e5m2))))",
+            "[isnan(odd), u == u]",
+        ),
         ("stack((e8m0.min, e8m0.max))", "f32([2.0**-127, 2.0**127])"),
         # The first of the known answers that Philox's authors publish.
         ("random(0, i64(u))[2]", "f32(0x6627E8 / 2**24)"),
@@ -288,7 +294,9 @@ def f(scales: e8m0[256], x: f32[N], values: Out[f32[256]], rounded: Out[e8m0[N]]
     scales = torch.arange(256).byte().view(torch.float8_e8m0fnu)
     codes = {1.0: 127, 1.49: 127, 1.5: 128, -3.0: 129, 0.0: 0, 1.49 * 2**-127: 0, 1.5 * 2**-127: 1}
     codes |= {3.3e38: 254, np.inf: 254, np.nan: 255}
-    values, rounded, total = kernel(scales.to(device.torch), torch.tensor([*codes]).to(device.torch))
+    values, rounded, total = kernel(
+        scales.to(device.torch), torch.tensor([*codes]).to(device.torch)
+    )
     np.testing.assert_array_equal(values.cpu(), scales.float())
     assert rounded.view(torch.uint8).tolist() == [*codes.values()]
     assert total.item() == 3 * 2.0**-127

@@ -47,6 +47,7 @@ def assert_all_equal(found, wanted):
         ((1, 5), 1, np.int32),
         ((1, 4096), 1, np.int32),
         ((1, 1100), 1, np.int64),
+        ((4, 768), 1, np.int32),
         ((6, 40), 1, np.int16),
         ((37, 8), 0, np.int32),
         ((64, 64), 0, np.int8),

@@ -262,6 +262,52 @@ tile.kernel @k {
 
 // -----
 
+%a = sched.undefined : tensor<4xf32>
+// expected-error @+1 {{needs a combiner from 'f32', 'f32' to 'f32'}}
+%r = tile.sweep (%a : tensor<4xf32>) axis 0 to f32 {
+^bb0(%x: f32):
+  tile.yield %x : f32
+}
+
+// -----
+
+%a = sched.undefined : tensor<4xf32>
+// expected-error @+1 {{needs results of shape [4], but got []}}
+%r = tile.sweep running (%a : tensor<4xf32>) axis 0 to f32 {
+^bb0(%x: f32, %y: f32):
+  tile.yield %x : f32
+}
+
+// -----
+
+%a = sched.undefined : tensor<4xf32>
+// expected-error @+1 {{with i1 for a mask}}
+%r:2 = tile.sweep masked (%a, %a : tensor<4xf32>, tensor<4xf32>) axis 0 to f32, f32 {
+^bb0(%x: f32, %y: f32):
+  tile.yield %x : f32
+}
+
+// -----
+
+%a = sched.undefined : tensor<4xf32>
+// expected-error @+1 {{which are for the two steps of a tile with a layout}}
+%r = tile.sweep per_warp (%a : tensor<4xf32>) axis 0 to tensor<2xf32> {
+^bb0(%x: f32, %y: f32):
+  tile.yield %x : f32
+}
+
+// -----
+
+%a = sched.undefined : tensor<4xf32>
+%r = tile.sweep (%a : tensor<4xf32>) axis 0 to f32 {
+^bb0(%x: f32, %y: f32):
+  // expected-error @+1 {{is in a combiner, which holds only arithmetic on scalars}}
+  %i = tile.iota : tensor<4xi64>
+  tile.yield %x : f32
+}
+
+// -----
+
 %i = sched.undefined : tensor<3x2xi64>
 %a = sched.undefined : tensor<4x8xf32>
 // expected-error @+1 {{needs an index of shape [4, 2], but got [3, 2]}}

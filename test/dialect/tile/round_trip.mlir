@@ -71,6 +71,12 @@ tile.kernel @values {
   %o = tile.reduce umax %i axis 0 : tensor<8xi64> to i64
   // CHECK: tile.scan %[[M]] axis 1
   %p = tile.scan %m axis 1 : tensor<8x8xf32>
+  // CHECK: tile.sweep running reverse (%[[M]] : tensor<8x8xf32>) initial(%[[X]] : tensor<8xf32>) axis 1
+  %swept = tile.sweep running reverse (%m : tensor<8x8xf32>) initial(%x : tensor<8xf32>) axis 1 to tensor<8x8xf32> {
+  ^bb0(%earlier: f32, %later: f32):
+    // CHECK: tile.yield %{{.*}} : f32
+    tile.yield %later : f32
+  }
   // CHECK: tile.take %[[X]][%0] axis 0
   %q = tile.take %x[%i] axis 0 : tensor<8xf32>, tensor<8xi64> to tensor<8xf32>
   // CHECK: tile.sort descending %[[X]] axis 0 : tensor<8xf32> to tensor<2xf32>, tensor<2xi64>

@@ -17,6 +17,25 @@ tile.kernel @within_warps {
   }
 }
 
+// CHECK-LABEL: @own_combiner
+// CHECK: %[[PARTS:.*]]:2 = tile.sweep reverse per_warp
+// CHECK: sched.write %[[PARTS]]#0
+// CHECK: sched.write %[[PARTS]]#1
+// CHECK: %[[FIRST:.*]] = sched.read
+// CHECK: %[[SECOND:.*]] = sched.read
+// CHECK: tile.sweep running reverse {{.*}} totals(%[[FIRST]], %[[SECOND]] :
+tile.kernel @own_combiner {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !rows
+    %x, %y = tile.sweep running reverse (%t, %t : !rows, !rows) axis 0 to !rows, !rows {
+    ^bb0(%a: f32, %b: f32, %c: f32, %d: f32):
+      tile.yield %a, %d : f32, f32
+    }
+    "test.use"(%x, %y) : (!rows, !rows) -> ()
+  }
+}
+
 // CHECK-LABEL: @across_warps
 // CHECK: %[[PART:.*]] = sched.fold add %{{.*}} axis 0
 // CHECK: sched.write %[[PART]], %[[BUFFER:.*]] at
