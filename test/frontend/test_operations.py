@@ -284,7 +284,8 @@ def f(slots: InOut[T[2]], old: Out[T[9]], T: dtype):
 def test_e8m0_holds_powers_of_two(device):
     kernel = device.compile("""
 @kernel
-def f(scales: e8m0[256], x: f32[N], values: Out[f32[256]], rounded: Out[e8m0[N]], total: Out[f32[1]]):
+def f(scales: e8m0[256], x: f32[N], values: Out[f32[256]], rounded: Out[e8m0[N]],
+      total: Out[f32[1]]):
     for _ in grid(1):
         n = span(0, 16, N)
         values[:] = scales[:]

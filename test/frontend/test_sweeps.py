@@ -57,8 +57,8 @@ def assert_all_equal(found, wanted):
 def test_order_is_kept(device, shape, axis, dtype, reverse):
     kernel = device.compile(f"""{COMPOSE}
 @kernel
-def f(a: T[M, N], x: T[M, N], products: Out[T[M, N]], sums: Out[T[M, N]], totals: Out[T[{shape[1 - axis]}]],
-      T: dtype, M: const, N: const):
+def f(a: T[M, N], x: T[M, N], products: Out[T[M, N]], sums: Out[T[M, N]],
+      totals: Out[T[{shape[1 - axis]}]], T: dtype, M: const, N: const):
     for _ in grid(1):
         steps = a[:, :], x[:, :]
         products[:, :], sums[:, :] = scan(compose, steps, axis={axis}, reverse={reverse})
@@ -139,7 +139,8 @@ def f(x: f32[M, N], variance: Out[f32[M]], nearest: Out[i64[M]], aim: f32):
 def test_of_a_product_on_the_tensor_cores(device, axis):
     kernel = device.compile(f"""{COMPOSE}
 @kernel
-def f(p: f16[128, 16], q: f16[16, 64], sums: Out[i32[128, 64]], totals: Out[i32[{(64, 128)[axis]}]]):
+def f(p: f16[128, 16], q: f16[16, 64], sums: Out[i32[128, 64]],
+      totals: Out[i32[{(64, 128)[axis]}]]):
     for _ in grid(1):
         x = i32(dot(p[:, :], q[:, :]))
         sums[:, :] = scan(compose, (x | 1, x), axis={axis})[1]
