@@ -78,8 +78,8 @@ class Emission : public llvm::legacy::PassManager {
 public:
   explicit Emission(bool forLongCode) {
     if (forLongCode)
-      skipped.append(
-          {"loop-reduce", "codegenprepare", "machine-sink", "peephole-opt", "register-coalescer"});
+      skipped.append({"canon-freeze", "loop-reduce", "codegenprepare", "machine-sink",
+                      "peephole-opt", "register-coalescer"});
   }
 
   void add(llvm::Pass *pass) override {
