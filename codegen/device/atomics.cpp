@@ -79,15 +79,25 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
 }
 
 bool addsVectors(const Emitter &e, tile::AtomicOp op) {
-  return e.card.wideAtomics && op.getKind() == AtomicKind::Add && op->use_empty() &&
-         !op.getAcqRel() && tile::dtypeOf(op.getType()) == DType::F32;
+  const DType type = tile::dtypeOf(op.getType());
+  return op.getKind() == AtomicKind::Add && op->use_empty() && !op.getAcqRel() &&
+         (type == DType::F16 ||
+          (e.card.wideAtomics && (type == DType::BF16 || type == DType::F32)));
 }
 
-void emitVectorAdd(Address address, Val guard, ArrayRef<Val> values) {
-  const bool several = values.size() > 1;
-  guard.builder->ptx(fmt::format("red.relaxed.gpu.global.add{}.f32 [$+{}], $;",
-                                 several ? fmt::format(".v{}", values.size()) : "", address.offset),
-                     {address.base, several ? list(values) : values[0]}, guard);
+void emitVectorAdd(Emitter &e, tile::AtomicOp op, Address address, Val guard,
+                   ArrayRef<Val> values) {
+  const DType type = tile::dtypeOf(op.getType());
+  const Vals words = pack(values);
+  // A card without vector atomics still adds a pair of `f16` at once.
+  const size_t count = e.card.wideAtomics ? words.size() : 1;
+  const std::string instruction =
+      fmt::format("red.relaxed.gpu.global.add{}{}.{}{}", type == DType::F32 ? "" : ".noftz",
+                  count > 1 ? fmt::format(".v{}", count) : "", nameOf(type),
+                  words.size() < values.size() ? "x2" : "");
+  for (size_t i = 0; i < words.size(); i += count, address.offset += 4)
+    e.b.ptx(fmt::format("{} [$+{}], $;", instruction, address.offset),
+            {address.base, count > 1 ? list(words) : words[i]}, guard);
 }
 
 } // namespace kiln::codegen

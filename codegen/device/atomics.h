@@ -11,6 +11,7 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
 
 /// Whether an update is a sum that can go several elements at a time, and that sum.
 bool addsVectors(const Emitter &e, tile::AtomicOp op);
-void emitVectorAdd(Address address, Val guard, llvm::ArrayRef<Val> values);
+void emitVectorAdd(Emitter &e, tile::AtomicOp op, Address address, Val guard,
+                   llvm::ArrayRef<Val> values);
 
 } // namespace kiln::codegen

@@ -272,7 +272,7 @@ void emit(Emitter &e, tile::AtomicOp op) {
   if (addsVectors(e, op)) {
     Addresses(e, op).inVectors(maskOf(e, op), [&](ArrayRef<Vector> vectors) {
       for (const Vector &vector : vectors)
-        emitVectorAdd(vector.address, vector.valid, vector.of(values));
+        emitVectorAdd(e, op, vector.address, vector.valid, vector.of(values));
       return Vals();
     });
     return;
