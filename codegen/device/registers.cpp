@@ -245,22 +245,29 @@ void emit(Emitter &e, tile::ReshapeOp op) {
 
 void emit(Emitter &e, tile::SliceOp op) {
   rename(e, op, [&](Point offset) {
-    for (auto [index, start] : llvm::zip(offset, op.getStarts()))
-      index += start;
+    for (auto [index, start, step] : llvm::zip(offset, op.getStarts(), op.getSteps()))
+      index = start + index * step;
     return offset;
   });
 }
 
 void emit(Emitter &e, tile::ConcatOp op) {
-  const Layout from = e.layoutOf(op.getSources().front());
-  const int64_t length = tile::shapeOf(op.getSources().front())[op.getAxis()];
-  const SmallVector<Vals> parts =
-      llvm::map_to_vector(op.getSources(), [&](Value source) { return e[source]; });
-  Vals whole;
-  for (Point offset : e.layoutOf(op).offsets(Owner::Register, op.getType().getRank())) {
-    const int64_t part = offset[op.getAxis()] / length;
-    offset[op.getAxis()] %= length;
-    whole.push_back(parts[part][from.registerAt(offset)]);
+  const SmallVector<Point> offsets =
+      e.layoutOf(op).offsets(Owner::Register, op.getType().getRank());
+  // Registers that lie past the last part are padding.
+  Vals whole(offsets.size(), e.b.constant(e.elementOf(op), 0));
+  int64_t start = 0;
+  for (const Value source : op.getSources()) {
+    const Layout from = e.layoutOf(source);
+    const Vals part = e[source];
+    const int64_t length = tile::shapeOf(source)[op.getAxis()];
+    for (auto [value, offset] : llvm::zip(whole, offsets)) {
+      Point within = offset;
+      within[op.getAxis()] -= start;
+      if (within[op.getAxis()] >= 0 && within[op.getAxis()] < length)
+        value = part[from.registerAt(within)];
+    }
+    start += length;
   }
   e.define(op, whole);
 }

@@ -6,6 +6,6 @@ kiln_tablegen(kiln-sched-base sched.td
   "types.cpp.inc=-gen-typedef-defs -typedefs-dialect sched")
 kiln_tablegen(kiln-sched-ops ops.td ops.h.inc=-gen-op-decls ops.cpp.inc=-gen-op-defs)
 
-kiln_mlir_library(kiln-sched layout_rules.cpp sched.cpp verify.cpp
+kiln_mlir_library(kiln-sched layout_rules.cpp parts.cpp sched.cpp verify.cpp
   LINK kiln-layout kiln-tile MLIRDialectUtils)
 add_dependencies(kiln-sched kiln-sched-base kiln-sched-ops)

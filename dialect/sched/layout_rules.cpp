@@ -1,5 +1,7 @@
 #include "dialect/sched/layout_rules.h"
 
+#include "dialect/sched/parts.h"
+
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
@@ -80,25 +82,11 @@ LogicalResult verifySweep(tile::SweepOp op) {
   }));
 }
 
-/// Whether each thread has its share of `part` among its share of `whole`, from `starts` on.
-bool isChunk(Value part, Value whole, ArrayRef<int64_t> starts) {
-  std::optional<Layout> layout = tileLayout(whole);
-  for (auto [axis, length, extent, start] : llvm::enumerate(shapeOf(part), shapeOf(whole), starts))
-    if (layout && length != extent)
-      layout =
-          start % length == 0 ? layout->chunk(static_cast<int64_t>(axis), length) : std::nullopt;
-  return layout == tileLayout(part);
-}
-
 } // namespace
 
 bool needsExchange(Operation *op) {
-  if (auto slice = dyn_cast<tile::SliceOp>(op))
-    return llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; }) ||
-           !isChunk(slice, slice.getSource(), slice.getStarts());
-  if (auto concat = dyn_cast<tile::ConcatOp>(op))
-    return !llvm::all_equal(op->getOperandTypes()) ||
-           !isChunk(op->getOperand(0), concat, Point(tile::shapeOf(concat).size(), 0));
+  if (isa<tile::SliceOp, tile::ConcatOp>(op))
+    return !onlyRenames(op);
   if (auto sweep = dyn_cast<tile::SweepOp>(op);
       sweep && (sweep.getPerWarp() || !sweep.getTotals().empty()))
     return false;

@@ -1,6 +1,7 @@
 #include "passes/analysis/layout_classes.h"
 
 #include "dialect/sched/layout_rules.h"
+#include "dialect/sched/parts.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -59,10 +60,61 @@ Layout withWarpsOutermost(const Layout &layout, int64_t axis) {
   return Layout(digits);
 }
 
+/// Whether a sum is taken in a loop that carries a tile of its size. Such a running sum is
+/// exchanged only once, after the loop, so its rows may as well go to different warps.
+bool isRunningSum(tile::ReduceOp reduce) {
+  auto loop = dyn_cast<scf::ForOp>(reduce->getParentOp());
+  return loop && llvm::any_of(loop.getResults(),
+                              [&](Value carried) { return sizeOf(carried) == sizeOf(reduce); });
+}
+
+/// How a slice or a concatenation divides a tile into equal parts, if it does.
+std::optional<Division> divisionBy(Operation *op) {
+  auto slice = dyn_cast<tile::SliceOp>(op);
+  if (slice ? llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; })
+            : !isa<tile::ConcatOp>(op))
+    return std::nullopt;
+  Shape whole = tile::shapeOf(op->getOperand(0)), part = tile::shapeOf(op->getResult(0));
+  if (!slice)
+    std::swap(whole, part);
+  for (const int64_t axis : llvm::seq(std::ssize(whole)))
+    if (part[axis] != whole[axis] && whole[axis] % part[axis] == 0 &&
+        (!slice || slice.getStarts()[axis] % part[axis] == 0))
+      return Division{whole, axis, whole[axis] / part[axis]};
+  return std::nullopt;
+}
+
 } // namespace
 
+SmallVector<Division> divisionsIn(tile::GridOp grid) {
+  constexpr int64_t mostParts = 16;
+  const SmallVector<Operation *> ops = collect<Operation *>(grid);
+  if (llvm::any_of(ops, llvm::IsaPred<tile::DotOp, sched::DotOp>))
+    return {};
+  llvm::SetVector<std::pair<Shape, int64_t>> reduced;
+  for (tile::ReduceOp reduce : collect<tile::ReduceOp>(grid))
+    reduced.insert({tile::shapeOf(reduce.getSource()), reduce.getAxisAttr().getInt()});
+  llvm::MapVector<Shape, Division> divisions;
+  auto add = [&](const Division &division) {
+    // The threads that leave this axis go to another, which must not be reduced.
+    if (division.parts > 1 && division.parts <= mostParts &&
+        llvm::none_of(llvm::seq(std::ssize(division.shape)), [&](int64_t axis) {
+          return axis != division.axis && reduced.contains({division.shape, axis});
+        }))
+      divisions.try_emplace(division.shape, division);
+  };
+  for (tile::ReduceOp reduce : collect<tile::ReduceOp>(grid))
+    if (const Shape shape = tile::shapeOf(reduce.getSource()); !isRunningSum(reduce))
+      add({shape, reduce.getAxisAttr().getInt(), shape[reduce.getAxis()]});
+  for (Operation *op : ops)
+    if (const std::optional<Division> division = divisionBy(op);
+        division && !reduced.contains({division->shape, division->axis}))
+      add(*division);
+  return llvm::to_vector(llvm::make_second_range(divisions));
+}
+
 LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
-    : integers(integers), warps(sched::warpsAt(grid)) {
+    : integers(integers), warps(sched::warpsAt(grid)), divisions(divisionsIn(grid)) {
   const SmallVector<Operation *> ops = collect<Operation *>(grid);
   const DenseSet<Operation *> reloadable = reloadableIn(grid);
   for (Operation *op : ops) {
@@ -149,6 +201,21 @@ Layout LayoutClasses::coalesced(Shape shape, Run run) const {
   if (llvm::is_contained(shuffled, shape))
     run.vector = 1;
   Layout layout = passes::coalesced(shape, run, warps);
+  const int64_t inner = run.axis < 0 ? std::ssize(shape) - 1 : run.axis;
+  for (const auto &[other, axis, parts] : divisions) {
+    // A part has to keep rows of a few vectors, and to give every thread half a vector or more.
+    if (other != shape || (axis == inner && shape[axis] / parts < 4 * run.vector))
+      continue;
+    Point part(shape);
+    part[axis] /= parts;
+    const Layout each = passes::coalesced(part, run, warps);
+    if (each.extent(axis) != part[axis] || 2 * each.vector(inner) < layout.vector(inner) ||
+        each.count(Owner::Register) * parts > layout.count(Owner::Register))
+      continue;
+    SmallVector<Digit> digits(each.digits());
+    digits.push_back({Owner::Register, parts, axis, part[axis]});
+    layout = Layout(digits);
+  }
   for (const auto &[other, axis] : scanned) {
     if (other != shape)
       continue;
@@ -156,7 +223,6 @@ Layout LayoutClasses::coalesced(Shape shape, Run run) const {
     // ranges, or its tile would be converted, there and back.
     Point across(shape);
     across[axis] = 1;
-    const int64_t inner = run.axis < 0 ? std::ssize(shape) - 1 : run.axis;
     const int64_t vector = run.axis < 0
                                ? std::gcd(run.vector, std::max<int64_t>(shape[inner] / warpSize, 1))
                                : run.vector;
@@ -215,6 +281,7 @@ void LayoutClasses::choose(Value value, const Layout &layout) {
             offer(initial.get(), sched::sweptLayout(initial, offered));
         } else if (user->getNumResults() == 1) {
           offer(user->getResult(0), sched::resultLayout(user, offered));
+          offer(user->getResult(0), sched::renamedLayout(user, offered));
         }
       }
       Operation *definition = member.getDefiningOp();
@@ -223,6 +290,9 @@ void LayoutClasses::choose(Value value, const Layout &layout) {
         for (OpOperand &operand : definition->getOpOperands())
           if (isTile(operand.get()))
             offer(operand.get(), sched::operandLayout(operand, offered));
+      if (isa_and_present<tile::ConcatOp>(definition))
+        for (OpOperand &part : definition->getOpOperands())
+          offer(part.get(), sched::partLayout(part, offered));
     }
   }
 }

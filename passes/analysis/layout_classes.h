@@ -2,7 +2,8 @@
 //
 // Tiles that meet in elementwise ops or in control flow form a class, which has one layout. Dots
 // choose first, then loads and stores from the largest down, and each choice spreads through
-// broadcasts, reductions, permutations and reshapes to the classes that have none yet.
+// broadcasts, reductions, permutations, reshapes, slices and concatenations to the classes that
+// have none yet.
 //
 // A tile computed from scalars and indices alone is free: it is in no class, and can be made anew
 // in whatever layout a user needs.
@@ -13,6 +14,16 @@
 #include <llvm/ADT/EquivalenceClasses.h>
 
 namespace kiln::passes {
+
+/// The tiles of one shape, as a few equal parts along an axis that are summed, taken apart or
+/// joined. That needs no exchange if each thread holds the same places of every part.
+struct Division {
+  layout::Shape shape;
+  int64_t axis, parts;
+};
+
+/// At most one for each shape, and none beside dots, which decide the layouts themselves.
+llvm::SmallVector<Division> divisionsIn(tile::GridOp grid);
 
 class LayoutClasses {
 public:
@@ -38,6 +49,7 @@ private:
 
   const Integers &integers;
   int64_t warps;
+  llvm::SmallVector<Division> divisions;
   /// The shapes of the tiles that are combined in order along an axis, each with that axis.
   llvm::SmallVector<std::pair<layout::Shape, int64_t>> scanned;
   /// The shapes of the tiles that a loop rearranges again and again, as in a sort.

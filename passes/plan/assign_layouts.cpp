@@ -6,6 +6,7 @@
 //   tile.store %d, %c[...]      ->      %t = sched.convert %d to tensor<..., #blocked>
 //                                       tile.store %t, %c[...]
 #include "dialect/sched/layout_rules.h"
+#include "dialect/sched/parts.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/layout_classes.h"
@@ -109,9 +110,11 @@ private:
     for (OpOperand &operand : op->getOpOperands()) {
       if (!isTile(operand.get()))
         continue;
-      const std::optional<Layout> needed = working && !isa<tile::ReshapeOp>(op)
-                                               ? sched::operandLayout(operand, *working)
-                                               : std::nullopt;
+      std::optional<Layout> needed;
+      if (isa<tile::ConcatOp>(op) && classes.isFree(operand.get()))
+        needed = sched::partLayout(operand, *working);
+      else if (working && !isa<tile::ReshapeOp>(op))
+        needed = sched::operandLayout(operand, *working);
       wanted.try_emplace(&operand, needed ? *needed : ownLayout(operand.get()));
     }
     if (!working || !op->getNumResults())

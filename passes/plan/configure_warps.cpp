@@ -4,14 +4,18 @@
 //
 // A program with a dot that wgmma can compute gets the warpgroups that suit its largest one. Any
 // other gets enough warps to keep its largest tile at a few dozen elements to a thread, or
-// another number if its live tiles fit the registers only with that.
+// another number if its live tiles fit the registers only with that. It gets fewer where each
+// thread can then sum a short axis by itself.
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/layout_classes.h"
 #include "passes/analysis/registers.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
+
+#include <bit>
 
 using namespace mlir;
 
@@ -84,6 +88,22 @@ bool fitsTwice(tile::GridOp grid, int64_t warps) {
          });
 }
 
+/// The most warps whose threads can each load whole vectors of all the rows of the largest tile, if
+/// it has few and they are combined or taken apart. Otherwise zero.
+int64_t warpsForWholeColumns(tile::GridOp grid, int64_t largest) {
+  for (const auto &[shape, axis, parts] : divisionsIn(grid)) {
+    if (parts != shape[axis] || axis + 1 == std::ssize(shape) ||
+        ShapedType::getNumElements(shape) != largest)
+      continue;
+    for (tile::LoadOp load : collect<tile::LoadOp>(grid))
+      if (tile::shapeOf(load) == shape)
+        return static_cast<int64_t>(
+            std::bit_floor<uint64_t>(largest / parts * bytesOf(tile::dtypeOf(load.getType())) /
+                                     vectorBytes / layout::warpSize));
+  }
+  return 0;
+}
+
 int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   const SmallVector<tile::DotOp> dots = collect<tile::DotOp>(grid);
   if (const int64_t warps = sched::cardAt(grid).wgmma ? wgmmaWarps(grid, dots) : 0) {
@@ -97,6 +117,9 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
       dots.empty()
           ? std::max(least, warpsFor(largest, 32))
           : std::max({least, std::min<int64_t>(8, warpsFor(largest, 64)), warpsFor(largest, 128)});
+  if (const int64_t warps = warpsForWholeColumns(grid, largest);
+      warps > 0 && warps < usual && Registers(grid, warps).needed() <= registerLimit(warps))
+    return warps;
   if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps && fitsTwice(grid, warps)) {
     grid.setResident(2);
     return warps;
