@@ -31,7 +31,7 @@ Vals signFor(sched::DotOp op, Vals sums) {
   return sums;
 }
 
-/// The part of an operand that a thread multiplies by FMA, for a few terms.
+/// The part of an operand that a thread multiplies, for a few terms.
 struct Factors {
   Layout layout;
   Vals values;
@@ -87,13 +87,10 @@ Vals emitFma(Emitter &e, sched::DotOp op) {
 }
 
 /// Reads one instruction's worth of terms, from `k` on, for all of this warp's rows or columns.
-Fragments readFragments(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAxis, int64_t k) {
-  const DType type = operandType(op, buffer);
-  const int64_t perWord = 4 / bytesOf(type);
-  SmallVector<Digit> digits = {{Owner::Register, perWord, sumAxis, 1},
-                               {Owner::Lane, 4, sumAxis, perWord},
-                               {Owner::Register, 2, sumAxis, 4 * perWord},
-                               {Owner::Lane, 8, 1 - sumAxis, 1}};
+/// `digits` deal those terms to the registers and to the four lanes that share a row or a column.
+Factors readTerms(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAxis, int64_t k,
+                  SmallVector<Digit> digits) {
+  digits.push_back({Owner::Lane, 8, 1 - sumAxis, 1});
   const Layout result = sched::productLayout(op);
   for (Digit digit : result.digits()) {
     digit.axis = digit.axis == sumAxis ? layout::noAxis : digit.axis;
@@ -103,14 +100,104 @@ Fragments readFragments(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAx
   Point offsets(2, 0);
   offsets[sumAxis] = k;
   const Layout layout(digits);
-  return {layout, SharedTile(e, buffer).read(layout, offsets), sumAxis, perWord};
+  return {layout, SharedTile(e, buffer).read(layout, offsets)};
+}
+
+Fragments readFragments(Emitter &e, sched::DotOp op, Value buffer, int64_t sumAxis, int64_t k) {
+  const int64_t perWord = 4 / bytesOf(operandType(op, buffer));
+  const auto [layout, values] = readTerms(e, op, buffer, sumAxis, k,
+                                          {{Owner::Register, perWord, sumAxis, 1},
+                                           {Owner::Lane, 4, sumAxis, perWord},
+                                           {Owner::Register, 2, sumAxis, 4 * perWord}});
+  return {layout, values, sumAxis, perWord};
+}
+
+/// Adds the product of two fragments to some of the registers of `sums`.
+void multiplyInto(Builder &b, StringRef instruction, ArrayRef<Val> rows, ArrayRef<Val> columns,
+                  ArrayRef<int64_t> block, Vals &sums) {
+  const Vals before = llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; });
+  const Vals after =
+      b.ptx(instruction, {b.result(sums[0].type(), std::ssize(block), /*braces=*/true), list(rows),
+                          list(columns), list(before)});
+  for (auto [r, sum] : llvm::zip(block, after))
+    sums[r] = sum;
+}
+
+/// How sixteen terms of an `f64` dot are dealt out: what a term's number gains from each bit of the
+/// number of one of a row's four lanes, from a lane's second register, and from the second step.
+struct Dealing {
+  int64_t lowLane, highLane, secondRegister, secondStep;
+};
+
+/// Any dealing will do if both operands share it, so this is one whose reads meet in no bank under
+/// a swizzle of 128 bytes. Where only one operand is contiguous along the sum, that holds just for
+/// the one of which a warp reads more.
+Dealing dealingFor(sched::DotOp op) {
+  const Layout layout = sched::productLayout(op);
+  const bool leftAlong = cast<sched::BufferType>(op.getLhs().getType()).getInner() == 1,
+             rightAlong = op.getRhs().getType().getInner() == 0;
+  const bool moreLeft = 8 * layout.count(Owner::Register, 0) >= columnsPerWarp(layout);
+  if (op.countTerms() % 16 != 0 || !(moreLeft ? leftAlong : rightAlong))
+    return {2, 4, 1, 8};
+  // The instruction wants rows, not terms, in neighbouring registers, so 16-byte reads cost moves.
+  // Without them, though, an operand that is contiguous across the sum has four lanes on one bank.
+  return leftAlong && rightAlong ? Dealing{1, 8, 2, 4} : Dealing{4, 8, 1, 2};
+}
+
+/// Adds the products of `count` terms from each lane, from `k` on.
+void addDoubles(Emitter &e, sched::DotOp op, int64_t k, int64_t count, Dealing dealing,
+                Vals &sums) {
+  const Layout layout = sched::productLayout(op);
+  auto read = [&](Value buffer, int64_t sumAxis) {
+    return readTerms(e, op, buffer, sumAxis, k,
+                     {{Owner::Register, count, sumAxis, dealing.secondRegister},
+                      {Owner::Lane, 2, sumAxis, dealing.lowLane},
+                      {Owner::Lane, 2, sumAxis, dealing.highLane}});
+  };
+  const Factors left = read(op.getLhs(), 1), right = read(op.getRhs(), 0);
+  // Before compute capability 9.0 the only shape is m8n8k4.
+  const bool large = e.card.capability >= 90;
+  const int64_t groups = large ? 2 : 1, depth = large ? count : 1;
+  const std::string text = fmt::format(
+      "mma.sync.aligned.m{}n8k{}.row.col.f64.f64.f64.f64 $, $, $, $;", 8 * groups, 4 * depth);
+  const SmallVector<Point> places = layout.offsets(Owner::Register, 2);
+  for (int64_t first = 0; first < count; first += depth) {
+    for (const Point &at : places) {
+      if (at[0] % (8 * groups) != 0 || at[1] % 8 != 0)
+        continue;
+      Vals rows, columns;
+      for (const int64_t i : llvm::seq(first, first + depth)) {
+        const int64_t term = i * dealing.secondRegister;
+        for (const int64_t group : llvm::seq(groups))
+          rows.push_back(left.values[left.layout.registerAt({at[0] + 8 * group, term})]);
+        columns.push_back(right.values[right.layout.registerAt({term, at[1]})]);
+      }
+      multiplyInto(e.b, text, rows, columns, blockAt(layout, at[0], at[1], 4 * groups), sums);
+    }
+  }
+}
+
+Vals emitDoubleMma(Emitter &e, sched::DotOp op) {
+  const int64_t terms = op.countTerms();
+  const Dealing dealing = dealingFor(op);
+  Vals sums = signFor(op, startOf(e, op));
+  for (int64_t first = 0; first < terms; first += 16) {
+    for (const int64_t k : {first, first + dealing.secondStep}) {
+      if (terms - k > 4)
+        addDoubles(e, op, k, 2, dealing, sums);
+      else if (k < terms)
+        addDoubles(e, op, k, 1, {1, 2, 4, 8}, sums);
+    }
+  }
+  return signFor(op, sums);
 }
 
 Vals emitMma(Emitter &e, sched::DotOp op) {
   const Layout layout = sched::productLayout(op);
   const DType type = operandType(op, op.getRhs());
+  if (type == DType::F64)
+    return emitDoubleMma(e, op);
   const int64_t terms = 32 / bytesOf(type);
-
   const std::string text =
       fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} $, $, $, $;", terms,
                   ptxName(tile::dtypeOf(op.getTile())), operandName(type));
@@ -121,15 +208,10 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
         inRegisters ? heldFragments(e, op) : readFragments(e, op, op.getLhs(), 1, k);
     const Fragments right = readFragments(e, op, op.getRhs(), 0, k);
     for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
-      const Operand rows = list(left.words(row, inRegisters ? k : 0, 2));
-      for (int64_t column = 0; column < columnsPerWarp(layout); column += 8) {
-        const SmallVector<int64_t> block = blockAt(layout, row, column, 8);
-        const Vals before = llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; });
-        const Vals after = e.b.ptx(text, {e.b.result(e.elementOf(op), 4, /*braces=*/true), rows,
-                                          list(right.words(column, 0, 1)), list(before)});
-        for (auto [r, sum] : llvm::zip(block, after))
-          sums[r] = sum;
-      }
+      const Vals rows = left.words(row, inRegisters ? k : 0, 2);
+      for (int64_t column = 0; column < columnsPerWarp(layout); column += 8)
+        multiplyInto(e.b, text, rows, right.words(column, 0, 1), blockAt(layout, row, column, 8),
+                     sums);
     }
   }
   return signFor(op, sums);

@@ -431,7 +431,7 @@ LogicalResult DotOp::verify() {
   const DType type = tile::dtypeOf(getRhs().getType().getTile());
   const bool half = type == DType::F16 || type == DType::BF16;
   if (isa<RankedTensorType>(getLhs().getType()) &&
-      (getUnit() == Unit::Fma || a[1] * bytesOf(type) % 32))
+      (getUnit() == Unit::Fma || type == DType::F64 || a[1] * bytesOf(type) % 32))
     return emitOpError() << "cannot take " << getLhs().getType() << " from registers";
   if (getPromoted() && (!isFp8(type) || !isa<BufferType>(getLhs().getType())))
     return emitOpError("can be promoted only on two buffers of fp8");
@@ -443,7 +443,7 @@ LogicalResult DotOp::verify() {
   if (getUnit() == Unit::Fma)
     return getTransposed() ? emitOpError("is transposed only on the tensor cores") : success();
   if (!half && type != DType::F32 && type != DType::I8 &&
-      !(isFp8(type) && getUnit() == Unit::Wgmma))
+      !(getUnit() == Unit::Wgmma ? isFp8(type) : type == DType::F64))
     return emitOpError() << "has no tensor-core form for " << nameOf(type);
   if (hasLayout(*this) && !isAccumulator(productLayout(*this), productShape(*this)))
     return emitOpError() << "needs the accumulator layout, but got " << getType();

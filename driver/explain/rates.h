@@ -20,7 +20,8 @@ constexpr double rateOf(const Card &card, std::string_view type) {
     return card.rate8;
   if (element == DType::F16 || element == DType::BF16)
     return card.rate16;
-  return bytesOf(*element) == 8 ? card.rateF64 : card.rateF32;
+  // The tensor cores are as fast on f64 as the other units are on f32.
+  return element == DType::I64 || element == DType::U64 ? card.rateF64 : card.rateF32;
 }
 
 } // namespace kiln::explain

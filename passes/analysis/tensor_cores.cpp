@@ -91,7 +91,8 @@ Product::Product(tile::DotOp dot, bool chained)
     return;
   if (bytesOf(type()) != 2)
     std::tie(lhs.preferredAxis, rhs.preferredAxis) = std::pair(lhs.sumAxis, rhs.sumAxis);
-  if (chained || dot.getMetadata() || shape[1] % 64 != 0 || shape[0] % 8 != 0 || shape[0] > 256)
+  if (chained || type() == DType::F64 || dot.getMetadata() || shape[1] % 64 != 0 ||
+      shape[0] % 8 != 0 || shape[0] > 256)
     return;
   transposed =
       shape[0] % 64 != 0 ||
@@ -122,16 +123,16 @@ Obstacle obstacleToTensorCores(tile::DotOp dot) {
   const DType type = tile::dtypeOf(dot.getLhs().getType());
   if (type == DType::F32 && dot.getPrecision() != tile::Precision::Tf32)
     return "f32 is exact unless the dot has precision=\"tf32\"";
-  if (type != DType::I8 && (!isFloat(type) || type == DType::F64))
-    return type == DType::F64 ? "Kiln does not use them for f64"
-                              : "of integers, they take only those of 8 bits";
+  if (type != DType::I8 && !isFloat(type))
+    return "of integers, they take only those of 8 bits";
   return nullptr;
 }
 
 bool suitsWgmma(const Product &product) {
   const int64_t bytes = bytesOf(product.type());
   tile::DotOp dot = product.dot;
-  if (obstacleToTensorCores(dot) || product.terms() * bytes % 32 != 0)
+  if (obstacleToTensorCores(dot) || product.type() == DType::F64 ||
+      product.terms() * bytes % 32 != 0)
     return false;
   if (dot.getMetadata())
     return bytes == 2 && product.terms() % 32 == 0;

@@ -73,6 +73,9 @@ double rateOf(sched::DotOp dot, const Card &card) {
   const DType type = tile::dtypeOf(dot.getRhs().getType().getTile());
   if (dot.getUnit() == sched::Unit::Fma)
     return type == DType::F64 ? card.rateF64 : card.rateF32;
+  // The data sheets give f64 on the tensor cores the rate of f32 without them.
+  if (type == DType::F64)
+    return card.rateF32;
   // Where there is wgmma, mma.sync reaches only part of the peak.
   const double share = dot.getUnit() == sched::Unit::Mma && card.wgmma ? 0.62
                        : dot.getMetadata()                             ? 2

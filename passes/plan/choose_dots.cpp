@@ -26,7 +26,9 @@ namespace {
 Unit unitOf(const Product &product) {
   if (ruledOut(product.dot, "tensor cores", obstacleToTensorCores(product.dot)))
     return Unit::Fma;
-  if (!sched::cardAt(product.dot).wgmma || ruledOut(product.dot, "wgmma", obstacleToWgmma(product)))
+  // On f64, mma.sync is the only instruction, and reaches the peak.
+  if (!sched::cardAt(product.dot).wgmma || product.type() == DType::F64 ||
+      ruledOut(product.dot, "wgmma", obstacleToWgmma(product)))
     return Unit::Mma;
   return Unit::Wgmma;
 }

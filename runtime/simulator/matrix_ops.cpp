@@ -2,6 +2,8 @@
 #include "runtime/simulator/memory.h"
 #include "runtime/simulator/product.h"
 
+#include <cmath>
+
 namespace kiln::sim {
 namespace {
 
@@ -54,7 +56,58 @@ void decodeMatrixMove(Decoder &d) {
   d.emitAligned(std::move(move));
 }
 
+/// `mma.sync` on `f64`. A register holds one element, so a quad holds four terms of a row of A or
+/// of a column of B. A's registers go through its rows, eight at a time, and then through the
+/// terms.
+struct DoubleProduct {
+  std::vector<Reg> results, left, right, addends;
+
+  /// The element of the result in one register of a lane, and whether it is tainted.
+  std::pair<double, bool> elementAt(Warp &warp, unsigned index, unsigned lane) const {
+    bool tainted = false;
+    const auto read = [&](Reg reg, unsigned from) {
+      tainted |= warp[reg].taintOf(from) != 0;
+      return valueOf(warp[reg].values[from], Format::F64);
+    };
+    const size_t groups = results.size() / 2;
+    const unsigned row = lane / 4, column = lane % 4 * 2 + index % 2;
+    double sum = read(addends[index], lane);
+    for (unsigned k = 0; k < 4 * right.size(); ++k)
+      sum = std::fma(read(left[k / 4 * groups + index / 2], 4 * row + k % 4),
+                     read(right[k / 4], 4 * column + k % 4), sum);
+    return {sum, tainted};
+  }
+
+  void operator()(Warp &warp, LaneMask active) const {
+    warp.requireAllLanes(active);
+    // All are computed before any is written, since a result may share an operand's register.
+    std::array<std::array<std::pair<double, bool>, warpSize>, 4> sums;
+    for (unsigned i = 0; i < results.size(); ++i)
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        sums[i][lane] = elementAt(warp, i, lane);
+    for (unsigned i = 0; i < results.size(); ++i)
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        warp[results[i]].set(lane, encode(sums[i][lane].first, Format::F64),
+                             sums[i][lane].second ? wholeTaint : 0);
+  }
+};
+
+void decodeDoubleMma(Decoder &d) {
+  const auto shape = d.takeOne({"m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"});
+  d.require(shape && d.take("sync") && d.take("aligned") && d.take("row") && d.take("col"));
+  for (int operand = 1; operand < 4; ++operand)
+    d.require(d.takeType().format == Format::F64);
+  DoubleProduct product{d.results(d.operand(0)), d.sources(d.operand(1)), d.sources(d.operand(2)),
+                        d.sources(d.operand(3))};
+  const size_t groups = *shape == 0 ? 1 : 2, depth = (size_t{1} << *shape) / groups;
+  d.require(product.results.size() == 2 * groups && product.addends.size() == 2 * groups &&
+            product.left.size() == groups * depth && product.right.size() == depth);
+  d.emitAligned(std::move(product));
+}
+
 void decodeMma(Decoder &d) {
+  if (d.take("f64"))
+    return decodeDoubleMma(d);
   const ProductShape shape(d, 16);
   d.require(d.take("sync") && d.take("aligned") && d.take("row") && d.take("col") &&
             d.takeType().bits == 32 && shape.n == 8);

@@ -226,7 +226,7 @@ def test_table_markdown_chart_and_trace():
 def test_roofline_has_each_types_own_peak():
     content = json.loads(Path(report("run.json", {"plain": 100})).read_text())
     content["card"]["target"] = "sm_90a"
-    peaks = dict(bf16=989, i8=1979, e4m3=1979, sparse=1978, tf32=495, f32=67, f64=34)
+    peaks = dict(bf16=989, i8=1979, e4m3=1979, sparse=1978, tf32=495, f32=67, f64=67)
     content["cases"] = [content["cases"][0] | dict(name=n, arithmetic=n, bytes=0) for n in peaks]
     assert kiln("bench", write("run.json", json.dumps(content)), "--out", "out").returncode == 0
     assert results()["card"]["target"] == "sm_90a"

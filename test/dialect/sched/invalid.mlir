@@ -418,7 +418,7 @@ tile.kernel @k attributes {sched.card = "sm_1"} {
 !b = !sched.buffer<tensor<16x16xf64>, <inner = 1, swizzle = 0>>
 %b = sched.alloc : !b
 // expected-error @+1 {{has no tensor-core form for f64}}
-%d = sched.dot mma %b, %b : !b, !b to tensor<16x16xf64>
+%d = sched.dot wgmma %b, %b : !b, !b to tensor<16x16xf64>
 
 // -----
 
