@@ -136,7 +136,7 @@ private:
     const Val phase = once ? b.int32(0) : b.get(e.combinePhase, b.i32);
     if (!once)
       b.set(e.combinePhase, phase ^ 1);
-    e.waitForPhase(barrier, phase, ".acquire.cluster");
+    e.waitForPhase(barrier, phase);
 
     // Where all blocks get the result, each takes its own part in its turn too, so that all agree.
     auto partOf = [&](Val sender) {

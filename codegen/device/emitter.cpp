@@ -194,10 +194,9 @@ void Emitter::barrier(bool proxy) {
     b.ptx(fmt::format("bar.sync {}, {};", team.barrier, team.warps * layout::warpSize));
 }
 
-void Emitter::waitForPhase(Val barrier, Val parity, StringRef order) {
-  b.ptx(("{ .reg .pred done; wait: mbarrier.try_wait.parity" + order +
-         ".shared::cta.b64 done, [$], $; @!done bra wait; }")
-            .str(),
+void Emitter::waitForPhase(Val barrier, Val parity) {
+  b.ptx("{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], $; "
+        "@!done bra wait; }",
         {barrier, parity});
 }
 

@@ -66,7 +66,7 @@ public:
   /// As `sched.barrier`.
   void barrier(bool proxy);
   /// Waits until an mbarrier has completed the phase of this parity.
-  void waitForPhase(Val barrier, Val parity, llvm::StringRef order = "");
+  void waitForPhase(Val barrier, Val parity);
 
   Builder &b;
   const Card &card;

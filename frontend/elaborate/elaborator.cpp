@@ -158,17 +158,17 @@ Value Elaborator::evaluate(const SizeExpr &size, llvm::function_ref<Object(Strin
 }
 
 Object Elaborator::chosen(const std::string &name) {
-  if (!instance)
+  if (!wanted)
     e.error("a kernel can be called only by another kernel");
-  if (const auto found = instance->constants.find(name); found != instance->constants.end())
+  if (const auto found = wanted->constants.find(name); found != wanted->constants.end())
     return objectOf(found->second);
   open.push_back(e.save(name));
-  return objectOf(instance->standIn);
+  return objectOf(wanted->standIn);
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
-                                                     const Instance &wanted) {
-  instance = &wanted;
+                                                     const Instance &instance) {
+  wanted = &instance;
   const Signature &signature = files.signatures.at(&function);
   frame = &variables.newFrame(kernels.lookup(&function), &function);
   llvm::StringMap<const Parameter *> scalars;
@@ -178,7 +178,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
       scalars[parameter.name] = &parameter;
     if (parameter.kind < Parameter::Kind::Constant)
       continue;
-    if (!parameter.isAuto && !wanted.constants.contains(parameter.name))
+    if (!parameter.isAuto && !instance.constants.contains(parameter.name))
       e.error("'{}' needs a value", parameter.name);
     assign(formal.name, chosen(parameter.name));
   }
@@ -203,7 +203,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Elaborator::kernel(const Function &function,
     const Visit visit(*this, formal.position);
     if (!parameter.isTensor()) {
       declare(formal.name);
-    } else if (wanted.absent.contains(parameter.name)) {
+    } else if (instance.absent.contains(parameter.name)) {
       assign(formal.name, None());
     } else {
       SmallVector<Value> extents;

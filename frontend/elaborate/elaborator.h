@@ -101,7 +101,7 @@ private:
   llvm::MapVector<const Function *, Frame *> kernels;
   int64_t depth = 0, calls = 0;
   /// What is being elaborated, the constants that it leaves open, and the calls of each kernel.
-  const Instance *instance = nullptr;
+  const Instance *wanted = nullptr;
   std::vector<StringRef> open;
   llvm::StringMap<int64_t> kernelCalls;
   /// The innermost loop is a grid.

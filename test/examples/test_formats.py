@@ -81,7 +81,7 @@ def test_fp4(dequantize, run, m, dtype):
 def test_several_programs_on_a_multiprocessor(dequantize, run, columns):
     a = torch.randint(-4, 5, (5, 1056)).to(bfloat16)
     codes, w = random_codes(136, 1056)
-    c = run(dequantize.matmul_fp4, a, run(dequantize.repack, w), BN=columns, SPREAD=2)
+    c = run(dequantize.matmul_fp4, a, run(dequantize.repack, w), BN=columns)
     assert_product(c, a, E2M1[codes])
 
 

@@ -185,7 +185,9 @@ std::string gridCall(Draft &draft, const std::vector<std::string> &counts, int64
   if (random.percent(20))
     hints += ", persistent=" + literal(draft, Bool);
   if (random.percent(15))
-    hints += ", overlap=True";
+    hints += ", overlap=" + literal(draft, Bool);
+  if (random.percent(25))
+    hints += fmt::format(", split={}", random.oneOf({"False", "2", "2", "3", "4", "5", "8"}));
   return fmt::format("grid({}{})", fmt::join(counts, ", "), hints);
 }
 

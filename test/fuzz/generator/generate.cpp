@@ -120,6 +120,8 @@ void writeLaunches(Draft &draft) {
                                             {20, writeAttention},
                                             {14, writeStream},
                                             {5, writeLongChain},
+                                            {2, writeLongRow},
+                                            {1, writeAutoProduct},
                                             {3, writeStridingGrid},
                                             {3, writeLastToArrive},
                                             {2, writeKernelCall}})(draft);

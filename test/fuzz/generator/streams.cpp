@@ -108,4 +108,53 @@ void writeLongChain(Draft &draft) {
   endGrid(draft);
 }
 
+void writeLongRow(Draft &draft) {
+  Random &random = draft.random;
+  const int64_t width = random.oneOf({24576, 32768, 40001, 65536});
+  const Axis rows = axisOf(draft, "m", 1, random.between(1, 2), true),
+             columns = axisOf(draft, "n", width, 1, true);
+  const std::string header =
+      fmt::format("for {}, {} in grid(tiles({}, 1), tiles({}, {}))", rows.name, columns.name,
+                  rows.extent.text, columns.extent.text, width);
+  draft.block(header, [&] {
+    const std::string kept = output(draft, {rows.extent, columns.extent}), row = draft.newName("v");
+    draft.line("{} = {}", row, loaded(draft, rows, columns));
+    for (int64_t steps = random.between(1, 3); steps > 0; --steps)
+      draft.line(
+          fmt::runtime(random.oneOf(
+              {"{0} -= max({0}, axis=1)[:, None]", "{0} += sum(i32({0}) % 8) % 5",
+               "{0} = where({2} == argmin({0}), 7.0, {0})",
+               "{0} += f32(cumsum(i32({0}) % 4, axis=1) % 3)", "{0} += {0}[0][{2}.start + 20000]",
+               "{0} += {3}[{1}, 30000][:, None]", "{3}[{1}, {2}] = {0}",
+               "{0} += sum(histogram(i32({0}) % 4, 4) * arange(4)) % 3",
+               "{0} += f32(any({0} > 3))"})),
+          row, rows.name, columns.name, kept);
+    draft.line("{}[{}, {}] {} {}", kept, rows.name, columns.name, random.oneOf({"=", "+="}), row);
+  });
+  endGrid(draft);
+}
+
+void writeAutoProduct(Draft &draft) {
+  draft.prelude("@kernel\n"
+                "def product(a: T[M, K], b: T[N, K], c: InOut[f32[M, N]], T: dtype,\n"
+                "            BM: const = auto, BN: const = auto):\n"
+                "    for m, n in grid(tiles(M, BM), tiles(N, BN)):\n"
+                "        acc = zeros(f32, BM, BN)\n"
+                "        for k in tiles(K, 64):\n"
+                "            acc += dot(bf16(a[m, k]), bf16(b[n, k]).T)\n"
+                "        c[m, n] = acc");
+  Random &random = draft.random;
+  const Size rows = draft.size(random.oneOf({1, 7, 40, 130, 300})),
+             columns = draft.size(random.oneOf({8, 72, 200})),
+             terms = draft.size(random.oneOf({8, 61, 256, 1000}));
+  const DType type = random.oneOf({BF16, BF16, I8});
+  auto operand = [&](const Size &extent) {
+    return newTensor(draft, Role::Readable, type, {extent, terms}, smallBound, /*plainChance=*/70)
+        .name();
+  };
+  const std::string left = operand(rows), right = operand(columns);
+  draft.line("product({}, {}, {})", left, right, output(draft, {rows, columns}));
+  endGrid(draft);
+}
+
 } // namespace kiln::fuzz

@@ -10,4 +10,9 @@ void writeStream(Draft &draft);
 /// A chain of elementwise operations that keeps several large tiles alive.
 void writeLongChain(Draft &draft);
 
+/// A row that is too long for one block, with reductions, scans and stores along it.
+void writeLongRow(Draft &draft);
+/// A call of a product whose tiles are `auto`.
+void writeAutoProduct(Draft &draft);
+
 } // namespace kiln::fuzz

@@ -1,0 +1,6 @@
+// RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul --emit tile \
+// RUN:   | kiln-opt --schedule=through=lower-guards 2> /dev/null | kiln-opt --trim-copies | FileCheck %s
+
+// CHECK: sched.tensor_map {{.*}} {edge}
+// CHECK: %[[AGAIN:.*]] = arith.cmpi uge
+// CHECK: sched.copy {{.*}} edge %{{.*}} again %[[AGAIN]]
