@@ -89,6 +89,10 @@ private:
         return constant(0);
       return count ? std::optional(apply(Opcode::Sub, *count, constant(1))) : std::nullopt;
     }
+    // A grid that is cut off at the most blocks is refused, and so is no faster for it.
+    if (auto least = dyn_cast_if_present<arith::MinSIOp>(op);
+        least && constantInteger(least.getRhs()) >= std::numeric_limits<int32_t>::max())
+      return of(least.getLhs(), depth);
     const std::optional<Arithmetic> arithmetic = op ? tile::arithmeticOf(op) : std::nullopt;
     if (!arithmetic)
       return std::nullopt;

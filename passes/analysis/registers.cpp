@@ -66,11 +66,11 @@ int64_t workingSet(Operation *op) {
 }
 
 /// What a thread needs beside its tiles. Code that only moves data needs half of what dots and
-/// channels do, and a little more for each of loops and shared memory.
+/// channels do, and a little more for each of loops and shared memory. Teams also keep their turns.
 int64_t untiledIn(Operation *scope) {
   const SmallVector<Operation *> ops = collect<Operation *>(scope);
   if (llvm::any_of(ops, llvm::IsaPred<tile::DotOp, sched::DotOp, sched::AcquireOp>))
-    return besideTiles;
+    return besideTiles + 8 * llvm::any_of(ops, llvm::IsaPred<sched::TeamOp>);
   return besideTiles / 2 + 2 * llvm::any_of(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) +
          4 * llvm::any_of(ops, llvm::IsaPred<sched::AllocOp, tile::ReduceOp>);
 }

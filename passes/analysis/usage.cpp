@@ -4,12 +4,12 @@
 
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/linear.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 #include "passes/support/rewriting.h"
 
-#include "passes/analysis/linear.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -173,7 +173,12 @@ void Meter::count(Operation *any, Tally &tally) const {
         const auto terms = static_cast<double>(dot.countTerms()),
                    bytes = static_cast<double>(dot.getRhs().getType().getElementBytes());
         const double results = perThread(dot) * warps * layout::warpSize;
-        const double cycles = 2 * results * terms * card.hertz *
+        // A narrow last strip waits for the other warpgroups' strips, and so takes as long.
+        const double padding = dot.getPromoted() && shape[1] > stripColumns
+                                   ? static_cast<double>(llvm::alignTo(shape[1], stripColumns)) /
+                                         static_cast<double>(shape[1])
+                                   : 1;
+        const double cycles = 2 * padding * results * terms * card.hertz *
                               static_cast<double>(card.multiprocessors) / rateOf(dot, card);
         (dot.getUnit() == sched::Unit::Fma ? tally.issue : tally.dots) += cycles;
         // Each unit of rows reads all its columns of the right operand.
@@ -209,10 +214,15 @@ void Meter::count(Operation *any, Tally &tally) const {
             bytes * std::max(lineBytes / 2 / static_cast<double>(type.getSwizzle()) - 1, 0.0);
         tally.boxes += static_cast<double>(type.getShape()[type.getInner()]) /
                        static_cast<double>(type.getPanelWidth());
-
-        tally.l2 += bytes * (copy.getMulticast()                 ? multicastShare
-                             : sched::LaunchOp(op).getTogether() ? splitShare
-                                                                 : 1);
+        // L2 takes as long over a short row as over a whole line.
+        const double lines =
+            std::max(lineBytes / static_cast<double>(type.getShape()[type.getInner()] *
+                                                     type.getElementBytes()),
+                     1.0);
+        tally.l2 += lines * bytes *
+                    (copy.getMulticast()                 ? multicastShare
+                     : sched::LaunchOp(op).getTogether() ? splitShare
+                                                         : 1);
       })
       .Case([&](sched::CopyTileOp copy) {
         countSlot(copy.getBuffer());

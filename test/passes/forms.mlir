@@ -16,7 +16,7 @@
 
 // Each pass has a test of its own, in the folder of its phase.
 // RUN: grep -o 'KilnPass<"[a-z-]*' %S/../../passes/Passes.td | cut -d'"' -f2 | sort > %t.passes
-// RUN: grep -rhoE 'alone [%]s --[a-z-]+' %S | cut -c12- | sort -u | diff %t.passes -
+// RUN: grep -rhoE 'alone [%]s --[a-z-]+|[|] [%]alone --[a-z-]+' %S | sed 's/.* --//' | sort -u | diff %t.passes -
 
 tile.kernel @normal {
   // expected-error @+1 {{is not ready for the form 'final': it has yet to go through expand-sorts and lower-reports}}

@@ -222,7 +222,7 @@ void randomNumbers(Draft &draft) {
 }
 
 void logic(Draft &draft) {
-  const Shape shape = pick(draft, Need::Any).shape;
+  const Shape shape = draft.random.percent(25) ? Shape() : pick(draft, Need::Any).shape;
   const Value a = condition(draft, shape), b = condition(draft, shape);
   define(draft,
          shape.empty() ? draft.random.oneOf({"{0} and {1}", "{0} or not {1}"})

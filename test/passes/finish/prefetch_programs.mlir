@@ -1,5 +1,5 @@
 // RUN: kiln build %S/../Inputs/tactics.tile --kernel softmax -D N=65536 --emit tile \
-// RUN:   | kiln-opt --schedule=through=narrow-integers 2> /dev/null | kiln-opt --prefetch-programs | FileCheck %s
+// RUN:   | kiln-opt --schedule=through=narrow-integers | %alone --prefetch-programs | FileCheck %s
 
 // CHECK: tile.load
 // CHECK: scf.if

@@ -1,5 +1,5 @@
 // RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul --emit tile \
-// RUN:   | kiln-opt --schedule=through=lower-guards 2> /dev/null | kiln-opt --trim-copies | FileCheck %s
+// RUN:   | kiln-opt --schedule=through=lower-guards | %alone --trim-copies | FileCheck %s
 
 // CHECK: sched.tensor_map {{.*}} {edge}
 // CHECK: %[[AGAIN:.*]] = arith.cmpi uge

@@ -5,7 +5,8 @@
 !acc = tensor<64x64xf32, #acc>
 !b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
 
-// CHECK: %[[PAIR:.*]] = sched.channel stages 5 attributes {by_warpgroup, flexible} : !sched.channel<!buffer, !buffer>
+// Small slots get more stages than were asked for, to have as many bytes in flight.
+// CHECK: %[[PAIR:.*]] = sched.channel stages 14 attributes {by_warpgroup, flexible} : !sched.channel<!buffer, !buffer>
 // CHECK: %[[HINTED:.*]] = sched.channel stages 3 attributes {flexible, hinted}
 tile.kernel @k {
   %n = tile.size "N"

@@ -1,5 +1,5 @@
 // RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul -D M=8192 -D N=8192 -D K=512 --emit tile \
-// RUN:   | kiln-opt --schedule=through=split-roles 2> /dev/null | kiln-opt --pair-programs | FileCheck %s
+// RUN:   | kiln-opt --schedule=through=split-roles | %alone --pair-programs | FileCheck %s
 
 // CHECK: sched.launch {{.*}} teams = 2
 // CHECK: sched.team

@@ -1,7 +1,9 @@
 // RUN: %alone %s --prefetch-blocks | FileCheck %s --implicit-check-not=sched.prefetch
 
-// Only a launch that overlaps has time to prefetch, and not from a position that is in memory.
-// RUN: sed 's/attributes {overlap}//' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
+// Only a launch that overlaps, with room beside the one ahead, has time to prefetch, and not from a
+// position that is in memory.
+// RUN: sed 's/, resident = 2}/}/' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/{overlap, /{/' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
 // RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s \
 // RUN:   | sed '/^ *sched.copy/s|$| // expected-''remark {{depends on a tensor}}|' \
 // RUN:   | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
@@ -24,7 +26,7 @@ tile.kernel @k {
   %x = tile.tensor in "x"[%n, %n] facts #dense : <2, f16>
   %rows = tile.tensor in "rows"[%n] : <1, i64>
   %map = sched.tensor_map %x rows 64 on 0 swizzle 128 : <2, f16>
-  sched.launch %n cluster %n warps 1 attributes {overlap} {
+  sched.launch %n cluster %n warps 1 attributes {overlap, resident = 2} {
     %c = sched.channel stages 2 : !sched.channel<!b>
     sched.role single warps 1 {
       scf.for %k = %start to %n step %n : i64 {
