@@ -22,6 +22,9 @@ add_library(kiln-runtime STATIC
 target_link_libraries(kiln-runtime PUBLIC kiln-device kiln-cuda-headers ${CMAKE_DL_LIBS}
   PRIVATE nlohmann_json::nlohmann_json INTERFACE kiln-statistics)
 target_include_directories(kiln-runtime SYSTEM PRIVATE ${KILN_NVTX_INCLUDE_DIR})
+# No launch waits for these.
+set_source_files_properties(base/safetensors.cpp observation/capture.cpp observation/captured.cpp
+  observation/record.cpp PROPERTIES COMPILE_OPTIONS -Os)
 
 # The statistics kernels, as data. The compiler is needed to build the runtime, but not to run it.
 set(statistics ${CMAKE_CURRENT_BINARY_DIR}/compiled_statistics.cpp)
