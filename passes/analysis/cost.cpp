@@ -192,6 +192,19 @@ private:
                            [&](Id a, Id b) { return first.apply(Opcode::Add, a, b); });
   }
 
+  /// One if the rows of a copy's tensor, were they dense, would not start on lines; or else zero.
+  std::optional<Id> straddles(sched::CopyOp copy) {
+    constexpr int64_t lineBytes = 128;
+    const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
+    const Value length = tile::extentsOf(tensor)[tile::factsOf(tensor).getUnitAxis()];
+    // Short rows are read whole, and so share their lines.
+    const std::optional<Id> id = constantInteger(length) ? std::nullopt : first.of(length);
+    if (!id)
+      return std::nullopt;
+    const Id perLine = first.constant(lineBytes / kiln::bytesOf(tile::dtypeOf(tensor.getType())));
+    return first.apply(Opcode::Min, first.apply(Opcode::Mod, *id, perLine), first.constant(1));
+  }
+
   void add(sched::LaunchOp op, Id times) {
     const Meter meter(op);
     const Id one = first.constant(1);
@@ -202,8 +215,15 @@ private:
     launch.bytes = bytesOf(op);
     llvm::MapVector<Runs, SmallVector<Operation *>> stretches;
     followProgram(*op.getBody(), {one, one}, stretches);
-    for (const auto &[runs, ops] : stretches)
+    for (const auto &[runs, ops] : stretches) {
       launch.stretches.push_back({runs.first, runs.second, meter.usageOf(ops)});
+      for (Operation *any : ops)
+        if (auto copy = dyn_cast<sched::CopyOp>(any))
+          if (const std::optional<Id> odd = straddles(copy))
+            launch.stretches.push_back({first.apply(Opcode::Mul, runs.first, *odd),
+                                        first.apply(Opcode::Mul, runs.second, *odd),
+                                        meter.usageOfStraddling(copy)});
+    }
     for (const sched::CombineOp combine : collect<sched::CombineOp>(op)) {
       const Id others =
           first.apply(Opcode::Sub, first.of(op.getCluster()).value_or(first.constant(2)), one);

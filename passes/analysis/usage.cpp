@@ -45,6 +45,10 @@ constexpr double latency = 920, drainCycles = 100, barrierCycles = 150, shuffleC
                  senderBytes = 215;
 /// Cycles of TMA for each box, and of a scheduler for each register that spills.
 constexpr double boxCycles = 32, spillCycles = 17;
+/// Once anything spills, ptxas gives up more registers than are missing, and serialises wgmma.
+constexpr int64_t furtherSpills = 64;
+/// What the second line costs, of a row that straddles two.
+constexpr double straddleShare = 0.75;
 /// A warp that has a scheduler to itself cannot fill every slot.
 constexpr double loneFactor = 1.75;
 /// How much of a warpgroup's dots it waits for: when they trail an iteration, when it has to make
@@ -230,7 +234,10 @@ void Meter::count(Operation *any, Tally &tally) const {
       })
       .Case([&](sched::ReceiveOp) { tally.stalls += slotCycles; })
       .Case([&](sched::StoreBlockOp store) {
-        tally.stored += sizeOf(store.getValue());
+        // Rows of an odd number of sectors leave in boxes of one sector.
+        const int64_t rowBytes = sched::shapeOf(store.getValue()).back() *
+                                 bytesOf(tile::dtypeOf(store.getValue().getType()));
+        tally.stored += sizeOf(store.getValue()) * (rowBytes % 64 ? 2 : 1);
         tally.l2 += sizeOf(store.getValue());
       })
       .Case([&](tile::Access access) {
@@ -295,8 +302,8 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   for (Operation *any : ops)
     count(any, tally);
   const double groups = static_cast<double>(sched::warpsAt(consumer)) / sched::warpgroupWarps;
-  if (tally.dots + tally.issue > 0)
-    tally.issue += static_cast<double>(spilled) * groups * spillCycles;
+  if (spilled && tally.dots + tally.issue > 0)
+    tally.issue += static_cast<double>(spilled + furtherSpills) * groups * spillCycles;
   const double dots = together(tally.dots, tally.shared / sharedBytes);
   const double arithmetic = std::max(tally.issue, tally.special);
   const double port =
@@ -323,6 +330,13 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
           .power = (powerOfDots * tally.dots + powerOfIssue * tally.issue +
                     (powerOfShared * tally.shared + powerOfL2 * tally.l2) / lineBytes) *
                    all};
+}
+
+Usage Meter::usageOfStraddling(sched::CopyOp copy) const {
+  const auto rows =
+      static_cast<double>(copy.getMap().getDefiningOp<sched::TensorMapOp>().getRows());
+  return {.l2 = straddleShare * rows * lineBytes / l2Bytes /
+                (clockShare * card.hertz * static_cast<double>(card.multiprocessors))};
 }
 
 Usage Meter::usageOfSender(sched::CombineOp combine) const {

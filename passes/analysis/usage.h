@@ -15,6 +15,8 @@ public:
   Estimate::Launch launch() const;
   /// Of one run of some ops without regions, from any of its roles.
   Usage usageOf(llvm::ArrayRef<mlir::Operation *> ops) const;
+  /// What a copy takes besides, if its rows do not start on lines.
+  Usage usageOfStraddling(sched::CopyOp copy) const;
   /// What each further block of a cluster adds to a `sched.combine`.
   Usage usageOfSender(sched::CombineOp combine) const;
 

@@ -55,7 +55,7 @@ def correctly_rounded(expression, dtype):
         # PyTorch still decides the special cases, and the results that round to nothing.
         ordinary = x.isfinite() & result.isfinite() & (result.abs() > 1e-300) & (result.abs() != 1)
         # mpmath has no negative zero.
-        ordinary &= (x != 0) & (y != 0)
+        ordinary &= (x != 0) & ((y != 0) | ("y" not in expression))
         with mpmath.workprec(120):
             for i in ordinary.nonzero().flatten().tolist():
                 operands = {"x": mpmath.mpf(x[i].item()), "y": mpmath.mpf(y[i].item())}

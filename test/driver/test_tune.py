@@ -20,7 +20,7 @@ def add_into(x: f32[M, N], y: InOut[f32[M, N]], B: const = tune(1, 256), R: cons
 @kernel
 def flawed(x: f32[N], y: Out[f32[N]],
            flaw: const = tune("none", "wrong", "lazy", "asserts", "huge", "harmless")):
-    for n in grid(tiles(N, 1 << 24 if flaw == "huge" else 64)):
+    for n in grid(tiles(N, 1 << 28 if flaw == "huge" else 64)):
         if flaw == "asserts":
             assert n.start == 0, "only one tile"
         if flaw != "lazy":
@@ -97,7 +97,7 @@ def test_what_cannot_be_tuned(path):
     many = ", ".join(f"{name}: const = tune(1, 2, 3, 4, 5, 6)" for name in "ABCD")
     for call, complaint in [
         (lambda: kiln.tune(ops.plain, x), "nothing to tune"),
-        (lambda: kiln.tune(print, x), "takes a kernel"),
+        (lambda: kiln.tune(print, x), "expected a kernel"),
         (lambda: kiln.tune(ops.show), "'x' is missing"),
         (lambda: kiln.tune(ops.show, x, B=7), "not among the candidates"),
         (lambda: kiln.tune(ops.flawed, x, flaw="asserts"), "only one tile"),

@@ -54,8 +54,8 @@ REFUSED = {
     "tuple": (kernel("t = 1", *["t = t, t"] * 100), "at most 4096 items"),
     "repeats": (kernel("t = (1,) * (1 << 60)"), "at most 4096 items"),
     "string": (kernel("t = 'ab'", *["t = f'{t}{t}'"] * 100), "more than 2000000 steps"),
-    "tile": (kernel("t = zeros(f32, 1 << 40, 1 << 40)"), "at most 1048576 elements"),
-    "broadcast": (kernel("t = arange(4096)[:, None] + arange(4096)"), "at most 1048576 elements"),
+    "tile": (kernel("t = zeros(f32, 1 << 40, 1 << 40)"), "at most 67108864 elements"),
+    "broadcast": (kernel("t = arange(9999)[:, None] + arange(9999)"), "at most 67108864 elements"),
     "rank": (kernel("t = x[" + "None, " * 100 + "]"), "at most 8 axes"),
     "extent": (
         "def f(n, k): return f(n * n, k - 1) if k else n\n@kernel\ndef k(y: f32[f(N, 60)]): pass",
