@@ -22,7 +22,7 @@ public:
 
 private:
   struct Tally;
-  void count(mlir::Operation *op, Tally &tally) const;
+  void count(mlir::Operation *any, Tally &tally) const;
 
   sched::LaunchOp op;
   const Card &card;
