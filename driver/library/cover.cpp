@@ -46,8 +46,10 @@ sampleSizes(const Signature &signature,
     for (const double least : leastBits) {
       const double share = static_cast<double>(random()) / std::minstd_rand::max();
       sample.push_back(static_cast<Bits>(std::exp2(least + share * (mostBits - least))));
-      // Most large sizes in use are round.
-      if (sample.back() >= 128 && random() % 4 != 0)
+      // Most large sizes in use are round, and many calls have only powers of two.
+      if (i % 4 == 0)
+        sample.back() = std::bit_floor(sample.back() * 3 / 2);
+      else if (sample.back() >= 128 && random() % 4 != 0)
         sample.back() &= ~(std::max<Bits>(std::bit_floor(sample.back()) / 8, 64) - 1);
     }
     if (const double time = seconds(sample); i > tries || (shortest < time && time < longest))

@@ -57,7 +57,7 @@ constexpr double pipelinedShare = 0.33, operandShare = 1.2, drainShare = 1.43;
 
 // At the card's limit of power, the cycles that a cycle of the tensor cores costs, one of the
 // schedulers, and a line through shared memory or from L2.
-constexpr double powerOfDots = 0.34, powerOfIssue = 0.97, powerOfShared = 0.16, powerOfL2 = 0.29;
+constexpr double powerOfDots = 0.34, powerOfIssue = 0.97, powerOfShared = 0.16, powerOfL2 = 0.4;
 
 constexpr double schedulers = 4, lineBytes = 128;
 
@@ -121,9 +121,13 @@ struct Meter::Tally {
   double dots = 0, issue = 0, special = 0;
   /// Bytes through shared memory, into the multiprocessor, out of it, and out of L2.
   double shared = 0, loaded = 0, stored = 0, l2 = 0;
+  /// The bytes by which rows fall short of whole lines, since L2 takes as long over those.
+  double shortfall = 0;
   double boxes = 0;
   /// Cycles in which a warp only waits, and the least that its loads allow with so many in flight.
   double stalls = 0, supply = 0;
+  /// The slots of the shallowest channel, or one if a load has no registers to run ahead in.
+  uint64_t stages = UINT64_MAX;
   bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
 };
 
@@ -167,9 +171,11 @@ void Meter::count(Operation *any, Tally &tally) const {
     tally.loaded += sizeOf(buffer);
     tally.shared += sizeOf(buffer);
     auto channel = buffer.getDefiningOp()->getOperand(0).getDefiningOp<sched::ChannelOp>();
-    if (loopDepth(any) > 0)
-      tally.supply = std::max(
-          tally.supply, latency / std::max(static_cast<double>(channel.getStages()) - 1, 0.5));
+    if (loopDepth(any) == 0)
+      return;
+    tally.supply = std::max(tally.supply,
+                            latency / std::max(static_cast<double>(channel.getStages()) - 1, 1.0));
+    tally.stages = std::min(tally.stages, channel.getStages());
   };
   llvm::TypeSwitch<Operation *>(any)
       .Case([&](sched::DotOp dot) {
@@ -218,15 +224,13 @@ void Meter::count(Operation *any, Tally &tally) const {
             bytes * std::max(lineBytes / 2 / static_cast<double>(type.getSwizzle()) - 1, 0.0);
         tally.boxes += static_cast<double>(type.getShape()[type.getInner()]) /
                        static_cast<double>(type.getPanelWidth());
-        // L2 takes as long over a short row as over a whole line.
-        const double lines =
-            std::max(lineBytes / static_cast<double>(type.getShape()[type.getInner()] *
-                                                     type.getElementBytes()),
-                     1.0);
-        tally.l2 += lines * bytes *
-                    (copy.getMulticast()                 ? multicastShare
-                     : sched::LaunchOp(op).getTogether() ? splitShare
-                                                         : 1);
+        const double fromL2 = bytes * (copy.getMulticast()                 ? multicastShare
+                                       : sched::LaunchOp(op).getTogether() ? splitShare
+                                                                           : 1);
+        const auto rowBytes =
+            static_cast<double>(type.getShape()[type.getInner()] * type.getElementBytes());
+        tally.l2 += fromL2;
+        tally.shortfall += fromL2 * (std::ceil(rowBytes / lineBytes) * lineBytes / rowBytes - 1);
       })
       .Case([&](sched::CopyTileOp copy) {
         countSlot(copy.getBuffer());
@@ -254,6 +258,9 @@ void Meter::count(Operation *any, Tally &tally) const {
         tally.l2 += bytes;
         // A loop's loads are issued early, as far as the registers allow.
         constexpr double inFlight = 16384;
+        if (isa<tile::LoadOp>(any) && loopDepth(any) && consumer->isAncestor(any) &&
+            registers.needed() + registers.of(tile) > registerLimit(consumer))
+          tally.stages = 1;
         if (isa<tile::LoadOp>(any) && consumer->isAncestor(any) && !tile::shapeOf(tile).empty())
           tally.supply = std::max(
               tally.supply,
@@ -317,15 +324,18 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
                                                       dots / std::max(groups, 1.0)
                                           : own;
   const double work = std::max(chain, together(dots, arithmetic));
-  // Without a producer, nothing is loaded while the block works.
+  // Nothing is loaded while the block works, without a producer or a free slot. Dots that run on
+  // into the next iteration keep a second slot.
+  const bool overlaps =
+      tally.stored == 0 && consumer != op && tally.stages > (tally.waitsForDots ? 1 : 2);
   const double supply = std::max(port, tally.supply);
-  const double alone = tally.stored > 0 || consumer == op ? work + supply : together(work, supply);
+  const double alone = overlaps ? together(work, supply) : work + supply;
   const double second = 1 / (clockShare * card.hertz),
                all = second / static_cast<double>(card.multiprocessors);
   return {.work = together(dots, arithmetic) * second,
           .port = port * second,
           .alone = alone * second,
-          .l2 = tally.l2 / l2Bytes * all,
+          .l2 = (tally.l2 + tally.shortfall) / l2Bytes * all,
           .memory = tally.l2 / (memoryShare * card.bytesPerSecond),
           .power = (powerOfDots * tally.dots + powerOfIssue * tally.issue +
                     (powerOfShared * tally.shared + powerOfL2 * tally.l2) / lineBytes) *

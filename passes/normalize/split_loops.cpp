@@ -320,6 +320,10 @@ bool split(tile::GridOp grid, const Integers &integers, int64_t leastBytes,
     ruledOut(grid, "split among blocks", grid.getSplit() ? obstacle : nullptr);
     return false;
   }
+  // Each loop ends in a combination, and many of those cost more than the split gains.
+  constexpr size_t mostLoops = 16;
+  if (loops.size() > mostLoops && !grid.getSplit())
+    return false;
   auto wants = [&](Tactic tactic) { return grid.getSplit() || sched::offer(grid, tactic); };
   if (sched::cardAt(grid).clusterBlocks > 1 && (!gathering || wants(Tactic::SplitInCluster))) {
     splitter.splitInCluster();

@@ -82,6 +82,7 @@ bool fitsTwice(tile::GridOp grid, int64_t warps) {
   const Registers registers(grid, warps);
   const SmallVector<tile::ReduceOp> reductions = collect<tile::ReduceOp>(grid);
   return !reductions.empty() && collect<LoopLikeOpInterface>(grid).empty() &&
+         collect<tile::ScanOp>(grid).empty() &&
          llvm::all_of(reductions, [&](tile::ReduceOp reduce) {
            return registers.after(reduce) + besideTiles + schedulingSlack <=
                   registerLimit(warps, 2);
