@@ -6,10 +6,10 @@
 #include "passes/analysis/cost.h"
 #include "passes/pipeline.h"
 #include "passes/support/rewriting.h"
+#include "runtime/base/archive.h"
 #include "runtime/base/call.h"
 #include "runtime/base/error.h"
 
-#include "runtime/base/archive.h"
 #include "llvm/Support/ThreadPool.h"
 
 namespace kiln::driver {
@@ -193,8 +193,12 @@ private:
     if (samples.empty())
       samples =
           sampleSizes(signature, [&](const Sample &sample) { return secondsOf(outcome, sample); });
+    // Odd extents have small costs that the estimate misses, and so must win by a margin.
+    double margin = 1;
+    for (const auto &[name, value] : outcome.candidate.values)
+      margin += llvm::isPowerOf2_64(value) ? 0 : 0.02;
     times.push_back(llvm::map_to_vector<0>(
-        samples, [&](const Sample &sample) { return secondsOf(outcome, sample); }));
+        samples, [&](const Sample &sample) { return margin * secondsOf(outcome, sample); }));
     outcomes.push_back(std::move(outcome));
   }
 

@@ -49,6 +49,7 @@ constexpr double boxCycles = 32, spillCycles = 17;
 constexpr int64_t furtherSpills = 64;
 /// What the second line costs, of a row that straddles two.
 constexpr double straddleShare = 0.75;
+constexpr double lateShare = 0.15;
 /// A warp that has a scheduler to itself cannot fill every slot.
 constexpr double loneFactor = 1.75;
 /// How much of a warpgroup's dots it waits for: when they trail an iteration, when it has to make
@@ -329,7 +330,9 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   const bool overlaps =
       tally.stored == 0 && consumer != op && tally.stages > (tally.waitsForDots ? 1 : 2);
   const double supply = std::max(port, tally.supply);
-  const double alone = overlaps ? together(work, supply) : work + supply;
+  // With only one slot in flight, nothing makes up for a load that comes late.
+  const double late = tally.stages == 2 && !tally.isPipelined ? lateShare * supply : 0;
+  const double alone = overlaps ? together(work, supply) + late : work + supply;
   const double second = 1 / (clockShare * card.hertz),
                all = second / static_cast<double>(card.multiprocessors);
   return {.work = together(dots, arithmetic) * second,

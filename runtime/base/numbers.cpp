@@ -146,6 +146,9 @@ using Wide = __int128;
 Wide floorDivide(Wide a, Wide b) {
   if (b == 0)
     return 0;
+  // Sizes are short, and divide many times faster as such.
+  if ((a | b) >> 32 == 0)
+    return static_cast<uint32_t>(a) / static_cast<uint32_t>(b);
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
@@ -163,7 +166,7 @@ Wide floorDivide(Wide a, Wide b) {
   case Opcode::FloorDiv:
     return floorDivide(a, b);
   case Opcode::CeilDiv:
-    return -floorDivide(-a, b);
+    return b > 0 ? floorDivide(a + b - 1, b) : -floorDivide(-a, b);
   case Opcode::Mod:
     return b == 0 ? 0 : a - floorDivide(a, b) * b;
   case Opcode::Min:
