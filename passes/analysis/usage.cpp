@@ -49,6 +49,7 @@ constexpr double boxCycles = 32, spillCycles = 17;
 constexpr int64_t furtherSpills = 64;
 /// What the second line costs, of a row that straddles two.
 constexpr double straddleShare = 0.75;
+/// How much of its time a load holds up the block, when no other is in flight.
 constexpr double lateShare = 0.15;
 /// A warp that has a scheduler to itself cannot fill every slot.
 constexpr double loneFactor = 1.75;
@@ -128,7 +129,7 @@ struct Meter::Tally {
   /// Cycles in which a warp only waits, and the least that its loads allow with so many in flight.
   double stalls = 0, supply = 0;
   /// The slots of the shallowest channel, or one if a load has no registers to run ahead in.
-  uint64_t stages = UINT64_MAX;
+  double stages = INFINITY;
   bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
 };
 
@@ -172,11 +173,8 @@ void Meter::count(Operation *any, Tally &tally) const {
     tally.loaded += sizeOf(buffer);
     tally.shared += sizeOf(buffer);
     auto channel = buffer.getDefiningOp()->getOperand(0).getDefiningOp<sched::ChannelOp>();
-    if (loopDepth(any) == 0)
-      return;
-    tally.supply = std::max(tally.supply,
-                            latency / std::max(static_cast<double>(channel.getStages()) - 1, 1.0));
-    tally.stages = std::min(tally.stages, channel.getStages());
+    if (loopDepth(any) > 0)
+      tally.stages = std::min(tally.stages, static_cast<double>(channel.getStages()));
   };
   llvm::TypeSwitch<Operation *>(any)
       .Case([&](sched::DotOp dot) {
@@ -325,14 +323,15 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
                                                       dots / std::max(groups, 1.0)
                                           : own;
   const double work = std::max(chain, together(dots, arithmetic));
-  // Nothing is loaded while the block works, without a producer or a free slot. Dots that run on
-  // into the next iteration keep a second slot.
-  const bool overlaps =
-      tally.stored == 0 && consumer != op && tally.stages > (tally.waitsForDots ? 1 : 2);
-  const double supply = std::max(port, tally.supply);
-  // With only one slot in flight, nothing makes up for a load that comes late.
-  const double late = tally.stages == 2 && !tally.isPipelined ? lateShare * supply : 0;
-  const double alone = overlaps ? together(work, supply) + late : work + supply;
+  // Dots that run on into the next iteration keep a second slot.
+  const double inFlight = tally.stages - (tally.waitsForDots ? 1 : 2);
+  const double supply = std::max({port, tally.supply, latency / std::max(inFlight, 1.0)});
+  // Nothing is loaded while the block works, without a producer or a free slot. With only one slot
+  // in flight, nothing makes up for a load that comes late.
+  const double late = inFlight == 1 && !tally.isPipelined ? lateShare * supply : 0;
+  const double alone = tally.stored > 0 || consumer == op || inFlight < 1
+                           ? work + supply
+                           : together(work, supply) + late;
   const double second = 1 / (clockShare * card.hertz),
                all = second / static_cast<double>(card.multiprocessors);
   return {.work = together(dots, arithmetic) * second,

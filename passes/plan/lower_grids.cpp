@@ -117,7 +117,16 @@ void lower(tile::GridOp grid, int64_t bandRows) {
   if (!reuse.shared.empty()) {
     const Value neighbours = grid.getCounts()[reuse.clusterAxis];
     const bool mixes = !reuse.uneven && grid.getCounts().size() > 1;
-    cluster = clusterSize(writer, neighbours, mixes ? programs : neighbours, programs, wanted);
+    Value count = neighbours;
+    // Those left over come last, and fetch from memory again what the others shared. That costs
+    // more than clusters gain, unless they are a small part or there is only one wave.
+    if (mixes)
+      count = writer.select(
+          writer.make<arith::OrIOp>(
+              writer.compare(arith::CmpIPredicate::sgt, neighbours, writer.index(bandRows)),
+              writer.compare(arith::CmpIPredicate::sle, programs, writer.make<tile::SmCountOp>())),
+          programs, neighbours);
+    cluster = clusterSize(writer, neighbours, count, programs, wanted);
     if (mixes)
       exceptLeftovers(grid, reuse, cluster);
   }
