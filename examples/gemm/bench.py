@@ -40,7 +40,9 @@ AWKWARD = [
 def sweep(seed: int, count: int = 60) -> list[tuple[int, int, int]]:
     """Layers at 1 to 16384 tokens, as many in each order of magnitude."""
     draw = random.Random(seed)
-    shapes = [(round(2 ** (14 * (i + draw.random()) / count)), *draw.choice(LAYERS)) for i in range(count)]
+    shapes = [
+        (round(2 ** (14 * (i + draw.random()) / count)), *draw.choice(LAYERS)) for i in range(count)
+    ]
     return list(dict.fromkeys(shapes))
 
 

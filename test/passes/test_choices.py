@@ -45,7 +45,9 @@ def test_auto_tiles_are_right(device, shape):
 @pytest.mark.parametrize("shares", [2, 3, 8])
 @pytest.mark.parametrize("tile", [(16, 64), (64, 64), (128, 256)])
 def test_split_product(device, shares, tile):
-    multiplies(device.load(TACTICS).matmul, device, 70, 264, 584, BM=tile[0], BN=tile[1], SPLIT=shares)
+    multiplies(
+        device.load(TACTICS).matmul, device, 70, 264, 584, BM=tile[0], BN=tile[1], SPLIT=shares
+    )
 
 
 @pytest.mark.parametrize("rows", [129, 200, 250])
@@ -95,7 +97,9 @@ def test_splits_repeat_bit_for_bit_and_can_be_turned_off(device):
     assert torch.equal(matmul(a[:8], b, SPLIT=False, **tile), matmul(a, b, SPLIT=False, **tile)[:8])
 
 
-@pytest.mark.parametrize(("length", "tile"), [(32768, 32768), (50257, 50257), (70000, 131072), (270000, 524288)])
+@pytest.mark.parametrize(
+    ("length", "tile"), [(32768, 32768), (50257, 50257), (70000, 131072), (270000, 524288)]
+)
 def test_long_rows(device, length, tile):
     x = torch.randn(2, length, device=device.torch)
     assert_close(device.load(TACTICS).softmax(x, B=tile), x.softmax(1), rtol=1e-4, atol=0)
@@ -188,6 +192,8 @@ def test_prepared_calls_compile_nothing(tmp_path, monkeypatch):
 
 def test_tuning_needs_no_candidates():
     matmul = kiln.compile(MATMUL.read_text(), device="sim").matmul
-    trials = kiln.tune(matmul, torch.randn(24, 256).bfloat16(), torch.randn(64, 256).bfloat16(), BK=64)
+    trials = kiln.tune(
+        matmul, torch.randn(24, 256).bfloat16(), torch.randn(64, 256).bfloat16(), BK=64
+    )
     assert 1 < len(trials) <= 12 and not any(trial.failure for trial in trials)
     assert {trial.constants["BK"] for trial in trials} == {64}
