@@ -22,7 +22,7 @@ struct Needed {
 /// For row-major tensors at aligned addresses. A size that has neither a value nor a range may be
 /// anything, but for leaving rows aligned. `signature` says which optional tensors are given.
 std::vector<Needed> neededFor(const Library &library, const Signature &signature,
-                              std::span<const Argument> arguments, std::span<const Range> ranges,
+                              std::span<const Argument> given, std::span<const Range> ranges,
                               Target target, int64_t multiprocessors);
 
 /// Compiles and loads those, on all cores, and says how many they are.

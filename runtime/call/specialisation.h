@@ -16,7 +16,7 @@ CallFacts establishFacts(Call &call);
 
 class Specialisation {
 public:
-  Specialisation(const Signature &signature, const Guard &guard, Menu menu, Device &device);
+  Specialisation(const Signature &signature, const Guard &exact, Menu choices, Device &device);
 
   bool matches(const Call &call, const CallFacts &actual) const;
   bool matches(const Guard &other, const Device &otherDevice) const;

@@ -1,4 +1,4 @@
-"""The compiler's choices by size: `auto`, splits, cluster tiles, ping-pong, padding and repacking."""
+"""Choices by size: `auto`, splits, cluster tiles, ping-pong, padding and repacking."""
 
 import json
 import os

@@ -54,7 +54,7 @@ TEST_F(GpuTest, LoadsAndAsksForOccupancyOnce) {
 TEST_F(GpuTest, AFirstCallIsSafeDuringCapture) {
   Variant variant =
       variantOf(1, {plan::Allocate{Temporary, DType::U8, {N}, true},
-                    plan::EncodeMap{0, DType::BF16, Temporary, {N, Cluster}, {N}, {64, 1}, 128}});
+                    plan::EncodeMap{0, DType::BF16, Temporary, {N, Cluster}, {N}, {N, Cluster}, 128}});
   variant.plan.inputs.push_back({Temporary, plan::Input::Kind::Report});
   variant.prints = true;
   Module module(signature, {variant});
@@ -62,7 +62,7 @@ TEST_F(GpuTest, AFirstCallIsSafeDuringCapture) {
   run(module, 16);
   EXPECT_THAT(takeLog(),
               ElementsAre("0: load", "0: pin", "0: pool", "0: allocate 256 on 99", "0: wait for 99",
-                          "0: zero 16 on 7", "0: encode [16 1] [16] [64 1]", "0: occupancy",
+                          "0: zero 16 on 7", "0: encode [16 1] [16] [16 1]", "0: occupancy",
                           "0: launch 16x384 cluster 0 on 7"));
   mockDriver().capturing = false;
   run(module, 16);
