@@ -7,8 +7,8 @@
 // A grid with fetches is persistent, so that its producer runs on into the next program while the
 // consumers finish this one. Neighbours that fetch the same data form clusters when the count
 // along their axis divides evenly. Failing that, the programs that are left over form clusters that
-// share nothing, if they divide evenly, all take the same steps and are few or in the only wave. The
-// host decides at each launch: otherwise the clusters have one block, so that no block runs a
+// share nothing, if they divide evenly, all take the same steps and are few or in the only wave.
+// The host decides at each launch: otherwise the clusters have one block, so that no block runs a
 // program that is not in the grid.
 #include "passes/analysis/reuse.h"
 #include "passes/support/obstacle.h"
@@ -134,7 +134,8 @@ void lower(tile::GridOp grid, int64_t bandRows) {
       programs, cluster, sched::warpsAt(grid), persistent,
       grid.getOverlap() == true && sched::cardAt(grid).dependentLaunch, nullptr);
   launch.setTogether(grid.getTogether());
-  launch.setResident(grid.getResident());
+  if (grid.getResident())
+    launch.setResidentAttr(grid.getResidentAttr());
   launch.setMayOverlap(!grid.getOverlap() && sched::cardAt(grid).dependentLaunch);
   writer.createBlock(&launch.getBodyRegion());
   Value number = writer.make<sched::BlockIndexOp>();

@@ -155,9 +155,9 @@ TEST_F(ShortcutsTest, ServeCallsThatAllocate) {
 TEST_F(ShortcutsTest, GiveWayToANewWinner) {
   Module module = moduleOf({launch});
   const std::vector<Argument> arguments = {viewAt(base, {4}), viewAt(base + 256, {4}), 0.0};
-  EXPECT_THAT(logOf(module, arguments)[1], ::testing::EndsWith(" 3"));
+  EXPECT_THAT(logOf(module, arguments)[0], ::testing::EndsWith(" 3"));
   module.addWinners({{Winner{tuningNameOf(device), {{"N", int64_t{4}}}, {{"C", "b"}}}}});
-  EXPECT_THAT(logOf(module, arguments)[1], ::testing::EndsWith(" 7"));
+  EXPECT_THAT(logOf(module, arguments)[0], ::testing::EndsWith(" 7"));
 }
 
 } // namespace

@@ -103,7 +103,7 @@ def test_usual_tiling_is_not_cleared(tmp_path, name):
     [
         "gemm/matmul.tile",
         "elementwise/elementwise.tile --kernel add -D T=f32",
-        "norm/norm.tile --kernel rms_norm -D T=f32 -D N=65536",
+        "scan/recurrence.tile -D T=f32",
         "flash_attention/attention.tile -D D=64",
         "flash_attention/grouped.tile --kernel attention_backward -D T=f16 -D D=64 -D DV=64",
     ],

@@ -124,6 +124,24 @@ TEST(SharedRaces, CrossACluster) {
               reports("race on shared memory"));
 }
 
+TEST(SharedRaces, AwaitARemoteStore) {
+  const std::string sync = "barrier.cluster.arrive; barrier.cluster.wait;";
+  const std::string wait =
+      "WAIT: mbarrier.try_wait.parity.shared.b64 %p2, [%s+512], 0; @!%p2 bra WAIT;";
+  const std::string read = "ld.shared.b32 %r0, [%r1];";
+  const std::string send =
+      "@%p0 mbarrier.init.shared.b64 [%s+512], 1;"
+      "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%s+512], 256;" +
+      sync +
+      "mov.u32 %r2, %cluster_ctarank; xor.b32 %r2, %r2, 1;"
+      "mapa.shared::cluster.u32 %r3, %r1, %r2; mapa.shared::cluster.u32 %r2, %s, %r2;"
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r3], %t, [%r2+512];";
+  const Harness::Grid grid{.blocks = 2, .threads = 64, .cluster = 2};
+  EXPECT_EQ(reportOf(send + wait + read + sync, grid), "");
+  // A cluster's barrier does not wait for bytes that are on their way.
+  EXPECT_THAT(reportOf(send + sync + read + wait + sync, grid), reports("race on shared memory"));
+}
+
 TEST(GlobalRaces, WithinABlock) {
   const std::string race = "race on global memory";
   expectNeeded("st.global.b32 [%d2], %t; bar.sync 0; ld.global.b32 %r0, [%a2];", "bar.sync 0;",
