@@ -147,7 +147,7 @@ void lower(tile::GridOp grid, int64_t bandRows) {
   // The blocks of a cluster keep in step, so they cannot each go at their own pace.
   const bool uneven = reuse.uneven && reuse.shared.empty();
   if (grid.getTeams() && persistent && !uneven && !collect<sched::FetchOp>(grid).empty())
-    launch.setTeams(*grid.getTeams());
+    launch.setTeamsAttr(grid.getTeamsAttr());
   auto program = writer.make<sched::ProgramOp>(
       grid.getCounts().getTypes(), number, grid.getCounts(),
       reuse.shared.empty() ? nullptr : writer.getI64IntegerAttr(reuse.clusterAxis),

@@ -87,9 +87,10 @@ protected:
 };
 
 TEST_F(ModuleTest, RunsStepsInOrderAndReleasesScratchLast) {
-  Module module(signature, {variantOf({plan::Allocate{Temporary, DType::F16, {N, Sms}, true},
-                                       plan::EncodeMap{0, DType::F32, X, {N, Two}, {Sms}, {Sms, Two}},
-                                       launch("first"), launch("second")})});
+  Module module(signature,
+                {variantOf({plan::Allocate{Temporary, DType::F16, {N, Sms}, true},
+                            plan::EncodeMap{0, DType::F32, X, {N, Two}, {Sms}, {Sms, Two}},
+                            launch("first"), launch("second")})});
   run(module, 4);
   EXPECT_THAT(device.log, ElementsAre("allocate 48", "zero 48", "encode [4 2] [6] [6 2]",
                                       "launch first 4/2", "launch second 4/2", "release"));

@@ -52,9 +52,9 @@ TEST_F(GpuTest, LoadsAndAsksForOccupancyOnce) {
 }
 
 TEST_F(GpuTest, AFirstCallIsSafeDuringCapture) {
-  Variant variant =
-      variantOf(1, {plan::Allocate{Temporary, DType::U8, {N}, true},
-                    plan::EncodeMap{0, DType::BF16, Temporary, {N, Cluster}, {N}, {N, Cluster}, 128}});
+  Variant variant = variantOf(
+      1, {plan::Allocate{Temporary, DType::U8, {N}, true},
+          plan::EncodeMap{0, DType::BF16, Temporary, {N, Cluster}, {N}, {N, Cluster}, 128}});
   variant.plan.inputs.push_back({Temporary, plan::Input::Kind::Report});
   variant.prints = true;
   Module module(signature, {variant});
