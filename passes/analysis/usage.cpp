@@ -1,5 +1,6 @@
 // Counts are in cycles of the card's clock. The constants were fitted by least squares to the times
-// of products and of attention on an H100, over many tiles and shapes.
+// of products and of attention on an H100, over many tiles and shapes. But `furtherSpills`,
+// `straddleShare`, `lateShare` and `powerOfL2` were set by hand, each from a few shapes.
 #include "passes/analysis/usage.h"
 
 #include "dialect/sched/layout_rules.h"
