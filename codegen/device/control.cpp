@@ -1,5 +1,6 @@
 // Launches, roles and control flow.
 #include "codegen/device/emitter.h"
+#include "passes/analysis/accesses.h"
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
@@ -8,6 +9,11 @@ using namespace mlir;
 
 namespace kiln::codegen {
 namespace {
+
+[[maybe_unused]] bool kx(char flag) {
+  const char *flags = std::getenv("KX");
+  return flags && std::strchr(flags, flag);
+}
 
 /// The named barriers below this one belong to the block and its roles.
 constexpr int64_t turnBarriers = 8;
@@ -111,9 +117,21 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
 
 bool touchesTensorsOutsideRoles(sched::LaunchOp launch) {
   return llvm::any_of(passes::collect<Operation *>(launch), [](Operation *op) {
-    return isa<tile::Access, sched::CopyOp, sched::StoreBlockOp>(op) &&
+    return isa<tile::Access, sched::CopyOp, sched::StoreBlockOp>(op) && !op->hasAttr("ahead") &&
            !op->getParentOfType<sched::RoleOp>();
   });
+}
+
+bool placeWait(Block &block) {
+  for (Operation &op : block) {
+    if (passes::isProgramLoop(&op))
+      return placeWait(op.getRegion(0).front());
+    if (!isPure(&op) && !op.hasAttr("ahead") && !isa<sched::AllocOp>(op)) {
+      op.setAttr("waits", UnitAttr::get(op.getContext()));
+      return true;
+    }
+  }
+  return false;
 }
 
 } // namespace
@@ -132,9 +150,16 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
 
   const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
-  if (op.getOverlap() && !setsUpFirst)
+  const bool late = kx('L') && op.getOverlap() &&
+                    (roles.empty() ? kx('S') && placeWait(*op.getBody())
+                                   : setsUpFirst && llvm::all_of(roles, [](sched::RoleOp role) {
+                                       return placeWait(*role.getBody());
+                                     }));
+  if (roles.empty() && kx('S'))
+    admitNextLaunch(e, op);
+  if (op.getOverlap() && !setsUpFirst && !late)
     b.ptx("griddepcontrol.wait;");
-  if (roles.empty())
+  if (roles.empty() && !kx('S'))
     admitNextLaunch(e, op);
   setUpCombining(e, op);
   e.emitBlock(*op.getBody());
@@ -150,8 +175,12 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     syncCluster(b, ".relaxed");
   else
     b.ptx("bar.sync 0;");
-  if (op.getOverlap() && setsUpFirst)
+  if (kx('T'))
+    admitNextLaunch(e, op);
+  if (op.getOverlap() && setsUpFirst && (!late || kx('P')))
     b.ptx("griddepcontrol.wait;");
+  if (kx('P'))
+    admitNextLaunch(e, op);
   emitRoles(e, roles, 0, 1);
 }
 

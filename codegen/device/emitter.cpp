@@ -93,6 +93,8 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     if (isa<sched::RoleOp>(op))
       break;
     b.at(op.getLoc());
+    if (op.hasAttr("waits"))
+      b.ptx("griddepcontrol.wait;");
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));

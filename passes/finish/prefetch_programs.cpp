@@ -19,6 +19,11 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
+[[maybe_unused]] bool kx(char flag) {
+  const char *flags = std::getenv("KX");
+  return flags && std::strchr(flags, flag);
+}
+
 /// With more blocks than this on a multiprocessor, some are always loading.
 constexpr int64_t mostResident = 2;
 
@@ -70,6 +75,29 @@ void prefetch(sched::LaunchOp launch) {
         sched::setMark(copy, sched::Mark::Prefetched);
 }
 
+void prefetchOwn(sched::LaunchOp launch) {
+  if (!kx('N') || !launch.getOverlap() || !launch.getOps<sched::ChannelOp>().empty())
+    return;
+  Slice loads(launch);
+  for (tile::LoadOp load : launch.getOps<tile::LoadOp>()) {
+    Slice position(launch);
+    position.add(load.getOperation());
+    if (!tile::shapeOf(load).empty() && llvm::all_of(position.operations(), [&](Operation *op) {
+          return op == load || (isPure(op) && !op->getNumRegions());
+        }))
+      loads.add(load.getOperation());
+  }
+  const SmallVector<Operation *> ops(llvm::make_pointer_range(*launch.getBody()));
+  Writer writer(ops.front());
+  IRMapping copies;
+  for (Operation *op : ops)
+    if (loads.contains(op))
+      if (Operation *copy = writer.clone(*op, copies); isa<tile::LoadOp>(copy)) {
+        sched::setMark(copy, sched::Mark::Prefetched);
+        copy->setAttr("ahead", writer.getUnitAttr());
+      }
+}
+
 } // namespace
 
 #define GEN_PASS_DEF_PREFETCHPROGRAMS
@@ -78,6 +106,7 @@ void prefetch(sched::LaunchOp launch) {
 struct PrefetchPrograms : impl::PrefetchProgramsBase<PrefetchPrograms> {
   LogicalResult run(KernelOp kernel) override {
     llvm::for_each(collect<sched::LaunchOp>(kernel), prefetch);
+    llvm::for_each(collect<sched::LaunchOp>(kernel), prefetchOwn);
     return success();
   }
 };
