@@ -83,7 +83,7 @@ int64_t workingSet(Operation *op) {
   const int64_t extra = fp8 && !card.fp8Mma ? 32 : dot.getPromoted() ? 24 : 0;
   // Pipelined steps also keep their addresses. Between other work, a few fragments at a time do.
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-  if (loop && onlyAddsTo(dot, loop))
+  if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1)
     return extra + twoSteps + schedulingSlack;
   const layout::Layout product = sched::productLayout(dot);
   return extra + std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),

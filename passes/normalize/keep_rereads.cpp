@@ -165,7 +165,7 @@ bool keep(tile::GridOp grid, const Integers &integers) {
   // After a loop that now runs backwards, the next one does well to run forwards.
   DenseSet<Operation *> reversed;
   for (const Reread &reread : rereads)
-    if (!reversed.contains(reread.earlier) && !reread.later->getNumResults() &&
+    if (!reversed.contains(reread.earlier) &&
         runsInAnyOrder(reread.later, reread.later) && reversed.insert(reread.later).second)
       reverse(reread.later);
   for (const auto &[block, overflows] : versions) {

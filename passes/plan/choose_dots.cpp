@@ -42,6 +42,8 @@ bool takesRegisters(Product product, Unit unit) {
   if (unit == Unit::Fma || product.dot.getMetadata() || !suitsWgmma(product) || source.isLoaded() ||
       !((bytesOf(product.type()) <= 2 && source.sumAxis == 1) || source.isDecoded()))
     return false;
+  if (const char *flags = getenv("KX"); flags && strstr(flags, "square"))
+    return false;
   const int64_t warps = sched::warpsAt(product.dot);
   const layout::Layout result = unit == Unit::Wgmma
                                     ? *wgmmaLayout(product.shape, warps)

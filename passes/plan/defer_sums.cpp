@@ -7,9 +7,11 @@
 //                                               tile.reduce add %parts axis 1
 //
 // The loop must do nothing else with the sum. It may scale it, but only by a factor that is known
-// to be at most 1: parts that cancel in the sum could otherwise overflow on their own.
+// to be at most 1: parts that cancel in the sum could otherwise overflow on their own. A running
+// maximum or minimum is deferred likewise, if it is not scaled.
 #include "dialect/sched/layout_rules.h"
 #include "passes/analysis/linear.h"
+#include "passes/analysis/sums.h"
 #include "passes/support/loops.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
@@ -44,13 +46,16 @@ OpOperand *partnerIn(Value value) {
 
 std::optional<RunningSum> match(scf::ForOp loop, BlockArgument total) {
   RunningSum sum{total, partnerIn<arith::MulFOp>(total)};
-  const OpOperand *term = partnerIn<arith::AddFOp, arith::AddIOp>(
-      sum.factor ? Value(sum.factor->getOwner()->getResult(0)) : total);
+  const OpOperand *term =
+      sum.factor ? partnerIn<arith::AddFOp>(sum.factor->getOwner()->getResult(0))
+                 : partnerIn<arith::AddFOp, arith::AddIOp, arith::MaximumFOp, arith::MinimumFOp,
+                             arith::MaxSIOp, arith::MinSIOp>(total);
   if (!term)
     return std::nullopt;
   sum.add = term->getOwner();
   sum.term = term->get().getDefiningOp<tile::ReduceOp>();
-  if (!sum.term || sum.term.getCombiner() != tile::Combiner::Add || !sum.term->hasOneUse() ||
+  if (!sum.term || !sum.term->hasOneUse() ||
+      sum.term.getCombiner() != (sum.factor ? tile::Combiner::Add : combinerOf(loop, total)) ||
       !sum.add->hasOneUse() || &*sum.add->use_begin() != loop.getTiedLoopYieldedValue(total))
     return std::nullopt;
   return sum;
@@ -121,6 +126,7 @@ bool isAtMostOne(Value factor, int depth = 4) {
 
 void defer(scf::ForOp loop, RunningSum sum) {
   const int64_t axis = sum.term.getAxisAttr().getInt();
+  const tile::Combiner combiner = sum.term.getCombiner();
   const Layout layout =
       sched::foldedLayout(layoutOf(sum.term.getSource()), axis, /*perThread=*/true);
   Point shape(tile::shapeOf(sum.term.getSource()));
@@ -132,13 +138,13 @@ void defer(scf::ForOp loop, RunningSum sum) {
   Point others = llvm::to_vector<4>(llvm::seq(std::ssize(shape)));
   others.erase(others.begin() + axis);
 
-  // The first part starts from the initial value, and the others from zero.
+  // The first part starts from the initial value, and the others from the identity.
   Writer writer(loop);
   OpOperand *initial = loop.getTiedLoopInit(sum.total);
   // One that an outer loop carries is added afterwards instead, so that its loop can defer it too.
   const Value outer = !sum.factor && isa<BlockArgument>(initial->get()) ? initial->get() : Value();
   if (outer)
-    initial->set(writer.identity(tile::Combiner::Add, whole));
+    initial->set(writer.identity(combiner, whole));
   const Type indices = withElement(parts, writer.getI64Type());
   const Value part = writer.make<tile::BroadcastOp>(
       indices,
@@ -147,7 +153,7 @@ void defer(scf::ForOp loop, RunningSum sum) {
       ArrayRef(axis));
   initial->set(writer.select(
       writer.compare(arith::CmpIPredicate::eq, part, writer.constant(indices, 0)),
-      writer.make<tile::BroadcastOp>(parts, initial->get(), others), writer.constant(parts, 0)));
+      writer.make<tile::BroadcastOp>(parts, initial->get(), others), writer.identity(combiner, parts)));
 
   sum.total.setType(parts);
   if (sum.factor) {
@@ -157,15 +163,15 @@ void defer(scf::ForOp loop, RunningSum sum) {
   }
   sum.add->getResult(0).setType(parts);
   replace(sum.term, Writer(sum.term)
-                        .make<sched::FoldOp>(parts, tile::Combiner::Add, sum.term.getSource(), axis,
+                        .make<sched::FoldOp>(parts, combiner, sum.term.getSource(), axis,
                                              /*per_thread=*/true)
                         .getResult());
 
   Value result = loop.getTiedLoopResult(sum.total);
   result.setType(parts);
   writer.setInsertionPointAfter(loop);
-  auto total = writer.make<tile::ReduceOp>(whole, tile::Combiner::Add, result, axis);
-  result.replaceAllUsesExcept(outer ? writer.combine(tile::Combiner::Add, outer, total) : total,
+  auto total = writer.make<tile::ReduceOp>(whole, combiner, result, axis);
+  result.replaceAllUsesExcept(outer ? writer.combine(combiner, outer, total) : total,
                               total);
 }
 

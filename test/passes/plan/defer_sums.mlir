@@ -89,3 +89,31 @@ tile.kernel @nested {
     scf.yield %row : !sums
   }
 }
+
+// CHECK-LABEL: @maximum
+// CHECK: %[[TOPS:.*]] = scf.for {{.*}} -> (tensor<8x4xf32
+// CHECK: sched.fold per_thread max
+// CHECK: tile.reduce max %[[TOPS]] axis 1
+tile.kernel @maximum {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %any = sched.undefined : !sums
+  %last = scf.for %i = %n to %n step %n iter_args(%top = %any) -> (!sums) : i64 {
+    %term = tile.reduce max %x axis 1 : !terms to !sums
+    %new = arith.maximumf %top, %term : !sums
+    scf.yield %new : !sums
+  }
+}
+
+// CHECK-LABEL: @greatest_sum
+// CHECK-NOT: sched.fold
+tile.kernel @greatest_sum {
+  %n = tile.size "N"
+  %x = sched.undefined : !terms
+  %any = sched.undefined : !sums
+  %last = scf.for %i = %n to %n step %n iter_args(%top = %any) -> (!sums) : i64 {
+    %term = tile.reduce add %x axis 1 : !terms to !sums
+    %new = arith.maximumf %top, %term : !sums
+    scf.yield %new : !sums
+  }
+}
