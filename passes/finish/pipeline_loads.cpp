@@ -170,6 +170,17 @@ struct Surroundings {
   DenseMap<int64_t, int64_t> largest;
 };
 
+/// ptxas spends freely on early loads. Where the registers that they need only just leave room for
+/// 16 warps on a multiprocessor, it is held to that.
+void keepOccupancy(sched::LaunchOp launch, int64_t needed) {
+  constexpr int64_t enoughWarps = 16;
+  const int64_t warps = sched::warpsAt(launch), blocks = enoughWarps / warps;
+  if (blocks < 2 || launch.getResident() > 1 || !launch.getOps<sched::ChannelOp>().empty())
+    return;
+  if (const int64_t limit = registerLimit(warps, blocks); 3 * limit / 4 < needed && needed <= limit)
+    launch.setResident(blocks);
+}
+
 std::optional<Plan> planFor(scf::ForOp loop, const Surroundings &around, const Integers &integers,
                             Limits limits) {
   const Registers &registers = around.registers;
@@ -238,6 +249,9 @@ std::optional<Plan> planFor(scf::ForOp loop, const Surroundings &around, const I
                        integers[loop.getStep()].fitsInt32();
   plan.depth = std::max<int64_t>(
       1, std::min({wanted, unrolls ? spare / held : 1, hint ? wanted : mostOps / std::ssize(ops)}));
+  if (hint && !busy)
+    keepOccupancy(loop->getParentOfType<sched::LaunchOp>(),
+                  std::max(registers.needed(), registers.neededIn(loop) + plan.depth * held));
   if (plan.depth < hint)
     emitRemark(loop.getLoc()) << "loads into registers run " << plan.depth << " ahead, not " << hint
                               << (unrolls

@@ -345,6 +345,28 @@ private:
   DenseMap<Operation *, int64_t> taken;
 };
 
+/// Where reductions to a scalar follow each other, and none needs another's result, all write
+/// their warps' parts before any reads them. One barrier then serves them all.
+void readFoldsTogether(Block *block) {
+  constexpr size_t mostWaiting = 8;
+  SmallVector<tile::ReduceOp> waiting;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*block))) {
+    if (op->getNumRegions() || waiting.size() == mostWaiting ||
+        llvm::any_of(waiting, [&](Value sum) { return llvm::is_contained(op->getOperands(), sum); }))
+      waiting.clear();
+    auto reduce = dyn_cast<tile::ReduceOp>(op);
+    auto read = reduce ? reduce.getSource().getDefiningOp<sched::ReadOp>() : nullptr;
+    if (!read || read != op->getPrevNode() || !read->hasOneUse() || !tile::shapeOf(reduce).empty() ||
+        !read.getBuffer().hasNUses(2))
+      continue;
+    for (tile::ReduceOp earlier : waiting) {
+      earlier->getPrevNode()->moveBefore(read);
+      earlier->moveBefore(read);
+    }
+    waiting.push_back(reduce);
+  }
+}
+
 } // namespace
 
 #define GEN_PASS_DEF_LOWEREXCHANGES
@@ -363,6 +385,7 @@ struct LowerExchanges : impl::LowerExchangesBase<LowerExchanges> {
                     Exchanger writer(typed, free.at(op));
                     lower(writer, typed);
                   });
+      grid->walk(readFoldsTogether);
     }
     return success();
   }

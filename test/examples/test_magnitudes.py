@@ -124,6 +124,19 @@ def test_norms(example, normal, assert_near, n, eps):
 
 
 @pytest.mark.parametrize("n", [777, 16392])
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
+def test_norm_gradients(example, normal, assert_near, name, n):
+    x, weight, dy = (normal(*shape, dtype=torch.float32) for shape in ([6, n], [n], [6, n]))
+    x[0], x[1], x[2], x[3] = x[0] * 1e20, x[1] * 1e-25, x[2] + 30, x[3] + 1.5
+    leaves = [t.double().requires_grad_() for t in (x, weight, weight)][: 2 + (name != "rms_norm")]
+    y = getattr(torch.nn.functional, name)(leaves[0], [n], *leaves[1:], eps=0.0)
+    dx, *others = torch.autograd.grad(y, leaves, dy.double())
+    kernel = getattr(example("norm_backward/norm_backward"), f"{name}_backward")
+    found = kernel(x, weight, dy, eps=0.0)
+    assert_near([*found[0], *found[1:]], [*dx, *others], 1e-5)
+
+
+@pytest.mark.parametrize("n", [777, 16392])
 def test_layer_norm_of_constant_rows(example, normal, device, n):
     x = torch.tensor([[0], [1234567.9], [-3e38]], device=device.torch).repeat(1, n)
     weight, bias = normal(2, n, dtype=torch.float32)

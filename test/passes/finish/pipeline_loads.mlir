@@ -98,3 +98,20 @@ tile.kernel @hint_cut_short {
     }
   }
 }
+
+// Two such tiles just fit beside 16 warps, and ptxas is to take no more.
+// CHECK-LABEL: @crowded
+// CHECK: sched.launch {{.*}}resident = 16
+!wide = tensor<1536xf32, #layout.registers<register = [4 on 0 by 1, 12 on 0 by 128], lane = [32 on 0 by 4], warp = []>>
+tile.kernel @crowded {
+  %n = tile.size "N"
+  %c0 = arith.constant 0 : i64
+  %step = arith.constant 1536 : i64
+  %x = tile.tensor in "x"[%n] facts #line : <1, f32>
+  sched.launch %n cluster %n warps 1 attributes {shared_bytes = 0} {
+    scf.for %j = %c0 to %n step %step : i64 {
+      %t = tile.load %x[span 0 from %j to %n] {stages = 1} : <1, f32> -> !wide
+      "test.use"(%t) : (!wide) -> ()
+    }
+  }
+}

@@ -81,3 +81,24 @@ tile.kernel @in_chunks {
     "test.use"(%u) : (!tall) -> ()
   }
 }
+
+// Two sums that do not wait for each other are both written first, and so share a barrier.
+// CHECK-LABEL: @together
+// CHECK: sched.write
+// CHECK-NOT: sched.read
+// CHECK: sched.write
+// CHECK-COUNT-2: sched.read
+// CHECK: "test.use"
+// CHECK: sched.write
+!line = tensor<128xf32, #layout.registers<register = [], lane = [32 on 0 by 1], warp = [4 on 0 by 32]>>
+tile.kernel @together {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %t = sched.undefined : !line
+    %sum = tile.reduce add %t axis 0 : !line to f32
+    %top = tile.reduce max %t axis 0 : !line to f32
+    "test.use"(%sum, %top) : (f32, f32) -> ()
+    %least = tile.reduce min %t axis 0 : !line to f32
+    "test.use"(%least) : (f32) -> ()
+  }
+}
