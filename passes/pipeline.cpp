@@ -56,7 +56,7 @@ const std::array<Phase, 5> phases = {{
      "roles"},
     {{createPlanMemory, createSkewCopies, createPlaceWaits, createSynchronize, createFenceReads},
      "offsets"},
-    {{createInterleaveDots, createScatterSums, createLowerGuards, createTrimCopies,
+    {{createInterleaveDots, createStaggerWarpgroups, createScatterSums, createLowerGuards, createTrimCopies,
       createMarkStreams, createPipelineSteps, createPipelineLoads, createSinkMasks,
       createNarrowIntegers, createPrefetchPrograms},
      "final"},

@@ -60,7 +60,8 @@ bool dispatch(Operation *op, Use use) {
             sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp,
             tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp, sched::CombineOp,
             sched::WarpOp, sched::TeamOp, tile::SweepOp, sched::CommitOp, sched::AwaitOp,
-            sched::StepOp, sched::ConvertOp>([&](auto typed) {
+            sched::StepOp, sched::ConvertOp, sched::DealOp, sched::PieceOp, sched::SuspendOp,
+            sched::ResumeOp>([&](auto typed) {
         use(typed);
         return true;
       })

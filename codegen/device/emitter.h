@@ -127,6 +127,12 @@ void emit(Emitter &e, sched::ExpOp op);
 // programs.cpp
 void emit(Emitter &e, sched::ProgramOp op);
 
+// pieces.cpp
+void emit(Emitter &e, sched::DealOp op);
+void emit(Emitter &e, sched::PieceOp op);
+void emit(Emitter &e, sched::SuspendOp op);
+void emit(Emitter &e, sched::ResumeOp op);
+
 // shuffles.cpp
 void emit(Emitter &e, sched::ConvertOp op);
 

@@ -104,6 +104,65 @@ def Sched_ProgramOp : Sched_Op<"program", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Sched_DealOp : Sched_Op<"deal", [Pure]> {
+  let summary = "Where a block's loop over pieces ends";
+  let description = [{
+    Deals `programs` of `steps` steps each evenly among the blocks, unless there are more than
+    `most_blocks`. A block's pieces are numbered from its index up to the result, in strides of the
+    number of blocks. `%end = sched.deal %programs of %steps among %most`
+  }];
+  let arguments = (ins I64:$programs, I64:$steps, I64:$most_blocks);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$programs `of` $steps `among` $most_blocks attr-dict";
+}
+
+def Sched_PieceOp : Sched_Op<"piece", [Pure]> {
+  let summary = "The program and the steps that a piece of a `sched.deal` stands for";
+  let description = [{
+    A piece runs `count` steps from step `first`, and goes on at step 0 after the last. One with
+    fewer than all is either the head of its program, where `first` is 0, or the rest. A head is
+    never after a rest in one block, and its rest is the last piece of the same block of the next
+    cluster.
+
+    ```mlir
+    %number, %first, %count = sched.piece %p in %programs of %steps among %most
+    ```
+  }];
+  let arguments = (ins I64:$piece, I64:$programs, I64:$steps, I64:$most_blocks);
+  let results = (outs I64:$number, I64:$first, I64:$count);
+  let assemblyFormat = "$piece `in` $programs `of` $steps `among` $most_blocks attr-dict";
+}
+
+def Sched_SuspendOp : Sched_Op<"suspend"> {
+  let summary = "Leaves tiles for the same block of the next cluster";
+  let description = [{
+    Each warp writes its registers to its own part of `words[block, :]`, and then sets
+    `flags[block, warp]`, which has to start at zero. A block does so at most once.
+
+    ```mlir
+    sched.suspend %acc to %words, %flags : tensor<128x256xf32, #layout> to <2, ui32>, <2, ui32>
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Value>:$values, Tile_Memory:$words, Tile_Memory:$flags);
+  let assemblyFormat = [{
+    $values `to` $words `,` $flags attr-dict `:` type($values) `to` type($words) `,` type($flags)
+  }];
+}
+
+def Sched_ResumeOp : Sched_Op<"resume"> {
+  let summary = "Waits for the tiles of a `sched.suspend`, and gives them";
+  let description = [{
+    ```mlir
+    %acc = sched.resume %words, %flags : <2, ui32>, <2, ui32> to tensor<128x256xf32, #layout>
+    ```
+  }];
+  let arguments = (ins Tile_Memory:$words, Tile_Memory:$flags);
+  let results = (outs Variadic<Tile_Value>:$values);
+  let assemblyFormat = [{
+    $words `,` $flags attr-dict `:` type($words) `,` type($flags) `to` type($values)
+  }];
+}
+
 def Sched_ReportOp : Sched_Op<"report"> {
   let summary = "The buffer through which programs report to the host";
   let description = [{

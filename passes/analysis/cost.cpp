@@ -81,6 +81,8 @@ private:
            positionOf(signature, op->getAttrOfType<StringAttr>("name").getValue()).value()});
     if (isa_and_present<tile::SmCountOp>(op))
       return counts.add({Kind::SmCount});
+    if (auto piece = dyn_cast_if_present<sched::PieceOp>(op))
+      return value == piece.getCount() ? of(piece.getSteps(), depth) : constant(0);
     if (auto program = dyn_cast_if_present<sched::ProgramOp>(op)) {
       // The blocks of a cluster that work together take as long as the first.
       const unsigned axis = cast<OpResult>(value).getResultNumber();

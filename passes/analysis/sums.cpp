@@ -1,5 +1,6 @@
 #include "passes/analysis/sums.h"
 
+#include "dialect/sched/sched.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/slice.h"
 
@@ -24,7 +25,8 @@ std::optional<Combiner> combinerAt(OpOperand &use) {
       .Case<arith::SubFOp, arith::SubIOp>(
           [&](auto) { return when(use.getOperandNumber() == 0, Combiner::Add); })
       .Case([&](math::FmaOp) { return when(use.getOperandNumber() == 2, Combiner::Add); })
-      .Case([&](tile::DotOp dot) { return when(use.get() == dot.getAccumulator(), Combiner::Add); })
+      .Case<tile::DotOp, sched::DotOp>(
+          [&](auto dot) { return when(use.get() == dot.getAccumulator(), Combiner::Add); })
       .Case<arith::MaximumFOp, arith::MaxSIOp>([](auto) { return Combiner::Max; })
       .Case<arith::MinimumFOp, arith::MinSIOp>([](auto) { return Combiner::Min; })
       .Case([](arith::MaxUIOp) { return Combiner::UMax; })

@@ -36,6 +36,9 @@ constexpr double memoryShare = 0.87, clockShare = 0.91;
 // too.
 constexpr double launchCycles = 4740, overlappedCycles = 4200, prefetchedCycles = 2880,
                  clusterCycles = 90;
+/// Stream-K: the cycles of the launch that clears its flags, and the bytes of a sum that a block
+/// suspends and resumes in one cycle.
+constexpr double clearingCycles = 3000, handoverBytes = 20;
 /// Blocks that start early land on the few multiprocessors that are free by then.
 constexpr double crowding = 1.3;
 
@@ -171,12 +174,19 @@ Estimate::Launch Meter::launch() const {
                                        [](sched::ChannelOp c) { return c.getMulticast(); });
   // Without channels, a cluster that works together overlaps only to make up for its slower start.
   const bool joins = launch.getTogether() && launch.getOps<sched::ChannelOp>().empty();
-  const double cycles = (prefetches                      ? prefetchedCycles
+  double handover = 0;
+  for (sched::SuspendOp suspend : collect<sched::SuspendOp>(op)) {
+    handover += clearingCycles;
+    for (const Value sum : suspend.getValues())
+      handover += sizeOf(sum) / handoverBytes;
+  }
+  const double cycles = handover + (prefetches                      ? prefetchedCycles
                          : launch.getOverlap() && !joins ? overlappedCycles
                                                          : launchCycles) +
                         (multicasts || joins) * clusterCycles;
   return {.resident = resident * static_cast<int64_t>(launch.getTeams()),
           .crowding = prefetches ? crowding : 0,
+          .balanced = handover > 0,
           .secondsPerByte = 1 / (memoryShare * card.bytesPerSecond),
           .fixedSeconds = cycles / card.hertz};
 }
@@ -257,6 +267,7 @@ void Meter::count(Operation *any, Tally &tally) const {
         countSlot(copy.getBuffer());
         tally.l2 += sizeOf(copy.getBuffer());
       })
+      .Case([](sched::ResumeOp) {})
       .Case([&](sched::ReceiveOp) { tally.stalls += slotCycles; })
       .Case([&](sched::StoreBlockOp store) {
         // Rows of an odd number of sectors leave in boxes of one sector.

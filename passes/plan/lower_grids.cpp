@@ -10,8 +10,11 @@
 // share nothing, if they divide evenly, all take the same steps and are few or in the only wave.
 // The host decides at each launch: otherwise the clusters have one block, so that no block runs a
 // program that is not in the grid.
+//
+// The tactic `stream-k` then evens out the last waves, as stream_k.h describes.
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
+#include "passes/plan/stream_k.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
@@ -105,7 +108,10 @@ bool packsSequences(tile::GridOp grid) {
   return grid.getCounts().size() > 1 && places.contains(grid.getBody()->getArguments().back());
 }
 
-void lower(tile::GridOp grid, int64_t bandRows) {
+/// Gives the launch.
+sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
+  if (const char *kx = getenv("KX"), *at = kx ? strstr(kx, "band") : nullptr; at) // KX
+    bandRows = atoi(at + 4);
   const int64_t wanted =
       std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : usualCluster(grid),
                           1, sched::cardAt(grid).multicast ? sched::cardAt(grid).clusterBlocks : 1);
@@ -176,6 +182,29 @@ void lower(tile::GridOp grid, int64_t bandRows) {
   IRRewriter(writer).inlineBlockBefore(grid.getBody(), program->getBlock(),
                                        writer.getInsertionPoint(), program.getIndices());
   grid.erase();
+  return launch;
+}
+
+struct Sum {
+  scf::ForOp loop;
+  bool alwaysRuns = false;
+};
+
+/// For each grid, if it has one. Smaller blocks may share a multiprocessor, and even out by that.
+SmallVector<Sum> sumsToStream(KernelOp kernel, ArrayRef<tile::GridOp> grids) {
+  SmallVector<Sum> sums(grids.size());
+  if (!sched::cardAt(kernel).wgmma || collect<sched::FetchOp>(kernel).empty())
+    return sums;
+  const Integers integers(kernel);
+  for (const size_t i : llvm::seq(grids.size())) {
+    tile::GridOp grid = grids[i];
+    if (grid.getSplit() ||
+        sched::warpsAt(grid) * grid.getTeams().value_or(1) < 2 * sched::warpgroupWarps)
+      continue;
+    if (scf::ForOp loop = loopToStream(grid, integers); loop && !reuseIn(grid, 1).uneven)
+      sums[i] = {loop, integers[loop.getLowerBound()].high < integers[loop.getUpperBound()].low};
+  }
+  return sums;
 }
 
 } // namespace
@@ -187,8 +216,12 @@ struct LowerGrids : impl::LowerGridsBase<LowerGrids> {
   using Base::Base;
 
   LogicalResult run(KernelOp kernel) override {
-    for (const tile::GridOp grid : collect<tile::GridOp>(kernel))
-      lower(grid, band);
+    const SmallVector<tile::GridOp> grids = collect<tile::GridOp>(kernel);
+    const SmallVector<Sum> sums = sumsToStream(kernel, grids);
+    for (auto [grid, sum] : llvm::zip(grids, sums))
+      if (sched::LaunchOp launch = lower(grid, band);
+          sum.loop && launch.getPersistent() && sched::offer(launch, Tactic::StreamK))
+        stream(sum.loop, sum.alwaysRuns);
     return success();
   }
 };

@@ -36,12 +36,13 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
   }
   // Programs of one length go in whole waves. Uneven ones fill each other's gaps.
   const double longest = std::max(first, last), usual = (first + last) / 2;
-  const double waves = std::ceil(programs / multiprocessors),
+  auto whole = [&](double count) { return launch.balanced ? std::max(count, 1.0) : std::ceil(count); };
+  const double waves = whole(programs / multiprocessors),
                resident = static_cast<double>(launch.resident);
   const double evenness = longest > 0 ? std::min(first, last) / longest : 1;
   const double each = evenness * waves + (1 - evenness) * (programs / multiprocessors + 0.25);
   const double busy = std::max(mean.work, mean.port);
-  const double rounds = evenness * std::ceil(waves / resident) + (1 - evenness) * each / resident;
+  const double rounds = evenness * whole(waves / resident) + (1 - evenness) * each / resident;
   const double ofOne = std::max(
       {longest, rounds * usual,
        (each - 1 + launch.crowding * std::min(programs / multiprocessors, 1.0)) * busy + usual});

@@ -64,6 +64,8 @@ struct Estimate {
     int64_t resident = 1;
     /// How many more than its share of a full wave the busiest one gets, where blocks start early.
     double crowding = 0;
+    /// Whether blocks get equal work, rather than whole programs, once there is more than a wave.
+    bool balanced = false;
     double secondsPerByte = 0;
     /// What it takes to start and to end, whatever its size.
     double fixedSeconds = 0;

@@ -45,9 +45,11 @@ enum class Tactic : uint8_t {
   PingPong,
   /// Operands that are slow to read as they lie are copied first.
   Repack,
+  /// The steps of the last waves are dealt evenly, and a block hands an unfinished sum to the next.
+  StreamK,
 };
 inline constexpr std::array tacticNames = {"split-in-cluster", "split-in-scratch", "ping-pong",
-                                           "repack"};
+                                           "repack", "stream-k"};
 
 /// A set of tactics, with one bit for each.
 using Tactics = uint32_t;

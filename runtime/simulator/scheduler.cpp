@@ -156,9 +156,14 @@ void Cluster::reportDeadlock() {
 }
 
 void run(Launch &launch) {
+  // A kernel that sleeps is waiting for other blocks, which it may do for those with lower numbers.
+  const bool inOrder = std::ranges::any_of(launch.kernel.syntax.statements, [](const Statement &s) {
+    return s.opcode.starts_with("nanosleep");
+  });
   // Steps of a size prime to the count visit each cluster once.
-  const uint64_t count = launch.blocks / launch.clusterSize, first = launch.random() % count;
-  uint64_t stride = launch.random() % count;
+  const uint64_t count = launch.blocks / launch.clusterSize;
+  const uint64_t first = inOrder ? 0 : launch.random() % count;
+  uint64_t stride = inOrder ? 1 : launch.random() % count;
   while (std::gcd(stride, count) != 1)
     ++stride;
   Cluster cluster(launch);
