@@ -1,0 +1,16 @@
+// RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul -D BN=256 -D SPLIT=False --emit tile \
+// RUN:   | kiln-opt --schedule=through=interleave-dots | env KX=lead2 %alone --stagger-warpgroups | FileCheck %s
+
+// CHECK: sched.take_turn
+// CHECK: %[[MARK:.*]] = arith.addi
+// CHECK: scf.for %[[K:.*]] = %{{.*}} to %[[STOP:.*]] step
+// CHECK: sched.wait pending 1
+// CHECK: %[[AT:.*]] = arith.cmpi eq, %[[K]], %[[MARK]]
+// CHECK-NEXT: scf.if %[[AT]]
+// CHECK-NEXT: sched.pass_turn
+// CHECK: %[[SHORT:.*]] = arith.cmpi sge, %[[MARK]], %[[STOP]]
+// CHECK-NEXT: scf.if %[[SHORT]]
+// CHECK-NEXT: sched.pass_turn
+// CHECK: sched.wait pending 0
+// CHECK: sched.role single
+// CHECK-NOT: sched.pass_turn
