@@ -1,5 +1,6 @@
+// RUN: export KX=lead2
 // RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul -D BN=256 -D SPLIT=False --emit tile \
-// RUN:   | kiln-opt --schedule=through=interleave-dots | env KX=lead2 %alone --stagger-warpgroups | FileCheck %s
+// RUN:   | kiln-opt --schedule=through=interleave-dots | %alone --stagger-warpgroups | FileCheck %s
 
 // CHECK: sched.take_turn
 // CHECK: %[[MARK:.*]] = arith.addi
