@@ -5,6 +5,7 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/linear.h"
 #include "passes/analysis/tensor_cores.h"
+#include "passes/analysis/twins.h"
 #include "passes/support/hardware.h"
 
 #include <fmt/format.h>
@@ -210,6 +211,31 @@ public:
     return sums;
   }
 
+  /// The same for this dot and its younger twin. Gives the sums of the one, then of the other.
+  Vals startWith(sched::DotOp twin) {
+    const Layout beside = sched::productLayout(twin);
+    const int64_t own = layout.count(Owner::Register), further = columnsPerWarp(beside);
+    Vals sums = accumulatorOf(e, op);
+    sums.append(accumulatorOf(e, twin));
+    sums = tieTo(b, "wgmma.fence.sync.aligned;", sums);
+    Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(true);
+    for (int64_t k = 0; k < terms; k += step, adds = b.boolean(true)) {
+      for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
+        SmallVector<int64_t> block = blockAt(layout, row, 0, columns);
+        for (const int64_t r : blockAt(beside, row, 0, further))
+          block.push_back(own + r);
+        const Vals added =
+            b.ptx(wgmmaText(op, columns + further, k, step),
+                  {updated(llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; })),
+                   left->at(row, k), right.at(0, k), adds});
+        for (auto [r, sum] : llvm::zip(block, added))
+          sums[r] = sum;
+      }
+    }
+    b.ptx("wgmma.commit_group.sync.aligned;");
+    return sums;
+  }
+
   /// Finishes one strip of partial sums after another, and adds each to the accumulator.
   Vals promote() {
     Vals sums = startOf(e, op);
@@ -273,9 +299,35 @@ private:
   std::optional<Descriptor> left;
 };
 
+/// A loop's twins, if they are to be one instruction: they run on past their iteration, start their
+/// sums alike, and no wait but the loop's own has to count them. Otherwise nulls.
+std::pair<sched::DotOp, sched::DotOp> twinsIn(Operation *loop) {
+  auto [elder, younger] = passes::twinsIn(loop);
+  if (!elder || !isa<sched::TokenType>(elder.getType()) ||
+      !isa<sched::TokenType>(younger.getType()) || elder.getAccumulate() != younger.getAccumulate())
+    return {};
+  const int64_t columns = sched::productShape(elder)[1] + sched::productShape(younger)[1];
+  const bool counted = llvm::any_of(
+      passes::collect<sched::WaitOp>(loop->getParentOfType<sched::LaunchOp>()),
+      [&](sched::WaitOp wait) { return wait.getPending() > 0 && wait->getParentOp() != loop; });
+  if (counted || widestWgmma(elder, columns) != columns)
+    return {};
+  return {elder, younger};
+}
+
 } // namespace
 
 Vals emitWgmma(Emitter &e, sched::DotOp op) {
+  // The younger twin issues the instructions of both.
+  auto [elder, younger] = twinsIn(op->getParentOp());
+  if (op == elder)
+    return accumulatorOf(e, op);
+  if (op == younger) {
+    const Vals sums = Wgmma(e, elder).startWith(op);
+    const size_t own = e[elder].size();
+    e.define(elder, ArrayRef(sums).take_front(own));
+    return Vals(ArrayRef(sums).drop_front(own));
+  }
   if (op.getPromoted())
     return Wgmma(e, op).promote();
   const Vals sums = Wgmma(e, op).start();
@@ -297,8 +349,9 @@ void emit(Emitter &e, sched::WaitOp op) {
   SmallVector<Operand> tied = {updated(e.flatten(op.getDots()))};
   for (const Value token : op.getDots())
     tied.push_back(list(e.beingRead.lookup(token)));
+  const uint64_t groups = op.getPending() / (twinsIn(op->getParentOp()).first ? 2 : 1);
   e.defineAll(op.getFinished(),
-              e.b.ptx(fmt::format("wgmma.wait_group.sync.aligned {};", op.getPending()), tied));
+              e.b.ptx(fmt::format("wgmma.wait_group.sync.aligned {};", groups), tied));
   if (pin)
     delayArithmetic(pin);
 }

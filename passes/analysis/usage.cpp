@@ -9,6 +9,7 @@
 #include "passes/analysis/linear.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
+#include "passes/analysis/twins.h"
 #include "passes/support/hardware.h"
 #include "passes/support/rewriting.h"
 
@@ -227,9 +228,10 @@ void Meter::count(Operation *any, Tally &tally) const {
                                     ? static_cast<double>(shape[0]) / 64
                                     : static_cast<double>(result.count(Owner::Warp, 0));
         const bool fromShared = isa<sched::BufferType>(dot.getLhs().getType());
+        const bool readsLeft = fromShared && dot != twinsIn(dot->getParentOp()).second;
         tally.shared += terms * bytes *
                         (rowUnits * static_cast<double>(shape[1]) +
-                         static_cast<double>(fromShared * shape[0] * result.count(Owner::Warp, 1)));
+                         static_cast<double>(readsLeft * shape[0] * result.count(Owner::Warp, 1)));
         auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
         if (!loop ||
             (card.wgmma ? obstacleToAccumulating(dot, loop) != nullptr : !onlyAddsTo(dot, loop))) {

@@ -240,13 +240,17 @@ private:
     if (!isZeros(start->get()))
       return start->set(Writer(loop).make<sched::AsTokenOp>(dot.getType(), start->get()));
     start->set(Writer(loop).make<sched::UndefinedOp>(dot.getType()));
-    dot.getAccumulateMutable().assign(Writer(dot).compare(
-        arith::CmpIPredicate::ne, loop.getInductionVar(), loop.getLowerBound()));
+    if (!isLater)
+      isLater = Writer(dot).compare(arith::CmpIPredicate::ne, loop.getInductionVar(),
+                                    loop.getLowerBound());
+    dot.getAccumulateMutable().assign(isLater);
   }
 
   scf::ForOp loop;
   const SmallVector<sched::DotOp> dots;
   SmallVector<Run, 1> runs;
+  /// Whether an iteration is not the first.
+  Value isLater;
 };
 
 } // namespace

@@ -15,6 +15,7 @@
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/schedule/loop_schedule.h"
+#include "passes/analysis/twins.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -60,11 +61,13 @@ bool keepsInStep(Block *block) {
   return room.spare() >= room.stageBytes();
 }
 
-/// From `first` on, and before `stop`.
+/// From `first` on, and before `stop`. One that can be issued with `stop` does not count.
 bool hasDotBetween(Operation *first, Operation *stop) {
+  auto later = dyn_cast<sched::DotOp>(stop);
   for (Operation *op = first; op->isBeforeInBlock(stop); op = op->getNextNode())
-    if (!collect<sched::DotOp>(op).empty())
-      return true;
+    for (const sched::DotOp dot : collect<sched::DotOp>(op))
+      if (!later || !couldBeTwins(dot, later))
+        return true;
   return false;
 }
 

@@ -357,3 +357,25 @@ def f(q: f16[64, 128], k: f16[H, 64, 128], v: f16[S, 64], y: Out[f32[H, 64, 64]]
     inner = sum(product(block + 1, block) for block in v.split(64))
     expected = product(q + int(computed), k.mT) + inner
     assert torch.equal(kernel(q, k, v, computed=computed).double(), expected)
+
+
+@pytest.mark.parametrize(("rows", "widths"), [(128, (128, 128)), (64, (64, 16)), (256, (64, 64))])
+@pytest.mark.parametrize("across", [False, True])
+def test_dots_that_share_a_left_operand(device, rows, widths, across):
+    source = """
+@kernel
+def both(x: bf16[M, K], u: bf16[U, K], v: bf16[V, K], y: Out[f32[M, U]], z: Out[f32[M, V]],
+         U: const, V: const, BM: const):
+    for m in grid(tiles(M, BM), split=False):
+        first, second = zeros(f32, BM, U), zeros(f32, BM, V)
+        for k in tiles(K, 64):
+            rows = x[m, k]
+            first += dot(rows, u[:, k].T)
+            second += dot(rows, v[:, k].T)
+        y[m, :], z[m, :] = first, second
+"""
+    x, u, v = (torch.randint(-2, 3, (n, 200)).to(device.torch, torch.bfloat16) for n in (300, *widths))
+    if across:
+        u, v = u.T.contiguous().T, v.T.contiguous().T
+    y, z = device.compile(source).both(x, u, v, BM=rows)
+    assert torch.equal(y, x.float() @ u.float().T) and torch.equal(z, x.float() @ v.float().T)
