@@ -1,6 +1,6 @@
 // Launches, roles and control flow.
 #include "codegen/device/emitter.h"
-#include "passes/analysis/accesses.h"
+#include "codegen/device/overlap.h"
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
@@ -33,18 +33,6 @@ void finishCopies(Emitter &e, Operation *scope) {
     e.b.ptx("cp.async.bulk.wait_group.read 0;");
   if (e.card.roles && !passes::collect<sched::CopyTileOp>(scope).empty())
     e.b.ptx("cp.async.wait_all;");
-}
-
-/// A launch that overlaps may start once every block ahead of it has said so, or has ended. A block
-/// with a producer says so after its last copy: what the next launch prefetched any earlier, this
-/// one's stream would push out of L2 again.
-void admitNextLaunch(Emitter &e, Operation *from) {
-  auto stopAtOverlap = [](sched::LaunchOp launch) {
-    return launch.getOverlap() ? WalkResult::interrupt() : WalkResult::skip();
-  };
-  auto kernel = from->getParentOfType<tile::KernelOp>();
-  if (kernel.walk<WalkOrder::PreOrder>(stopAtOverlap).wasInterrupted())
-    e.b.ptx("griddepcontrol.launch_dependents;");
 }
 
 /// This warpgroup's number among those that take turns, and how many they are.
@@ -84,6 +72,8 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
     passTurn(e, role, own == count - 1);
   auto emitBody = [&] {
     e.emitBlock(*role.getBody());
+    // What the next launch prefetched before a producer's last copy, this one's stream would push
+    // out of L2 again.
     if (!passes::collect<sched::AcquireOp>(role).empty()) {
       admitNextLaunch(e, role);
       awaitOtherBlocks(e, launch);
@@ -115,25 +105,6 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
       });
 }
 
-bool touchesTensorsOutsideRoles(sched::LaunchOp launch) {
-  return llvm::any_of(passes::collect<Operation *>(launch), [](Operation *op) {
-    return isa<tile::Access, sched::CopyOp, sched::StoreBlockOp>(op) && !op->hasAttr("ahead") &&
-           !op->getParentOfType<sched::RoleOp>();
-  });
-}
-
-bool placeWait(Block &block) {
-  for (Operation &op : block) {
-    if (passes::isProgramLoop(&op))
-      return placeWait(op.getRegion(0).front());
-    if (!isPure(&op) && !op.hasAttr("ahead") && !isa<sched::AllocOp>(op)) {
-      op.setAttr("waits", UnitAttr::get(op.getContext()));
-      return true;
-    }
-  }
-  return false;
-}
-
 } // namespace
 
 void emitLaunch(Emitter &e, sched::LaunchOp op) {
@@ -149,17 +120,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     e.shared = e.fromFirstLane(e.shared);
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
 
-  const bool setsUpFirst = !roles.empty() && !touchesTensorsOutsideRoles(op);
-  const bool late = kx('L') && op.getOverlap() &&
-                    (roles.empty() ? kx('S') && placeWait(*op.getBody())
-                                   : setsUpFirst && llvm::all_of(roles, [](sched::RoleOp role) {
-                                       return placeWait(*role.getBody());
-                                     }));
-  if (roles.empty() && kx('S'))
-    admitNextLaunch(e, op);
-  if (op.getOverlap() && !setsUpFirst && !late)
-    b.ptx("griddepcontrol.wait;");
-  if (roles.empty() && !kx('S'))
+  if (roles.empty() && (!op.getOverlap() || kx('S')))
     admitNextLaunch(e, op);
   setUpCombining(e, op);
   e.emitBlock(*op.getBody());
@@ -176,10 +137,6 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
   else
     b.ptx("bar.sync 0;");
   if (kx('T'))
-    admitNextLaunch(e, op);
-  if (op.getOverlap() && setsUpFirst && (!late || kx('P')))
-    b.ptx("griddepcontrol.wait;");
-  if (kx('P'))
     admitNextLaunch(e, op);
   emitRoles(e, roles, 0, 1);
 }

@@ -1,5 +1,6 @@
 #include "codegen/device/emitter.h"
 
+#include "codegen/device/overlap.h"
 #include "codegen/ptx/vectors.h"
 #include "dialect/tile/scalar.h"
 
@@ -94,8 +95,7 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     if (isa<sched::RoleOp>(op))
       break;
     b.at(op.getLoc());
-    if (op.hasAttr("waits"))
-      b.ptx("griddepcontrol.wait;");
+    awaitLaunchAheadBefore(*this, &op);
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));
@@ -207,7 +207,7 @@ void Emitter::waitForPhase(Val barrier, Val parity) {
   b.ptx(fmt::format(
             "{{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], ${}; "
             "@!done bra wait; }}",
-            team.single ? ", 10000000" : ""),
+            team.single && !std::getenv("KX_POLL") ? ", 10000000" : ""),
         {barrier, parity});
 }
 

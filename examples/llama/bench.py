@@ -103,7 +103,8 @@ def decode(shape: str, requests: int, ours: str = "kiln") -> bench.Case:
         static = StaticCache(model.config, max_cache_len=context + 8)
         for layer, cache in enumerate(batch.caches):
             rows = cache.normal_().view(requests, -1, *cache.shape[2:])[:, :context]
-            static.update(*rows.permute(2, 0, 3, 1, 4), layer)
+            keys, values = rows.permute(2, 0, 3, 1, 4)
+            static.update(torch.cat([keys[..., ::2], keys[..., 1::2]], -1), values, layer)
         return [torch.randint(model.config.vocab_size, (requests,)), batch, static]
 
     @torch.no_grad()

@@ -51,11 +51,16 @@ class Llama:
         def weight(module: Any) -> Any:
             return module.weight.detach().to(device, bfloat16)
 
+        def paired(module: Any) -> Tensor:
+            """Puts the two halves of each head in turn, which leaves the scores as they were."""
+            rows: Tensor = weight(module).unflatten(0, (-1, 2, config.head_dim // 2))
+            return rows.transpose(1, 2).flatten(0, 2)
+
         def layer(block: Any) -> Layer:
             a, mlp = block.self_attn, block.mlp
             return Layer(
                 weight(block.input_layernorm),
-                torch.cat([weight(a.q_proj), weight(a.k_proj), weight(a.v_proj)]),
+                torch.cat([paired(a.q_proj), paired(a.k_proj), weight(a.v_proj)]),
                 weight(a.o_proj),
                 weight(block.post_attention_layernorm),
                 *map(weight, (mlp.gate_proj, mlp.up_proj, mlp.down_proj)),
@@ -107,7 +112,9 @@ class Batch:
         def attend(x: Tensor, qkv: Tensor, cache: Tensor) -> Tensor:
             q, k, v = ops.linear(x, qkv).view(len(x), -1, D).split([H, G, G], 1)
             paged = cache[:, :, 0], cache[:, :, 1]
-            q = ops.rope_append(q, k, v, positions, model.cos_sin, *paged, self.table, requests)
+            q = ops.rope_append(
+                q, k, v, positions, model.cos_sin, *paged, self.table, requests, interleaved=True
+            )
             return ops.prefill_attention(q, *paged, self.lengths, self.table, self.offsets)
 
         return self._logits(self._layers(model.embeddings[tokens], attend)[self.offsets[1:] - 1])

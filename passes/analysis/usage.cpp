@@ -35,7 +35,7 @@ constexpr double memoryShare = 0.87, clockShare = 0.91;
 
 // Cycles of a launch: on its own, overlapping the one before, and with its first loads prefetched
 // too.
-constexpr double launchCycles = 4740, overlappedCycles = 4200, prefetchedCycles = 2880,
+constexpr double launchCycles = 4740, overlappedCycles = 4200, prefetchedCycles = 1700,
                  clusterCycles = 90;
 /// Stream-K: the cycles of the launch that clears its flags, and the bytes of a sum that a block
 /// suspends and resumes in one cycle.
@@ -55,6 +55,8 @@ constexpr double startCycles = 150;
 constexpr double turnCycles = 700;
 /// Cycles of TMA for each box, and of a scheduler for each register that spills.
 constexpr double boxCycles = 32, spillCycles = 17;
+/// What a producer takes over each iteration, on top of its boxes.
+constexpr double roundCycles = 140;
 /// Once anything spills, ptxas gives up more registers than are missing, and serialises wgmma.
 constexpr int64_t furtherSpills = 64, furtherSpillsOfMma = 8;
 /// What the second line costs, of a row that straddles two.
@@ -128,6 +130,23 @@ std::pair<double, double> instructionsOf(Operation *op) {
   return {1, 0};
 }
 
+/// How long device memory takes over a launch's bytes, relative to the usual. Pieces of rows that
+/// are one line long stream 3% slower than those of two lines, and those 1.5% slower than four.
+double costOfPieces(sched::LaunchOp launch) {
+  std::pair<int64_t, double> largest(0, 1);
+  for (sched::CopyOp copy : collect<sched::CopyOp>(launch)) {
+    const sched::BufferType type = copy.getBuffer().getType();
+    const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
+    const int64_t piece = type.getShape()[type.getInner()] * type.getElementBytes();
+    const bool isWhole =
+        constantInteger(tile::extentsOf(tensor)[tile::factsOf(tensor).getUnitAxis()]).has_value();
+    const double lines = piece % lineBytes ? 0.5 : static_cast<double>(piece) / lineBytes;
+    if (loopDepth(copy) > 0)
+      largest = std::max(largest, {type.getBytes(), isWhole ? 1 : 0.96 + 0.06 / lines});
+  }
+  return largest.second;
+}
+
 Operation *consumerOf(sched::LaunchOp launch) {
   auto roles = launch.getOps<sched::RoleOp>();
   return roles.empty() ? launch.getOperation() : *roles.begin();
@@ -143,6 +162,8 @@ struct Meter::Tally {
   double shared = 0, loaded = 0, stored = 0, l2 = 0;
   /// The bytes by which rows fall short of whole lines, since L2 takes as long over those.
   double shortfall = 0;
+  /// The bytes that multicast spares L2, and which device memory may have to deliver all the same.
+  double spared = 0;
   double boxes = 0, receives = 0;
   /// Of those through shared memory, the bytes that the warps' own `cp.async`s write.
   double copied = 0;
@@ -170,7 +191,7 @@ Estimate::Launch Meter::launch() const {
          (taken > registerLimit(sched::warpsAt(op), resident) ||
           std::cmp_greater(launch.getSharedBytes().value_or(0), card.sharedBytesOfEach(resident)));)
       --resident;
-  const bool prefetches = !collect<sched::PrefetchOp>(op).empty();
+  const bool prefetches = launch.getResident() > 1 && !collect<sched::PrefetchOp>(op).empty();
   const bool multicasts = llvm::any_of(launch.getOps<sched::ChannelOp>(),
                                        [](sched::ChannelOp c) { return c.getMulticast(); });
   // Without channels, a cluster that works together overlaps only to make up for its slower start.
@@ -188,7 +209,7 @@ Estimate::Launch Meter::launch() const {
   return {.resident = resident * static_cast<int64_t>(launch.getTeams()),
           .crowding = prefetches ? crowding : 0,
           .balanced = handover > 0,
-          .secondsPerByte = 1 / (memoryShare * card.bytesPerSecond),
+          .secondsPerByte = costOfPieces(op) / (memoryShare * card.bytesPerSecond),
           .fixedSeconds = cycles / card.hertz};
 }
 
@@ -263,6 +284,7 @@ void Meter::count(Operation *any, Tally &tally) const {
         const auto rowBytes =
             static_cast<double>(type.getShape()[type.getInner()] * type.getElementBytes());
         tally.l2 += fromL2;
+        tally.spared += std::max(bytes - fromL2, 0.0);
         tally.shortfall += fromL2 * (std::ceil(rowBytes / lineBytes) * lineBytes / rowBytes - 1);
       })
       .Case([&](sched::CopyTileOp copy) {
@@ -410,7 +432,12 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   }
   // Dots that run on into the next iteration keep a second slot.
   const double inFlight = tally.stages - (tally.waitsForDots || synchronous ? 1 : 2);
-  double supply = std::max({port, tally.supply, latency / std::max(inFlight, 1.0)});
+  double ofSlots = latency / std::max(inFlight, 1.0);
+  // Short ones keep it only until the next slot arrives.
+  if (tally.boxes > 0 && dots > 0 && !tally.waitsForDots && inFlight >= 1)
+    ofSlots = std::min(ofSlots, (latency + dots) / (inFlight + 1));
+  double supply = std::max({port, tally.supply, ofSlots,
+                            tally.boxes > 0 ? roundCycles + tally.boxes * boxCycles : 0});
   // Operands that pass through registers keep memory busy only while the block waits for them.
   if (synchronous && tally.receives == 0)
     supply +=
@@ -429,7 +456,7 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
           .port = std::max(port, tally.starts * startCycles) * second,
           .alone = alone * second,
           .l2 = (tally.l2 + tally.shortfall) / l2Bytes * all,
-          .memory = tally.l2 / (memoryShare * card.bytesPerSecond),
+          .memory = (tally.l2 + tally.spared) / (memoryShare * card.bytesPerSecond),
           .power = (powerOfDots * tally.dots + powerOfIssue * tally.issue +
                     (powerOfShared * tally.shared + powerOfL2 * tally.l2) / lineBytes) *
                    all};

@@ -18,6 +18,7 @@
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/sums.h"
+#include "passes/analysis/tensor_cores.h"
 #include "passes/normalize/tidy.h"
 #include "passes/support/hardware.h"
 #include "passes/support/loops.h"
@@ -184,25 +185,56 @@ private:
     Writer host(grid);
     if (grid.getSplit())
       return host.index(std::min(grid.getSplitAttr().getInt(), most));
-    const int64_t resident = blocksToKeepBusy();
-    const Value room = host.make<arith::MulIOp>(host.make<tile::SmCountOp>(), host.index(resident));
     const Value programs = countPrograms(grid, host);
-    Value shares = host.make<tile::FloorDivOp>(room, programs);
+    auto sharesFor = [&](int64_t resident, int64_t bytes) {
+      const Value filling = sharesToFill(resident, programs, most, host);
+      Value worth = host.index(1);
+      for (scf::ForOp loop : loops)
+        worth = host.make<arith::MaxSIOp>(worth,
+                                          sharesWorthHaving(loop, bytes, host).value_or(filling));
+      return std::pair(host.clamp(filling, 1, most), worth);
+    };
+    const auto [filling, worth] = sharesFor(blocksToKeepBusy(), leastBytes);
+    const Value shares = host.make<arith::MinSIOp>(filling, worth);
+    if (!streamsThroughDots() || most > sched::cardAt(grid).clusterBlocks)
+      return shares;
+    // Such blocks start two to a multiprocessor wherever the launch ahead ends first, and read
+    // memory evenly only if all multiprocessors get two. That pays where each has this much to load.
+    constexpr int64_t longStream = 120 << 10;
+    const auto [twice, worthTwice] = sharesFor(2, longStream);
+    return host.select(host.compare(arith::CmpIPredicate::sge, worthTwice, twice), twice, shares);
+  }
+
+  /// Whether its dots only add to sums that one warpgroup holds with ease, as for a few rows.
+  bool streamsThroughDots() {
+    constexpr int64_t fewSums = 4096;
+    int64_t sums = 0;
+    for (tile::DotOp dot : collect<tile::DotOp>(grid))
+      sums += ShapedType::getNumElements(tile::shapeOf(dot));
+    return sched::cardAt(grid).wgmma && sums > 0 && sums <= fewSums && !chainsDots(grid) &&
+           llvm::all_of(collect<tile::DotOp>(grid), [](tile::DotOp dot) {
+             return std::ranges::max(tile::shapeOf(dot)) <= 64;
+           });
+  }
+
+  /// The shares that give each multiprocessor so many blocks.
+  Value sharesToFill(int64_t resident, Value programs, int64_t most, Writer &host) {
+    const Value room = host.make<arith::MulIOp>(host.make<tile::SmCountOp>(), host.index(resident));
+    const Value shares = host.make<tile::FloorDivOp>(room, programs);
+    if (most > sched::cardAt(grid).clusterBlocks)
+      return shares;
     // A cluster of more than two lies within one group of multiprocessors, and leaves some of that
-    // over.
-    if (most <= sched::cardAt(grid).clusterBlocks)
-      shares = host.make<arith::MaxSIOp>(
-          host.clamp(shares, 1, 2),
-          host.make<tile::FloorDivOp>(host.make<arith::SubIOp>(room, host.index(8)),
-                                      host.make<arith::AddIOp>(programs, host.index(2))));
-    Value worth = host.index(1);
-    for (scf::ForOp loop : loops)
-      worth = host.make<arith::MaxSIOp>(worth, sharesWorthHaving(loop, host).value_or(shares));
-    return host.clamp(host.make<arith::MinSIOp>(shares, worth), 1, most);
+    // over. Clusters of four leave the least.
+    const Value usable = host.make<arith::SubIOp>(room, host.index(8));
+    const Value fours = host.make<tile::FloorDivOp>(usable, programs);
+    return host.make<arith::MaxSIOp>(
+        host.select(host.compare(arith::CmpIPredicate::sge, fours, host.index(4)), host.index(4),
+                    host.clamp(shares, 1, 2)),
+        host.make<tile::FloorDivOp>(usable, host.make<arith::AddIOp>(programs, host.index(2))));
   }
 
   /// Nothing if the host cannot tell.
-  std::optional<Value> sharesWorthHaving(scf::ForOp loop, Writer &host) {
+  std::optional<Value> sharesWorthHaving(scf::ForOp loop, int64_t least, Writer &host) {
     const SmallVector<Value> bounds(loop->getOperands().take_front(3));
     if (!llvm::all_of(bounds, [&](Value bound) { return isKnownToHost(bound, grid); }))
       return std::nullopt;
@@ -215,7 +247,7 @@ private:
         llvm::map_to_vector(bounds, [&](Value bound) { return copyOutOf(grid, bound, host); });
     return host.make<tile::FloorDivOp>(
         countSteps(host, copies[0], copies[1], copies[2], /*moderate=*/true),
-        host.index(llvm::divideCeilSigned(leastBytes, bytes)));
+        host.index(llvm::divideCeilSigned(least, bytes)));
   }
 
   /// Cuts a loop down to one rank's iterations, which start from nothing.

@@ -35,7 +35,7 @@ int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
   const int64_t warps = sched::warpsAt(launch) * static_cast<int64_t>(launch.getTeams());
   const bool leavesRoom = launch.getOverlap() || launch.getTogether();
   int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, most);
-  resident = kx('R') ? 1 : kx('C') && resident == 2 ? 3 : resident;
+  resident = kx('R') ? 1 : kx('C') && resident == 2 ? 3 : kx('D') && resident == 2 ? 4 : resident;
   if (resident == 1 ||
       (!leavesRoom && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))
     return 1;

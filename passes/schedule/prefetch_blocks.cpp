@@ -90,7 +90,7 @@ struct PrefetchBlocks : impl::PrefetchBlocksBase<PrefetchBlocks> {
     for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
       const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
       // With no room beside the launch ahead, a block starts too late to gain anything.
-      if (!launch.getOverlap() || copies.empty() || (launch.getResident() == 1 && !kx('R')))
+      if (!launch.getOverlap() || copies.empty() || (launch.getResident() == 1 && !kx('R') && !kx('Q')))
         continue;
       prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
       changed = true;

@@ -46,11 +46,13 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
   const double ofOne = std::max(
       {longest, rounds * usual,
        (each - 1 + launch.crowding * std::min(programs / multiprocessors, 1.0)) * busy + usual});
-  // Half of the multiprocessors keep memory less evenly busy than all of them do.
+  // Half of the multiprocessors keep memory less evenly busy than all of them do. Blocks that start
+  // early leave some idle unless they fill every place.
   constexpr double costOfIdleness = 0.15;
+  const double places = multiprocessors * (launch.crowding > 0 ? resident : 1);
   const double memory =
       std::min(programs * mean.memory, count(launch.bytes) * launch.secondsPerByte) *
-      (1 + costOfIdleness * std::max(1 - programs / multiprocessors, 0.0));
+      (1 + costOfIdleness * std::max(1 - programs / places, 0.0));
   // Data that is read again has to reach the other half of L2 too, and device memory draws power.
   constexpr double mostCopies = 2.4, costOfCopy = 0.083, powerOfMemory = 0.16;
   const double l2 =

@@ -164,7 +164,7 @@ public:
               &encoded, mapTypeOf(layout.type), layout.extents.size(), layout.address,
               layout.extents.data(), layout.strides.data(), layout.box.data(), steps.data(),
               CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleOf(layout.swizzle),
-              std::getenv("KX_WIDE") ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
           "encode a tensor map");
     map = std::bit_cast<TensorMap>(encoded);
   }

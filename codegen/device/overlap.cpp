@@ -1,0 +1,53 @@
+#include "codegen/device/overlap.h"
+
+#include "passes/analysis/accesses.h"
+#include "passes/support/rewriting.h"
+
+using namespace mlir;
+
+namespace kiln::codegen {
+namespace {
+
+/// Whether an op may run beside the launch ahead.
+bool needsNoWait(Operation *op) {
+  return llvm::all_of(passes::collect<Operation *>(op), [](Operation *inner) {
+    return inner->getNumRegions() || isPure(inner) || inner->hasAttr("ahead") ||
+           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp>(inner);
+  });
+}
+
+/// Whether the wait goes inside an op. A producer thus has its first program's place worked out by
+/// the time that it may copy, which saves about 0.2 us a launch.
+bool waitsInside(Operation *op) {
+  auto role = dyn_cast<sched::RoleOp>(op->getParentOp());
+  return isa<sched::RoleOp>(op) ||
+         (role && passes::isProgramLoop(op) && !passes::collect<sched::AcquireOp>(op).empty());
+}
+
+} // namespace
+
+void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
+  auto launch = op->getParentOfType<sched::LaunchOp>();
+  Operation *parent = op->getParentOp();
+  auto waits = [](Operation *other) { return !waitsInside(other) && !needsNoWait(other); };
+  if (!launch || !launch.getOverlap() || (parent != launch && !waitsInside(parent)) || !waits(op))
+    return;
+  for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
+    if (waits(earlier))
+      return;
+  e.b.ptx("griddepcontrol.wait;");
+  const char *flags = std::getenv("KX");
+  if (launch.getOps<sched::RoleOp>().empty() && !(flags && std::strchr(flags, 'S')))
+    admitNextLaunch(e, launch);
+}
+
+void admitNextLaunch(Emitter &e, Operation *from) {
+  auto stopAtOverlap = [](sched::LaunchOp launch) {
+    return launch.getOverlap() ? WalkResult::interrupt() : WalkResult::skip();
+  };
+  auto kernel = from->getParentOfType<tile::KernelOp>();
+  if (kernel.walk<WalkOrder::PreOrder>(stopAtOverlap).wasInterrupted())
+    e.b.ptx("griddepcontrol.launch_dependents;");
+}
+
+} // namespace kiln::codegen

@@ -1,0 +1,14 @@
+// Programmatic dependent launch: where a launch waits for the one ahead, and admits the next.
+#pragma once
+
+#include "codegen/device/emitter.h"
+
+namespace kiln::codegen {
+
+/// Waits for the launch ahead, if the threads that run `op` could not go further without it.
+void awaitLaunchAheadBefore(Emitter &e, mlir::Operation *op);
+
+/// A launch that overlaps may start once every block ahead of it has said so, or has ended.
+void admitNextLaunch(Emitter &e, mlir::Operation *from);
+
+} // namespace kiln::codegen
