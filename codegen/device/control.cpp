@@ -53,6 +53,10 @@ void passTurn(Emitter &e, Operation *op, Val guard) {
 
 void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   Builder &b = e.b;
+  const Team outside = e.team;
+  // ptxas spills the warp's number if both roles keep it beside the code of `mma.sync`.
+  if (!e.card.wgmma)
+    e.team.warp = e.fromFirstLane(special(b, "tid.x") / layout::warpSize);
   const Team block = e.team;
   e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
             turnBarriers + firstWarp / sched::warpgroupWarps};
@@ -84,7 +88,7 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   else
     emitBody();
   finishCopies(e, role);
-  e.team = block;
+  e.team = outside;
 }
 
 void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int barrier) {

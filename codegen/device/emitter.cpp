@@ -3,6 +3,7 @@
 #include "codegen/device/overlap.h"
 #include "codegen/ptx/vectors.h"
 #include "dialect/tile/scalar.h"
+#include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/TypeSwitch.h>
@@ -26,6 +27,7 @@ void forThreadDigits(const Team &team, const Layout &layout, int64_t axis,
   }
 }
 
+static bool kxx(char c) { const char *f = getenv("KX"); return f && strchr(f, c); }
 using Word = SmallVector<int64_t, 4>;
 
 /// The registers of a tile that were loaded as, or will be used as, each 32-bit word. None if its
@@ -84,10 +86,27 @@ bool endsPairOfLongChunks(Operation *op) {
          llvm::hasNItemsOrMore(before->getIterator(), op->getIterator(), longRun);
 }
 
+bool holdsDots(Operation *op) {
+  return llvm::any_of(passes::collect<Operation *>(op), llvm::IsaPred<sched::DotOp, sched::StepOp>);
+}
+
+/// Reads the thread's number anew, so that the addresses which follow from it are worked out again
+/// and not kept in registers from earlier.
+void forgetPlace(Emitter &e) {
+  const Val thread = e.b.ptx("mov.u32 $, %tid.x;", e.b.result(e.b.i32))[0] & 1023;
+  e.team.lane = thread % layout::warpSize;
+  // A role's warp is in a uniform register, of which there are enough.
+  if (!e.card.roles)
+    e.team.warp = thread / layout::warpSize % e.team.warps;
+}
+
 } // namespace
 
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
+  const llvm::SaveAndRestore outerTeam(team);
+  if (overfull && isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
+    forgetPlace(*this);
   defineAll(block.getArguments(), arguments);
   for (Operation &op : block) {
     if (op.hasTrait<OpTrait::IsTerminator>())
@@ -99,6 +118,8 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));
+    if (crowded && !kxx('A') && op.getNumRegions() && holdsDots(&op))
+      forgetPlace(*this);
     if (endsPairOfLongChunks(&op))
       b.keepOrder((*this)[op.getResult(0)]);
   }

@@ -80,6 +80,8 @@ public:
   mlir::Operation *firstToSend = nullptr;
   /// Whether the registers that its dots leave are few.
   bool crowded = false;
+  /// They are so short that addresses are worked out again in each iteration.
+  bool overfull = false;
   /// The tensors that may change while the launch runs.
   llvm::DenseSet<mlir::Value> changing;
   /// For each loop with a `sched.skip`, how many steps it takes to its next iteration.

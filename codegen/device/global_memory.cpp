@@ -7,6 +7,7 @@
 #include "runtime/base/variant.h"
 
 #include <fmt/format.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
 
 using namespace mlir;
 
@@ -20,13 +21,15 @@ constexpr size_t fewElements = 16;
 struct Part {
   Val bytes, valid;
   int64_t offset = 0;
+  /// Along a run that an edge may divide, the elements from this one to the edge.
+  Val left;
 };
 
 /// Registers that are moved together.
 struct Vector {
   SmallVector<int64_t> registers;
   Address address;
-  Val valid;
+  Val valid, left;
 
   Vals of(ArrayRef<Val> values) const {
     return llvm::map_to_vector(registers, [&](int64_t r) { return values[r]; });
@@ -100,6 +103,7 @@ public:
         vector.address = {vector.address.base + part[r].bytes,
                           vector.address.offset + part[r].offset};
         vector.valid = vector.valid & part[r].valid;
+        vector.left = part[r].left.isSet() ? part[r].left : vector.left;
         tests.push_back(part[r].valid);
       }
       vector.valid = mask.empty() ? vector.valid : vector.valid & mask[r];
@@ -218,7 +222,8 @@ private:
       if (part.valid.isSet() || !starts(offset, length))
         return part;
       const Val valid = natural ? room > step : below(index + step, limit);
-      return part = stride.constant() ? Part{zero, valid, step * bytes}
+      const Val left = along == run.axis && !run.evenEdge && length > 1 ? room - step : Val();
+      return part = stride.constant() ? Part{zero, valid, step * bytes, left}
                                       : Part{step ? stride * step : zero, valid};
     });
   }
@@ -249,12 +254,21 @@ void emit(Emitter &e, sched::CopyTileOp op) {
   const Layout layout = e.layoutOf(load);
   const Vals slot = e[op.getBuffer()];
   const sched::BufferType type = op.getBuffer().getType();
+  const ArrayRef<int64_t> shape = tile::shapeOf(load);
+  const Layout flat = shape == type.getShape() ? layout : *layout.reshape(shape, type.getShape());
+  const SmallVector<Point> offsets = layout.offsets(Owner::Register, shape.size());
+  auto registerOf = [&](int64_t r) {
+    return flat == layout
+               ? r
+               : flat.registerAt(delinearize(linearize(offsets[r], computeStrides(shape)),
+                                             computeStrides(type.getShape())));
+  };
+  const int64_t length = 16 / type.getElementBytes();
   DenseMap<int64_t, Vector> sources;
-  for (const Vector &vector :
-       Addresses(e, load).vectors(maskOf(e, load), 16 / type.getElementBytes()))
-    sources[vector.registers.front()] = vector;
+  for (const Vector &vector : Addresses(e, load).vectors(maskOf(e, load), length))
+    sources[registerOf(vector.registers.front())] = vector;
   const Val first = e.isFirstReplica(layout);
-  const SmallVector<SharedTile::Transfer> all = SharedTile(e, slot[0], type).vectors(layout);
+  const SmallVector<SharedTile::Transfer> all = SharedTile(e, slot[0], type).vectors(flat);
   auto end = op.getBuffer().getDefiningOp<sched::AcquireOp>();
   const bool skewed = end.getChannel().getDefiningOp<sched::ChannelOp>().getSkewed();
   for (const size_t index : llvm::seq(all.size() * op.getPiece() / op.getPieces(),
@@ -262,10 +276,16 @@ void emit(Emitter &e, sched::CopyTileOp op) {
     const SharedTile::Transfer &to = all[index];
     const Vector &from = sources.at(to.registers.front());
     // The bytes that are not read are zeroed.
+    const Val elements =
+        from.left.isSet()
+            ? e.b.resize(e.b.intrinsic("smin", {from.left, from.left.like(length)}), e.b.i32)
+            : e.b.int32(length);
     e.b.ptx(fmt::format("cp.async.cg.shared.global{} [$+{}], [$+{}], 16, $;",
                         skewed ? ".L2::128B" : "", to.address.offset, from.address.offset),
             {to.address.base, from.address.base,
-             skewed ? from.valid == 0 : e.b.select(from.valid, e.b.int32(16), e.b.int32(0))},
+             skewed && !from.left.isSet()
+                 ? from.valid == 0
+                 : e.b.select(from.valid, elements * type.getElementBytes(), e.b.int32(0))},
             skewed ? slot[1] & first & to.valid : first & to.valid);
   }
   if (!skewed)

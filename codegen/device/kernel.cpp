@@ -69,13 +69,13 @@ LogicalResult checkEmittable(Operation *op, const Card &card) {
   return success();
 }
 
-bool isCrowded(sched::LaunchOp launch) {
+/// The registers that the threads which run `mma.sync` have to spare.
+int64_t spareRegisters(sched::LaunchOp launch) {
   const SmallVector<sched::DotOp> dots = passes::collect<sched::DotOp>(launch);
-  if (dots.empty())
-    return false;
+  if (dots.empty() || sched::cardAt(launch).wgmma)
+    return passes::mostRegisters;
   Operation *role = dots.front()->getParentOfType<sched::RoleOp>();
-  return passes::Registers(role ? role : launch).needed() + 2 * passes::schedulingSlack >
-         passes::registerLimit(dots.front());
+  return passes::registerLimit(dots.front()) - passes::Registers(role ? role : launch).needed();
 }
 
 LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
@@ -191,7 +191,10 @@ FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel) {
 
     Emitter e(b, card, integers);
     e.changing = passes::writtenIn(launch);
-    e.crowded = !card.wgmma && isCrowded(launch);
+    const int64_t spare = spareRegisters(launch);
+    if (const char *f = getenv("KX"); f && strchr(f, 'v')) llvm::errs() << "spare " << spare << "\n";
+    e.crowded = spare < (getenv("KC") ? atoi(getenv("KC")) : 4 * passes::schedulingSlack);
+    e.overfull = spare < (getenv("KO") ? atoi(getenv("KO")) : passes::schedulingSlack / 2);
     for (auto [input, output] : inPlace)
       e.changing.insert(input.getResult());
     bindParameters(e, captures.getArrayRef(), function.getArguments());

@@ -90,8 +90,9 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
             row = combine(row, e.shuffle("bfly", row, e.b.int32(bit)));
   };
 
-  // A few independent chains keep the pipeline busy without holding many registers.
-  constexpr size_t chains = 4;
+  // A few independent chains keep the pipeline busy without holding many registers. Where those are
+  // short, the thread's other rows count as chains too.
+  const size_t chains = e.crowded && !(getenv("KX") && strchr(getenv("KX"), '4')) ? llvm::bit_ceil(llvm::divideCeil(4, groups.size())) : 4;
   Vals results;
   for (Vals &group : groups) {
     for (size_t i = chains; i < group.size(); ++i)

@@ -17,16 +17,19 @@ struct Fp8 {
   double largest;
 };
 
-Val halfOfFp8(Val byte, DType type) {
-  Builder &b = *byte.builder;
-  const Val wide = b.resize(byte, b.i16);
-  if (type == DType::E5M2)
-    return b.cast(Cast::Bits, wide << 8, b.f16);
+/// For cards with no instruction for it.
+Vals halvesOfE4M3(ArrayRef<Val> pair) {
+  Builder &b = *pair[0].builder;
+  const auto type = VectorType::get(2, b.f16);
+  const Val bytes = b.resize(b.cast(Cast::Bits, b.vector(pair), b.i16), b.i32);
+  const Val high = b.purePtx("prmt.b32 $, $, 0, 0x1404;", b.i32, bytes);
+  const Val signs = b.int32(static_cast<int32_t>(0x80008000)), magnitudes = high & 0x7f007f00;
+  // Only NaN's code carries into the sign, and that bit then completes the exponent of a NaN.
+  const Val fields = (magnitudes | ((magnitudes + 0x01000100) & signs)) >> 1;
   // With its fields moved into place, the value is short by the difference of the biases.
-  const Val magnitude = wide & 0x7f;
-  const Val moved = b.cast(Cast::Bits, (wide & 0x80) << 8 | magnitude << 7, b.f16);
-  return b.select(magnitude == 0x7f, moved.like(0x7fff),
-                  b.binary(Binary::FMul, moved, b.real(b.f16, 256)));
+  const Val bias = b.real(b.f16, 256);
+  return b.elements(b.binary(Binary::FMul, b.cast(Cast::Bits, (high & signs) | fields, type),
+                             b.vector({bias, bias})));
 }
 
 /// For cards with no instruction for it.
@@ -130,8 +133,11 @@ Vals widenPair(ArrayRef<Val> pair, DType from, const Card &card) {
     const Val packed =
         b.purePtx("cvt.rn.f16x2.e4m3x2 $, $;", b.i32, b.cast(Cast::Bits, b.vector(pair), b.i16));
     halves = b.elements(b.cast(Cast::Bits, packed, VectorType::get(2, b.f16)));
-  } else if (isFp8(from)) {
-    halves = {halfOfFp8(pair[0], from), halfOfFp8(pair[1], from)};
+  } else if (from == DType::E4M3) {
+    halves = halvesOfE4M3(pair);
+  } else if (from == DType::E5M2) {
+    for (Val &half : halves)
+      half = b.cast(Cast::Bits, b.resize(half, b.i16) << 8, b.f16);
   }
   return {singleOfHalf(halves[0]), singleOfHalf(halves[1])};
 }

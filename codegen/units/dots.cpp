@@ -15,6 +15,7 @@ using kiln::layout::Digit;
 namespace kiln::codegen {
 namespace {
 
+static bool kxx(char c) { const char *f = getenv("KX"); return f && strchr(f, c); }
 /// The registers of a tile, renumbered for its transpose.
 Vals transpose(const Layout &layout, ArrayRef<Val> values) {
   return llvm::map_to_vector(
@@ -207,6 +208,9 @@ void addStep(Builder &b, const Layout &layout, const std::string &text, const Fr
       multiplyInto(b, text + ";", rows, right.words(column, 0, 1), blockAt(layout, row, column, 8),
                    sums, promoted);
   }
+  // ptxas would put off these additions, and spill the partial sums.
+  if (promoted && !kxx('P'))
+    b.keepOrder();
 }
 
 /// Adds 32 terms from `k` on, of which the left operand holds half.
@@ -233,7 +237,7 @@ void addSparseStep(Emitter &e, sched::DotOp op, int64_t k, Vals &sums) {
 int64_t settlingTerm(sched::DotOp dot, int64_t step) {
   // One with fewer columns than terms is needed whole for that.
   if (isa<RankedTensorType>(dot.getLhs().getType()))
-    return sched::productShape(dot)[1] > dot.countTerms() ? dot.countTerms() / 2 / step * step : -1;
+    return sched::productShape(dot)[1] > dot.countTerms() ? dot.countTerms() / (kxx('Q') ? 4 : 2) / step * step : -1;
   // New sums take the registers of an earlier dot's that have been used up.
   for (Operation *op = dot->getPrevNode(); op && !dot.getAccumulator(); op = op->getPrevNode())
     if (isa<sched::DotOp>(op))
@@ -354,6 +358,9 @@ void emit(Emitter &e, sched::StepOp op) {
   addStep(e.b, layout, mmaText(op), fragments(op.getLhs(), 1),
           static_cast<int64_t>(op.getFirstTerm()), fragments(op.getRhs(), 0), op.getPromoted(),
           sums);
+  // Before a pipeline's steady state, ptxas would read the operands of all the steps at once.
+  if (!isa<scf::ForOp>(op->getParentOp()))
+    e.b.keepOrder();
   e.define(op, op.getTransposed() ? transpose(layout, sums) : sums);
 }
 

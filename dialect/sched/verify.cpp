@@ -348,7 +348,13 @@ LogicalResult CopyTileOp::verify() {
       (!isSkewed(slot.getChannel()) && (slot.getNumResults() != 1 || getPieces() > 1)))
     return emitOpError(
         "needs a load that has no other user, and the one buffer of a sched.acquire");
-  if (shapeOf(getTile()) != shapeOf(getBuffer()))
+  // The rows of the buffer may be a box of several axes.
+  const ArrayRef<int64_t> from = shapeOf(getTile()), to = shapeOf(getBuffer());
+  const bool merges = from.size() > 2 && to.size() == 2 && from.back() == to.back() &&
+                      ShapedType::getNumElements(from) == ShapedType::getNumElements(to) &&
+                      hasLayout(getTile()) && tileLayout(getTile()).reshape(from, to);
+  if ((from != to && !merges) || getElementTypeOrSelf(getTile()) !=
+                                     getBuffer().getType().getTile().getElementType())
     return emitOpError() << "cannot fill " << getBuffer().getType().getTile() << " with "
                          << getTile().getType();
   auto load = cast<tile::Access>(getTile().getDefiningOp());
@@ -356,12 +362,13 @@ LogicalResult CopyTileOp::verify() {
   const BufferType buffer = getBuffer().getType();
   const tile::Subscript run =
       facts.getUnitAxis() < 0 ? tile::Subscript() : load.getSubscripts()[facts.getUnitAxis()];
-  if (!facts.getAligned() || !run.stop || run.axis != buffer.getInner() ||
+  if (!facts.getAligned() || !run.stop || 
+      run.axis != buffer.getInner() + std::ssize(from) - std::ssize(to) ||
       (hasLayout(getTile()) &&
        tileLayout(getTile()).vector(run.axis) * buffer.getElementBytes() < 16))
     return emitOpError(
         "needs vectors of 16 bytes that are contiguous in the tensor and the buffer");
-  return verifyFits(*this, getTile(), buffer, shapeOf(getTile()).size());
+  return success();
 }
 
 LogicalResult SendOp::verify() {

@@ -27,7 +27,7 @@ CONSTANTS: dict[str, Sequence[str]] = {
     "moe": ["E=8 K=4"],
     **dict.fromkeys(["linear_forward", "linear_backward", "retention"], ("T=bf16 D=128 DV=128",)),
     **dict.fromkeys(["chunk_state", "chunk_scan"], ("T=bf16 P=64 N=128 L=256",)),
-    "attention": ["D=64 BM=192", "D=128", "D=128 causal=True", "D=256 BN=80"],
+    "attention": ["D=64 BM=192", "D=128", "D=128 causal=True", "D=256", "D=256 BN=80"],
     "attention_forward": [
         f"T=bf16 causal=True D={d} DV={dv}" for d, dv in [(64, 64), (192, 128), (256, 256)]
     ],

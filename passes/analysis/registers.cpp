@@ -81,10 +81,10 @@ int64_t workingSet(Operation *op) {
   // fp8 takes more, to widen its fragments or for its partial sums.
   const bool fp8 = isFp8(tile::dtypeOf(dot.getRhs().getType().getTile()));
   const int64_t extra = fp8 && !card.fp8Mma ? 32 : dot.getPromoted() ? 24 : 0;
-  // Pipelined steps also keep their addresses. Between other work, a few fragments at a time do.
+  // Pipelined steps also keep the addresses of their copies. Between other work, a few fragments at a time do.
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
   if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1)
-    return extra + twoSteps + schedulingSlack;
+    return extra + twoSteps + (card.roles ? 0 : schedulingSlack);
   const layout::Layout product = sched::productLayout(dot);
   return extra + std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),
                                     8 + product.count(layout::Owner::Register, 1) / 2});

@@ -58,7 +58,7 @@ constexpr double boxCycles = 32, spillCycles = 17;
 /// What a producer takes over each iteration, on top of its boxes.
 constexpr double roundCycles = 140;
 /// Once anything spills, ptxas gives up more registers than are missing, and serialises wgmma.
-constexpr int64_t furtherSpills = 64, furtherSpillsOfMma = 8;
+constexpr int64_t furtherSpills = 64;
 /// What the second line costs, of a row that straddles two.
 constexpr double straddleShare = 0.75;
 /// How much of its time a load holds up the block, when no other is in flight.
@@ -77,6 +77,8 @@ constexpr double powerOfDots = 0.34, powerOfIssue = 0.97, powerOfShared = 0.16, 
 // attention on an H100 that was held to it.
 /// The bytes that `ldmatrix` reads in a cycle, and that `cp.async` writes.
 constexpr double bankBytes = 128;
+/// How many times longer atomics of single words keep that way busy.
+constexpr double atomicFactor = 8;
 /// How much of the arithmetic the tensor cores wait for, though other warps could fill the gap.
 constexpr double exposedShare = 0.8;
 /// How much longer one warp on each scheduler takes than two, and how much of their stalls show if
@@ -109,6 +111,10 @@ double rateOf(sched::DotOp dot, const Card &card) {
                   : bytesOf(type) == 1 ? card.rateI8
                   : bytesOf(type) == 2 ? card.rate16
                                        : card.rateTf32);
+}
+
+double mmaPerCycle(const Card &card) {
+  return card.mmaShare * card.rate16 / card.hertz / static_cast<double>(card.multiprocessors);
 }
 
 /// The instructions that an op takes for each element, and those of them on the special function
@@ -178,7 +184,7 @@ struct Meter::Tally {
 
 Meter::Meter(sched::LaunchOp op)
     : op(op), card(sched::cardAt(op)), consumer(consumerOf(op)), registers(consumer),
-      spilled(std::max<int64_t>(registers.needed() - registerLimit(consumer), 0)) {}
+      spilled(std::max<int64_t>(registers.needed() + (card.wgmma ? 0 : schedulingSlack / 2) - registerLimit(consumer), 0)) {}
 
 Estimate::Launch Meter::launch() const {
   sched::LaunchOp launch = op;
@@ -375,6 +381,8 @@ void Meter::countWithoutWgmma(Operation *any, Tally &tally) const {
                                          dot.countTerms()) /
                      32 / schedulers;
   }
+  if (auto atomic = dyn_cast<tile::AtomicOp>(any); atomic && !card.wideAtomics)
+    tally.shared += atomicFactor * sizeOf(atomic.getValue());
   if (auto copy = dyn_cast<sched::CopyTileOp>(any); copy && !card.roles) {
     tally.copied += sizeOf(copy.getBuffer());
     const sched::BufferType type = copy.getBuffer().getType();
@@ -403,7 +411,7 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   const double groups = static_cast<double>(sched::warpsAt(consumer)) / sched::warpgroupWarps;
   if (spilled && tally.dots + tally.issue > 0)
     tally.issue +=
-        static_cast<double>(spilled + (card.wgmma ? furtherSpills : furtherSpillsOfMma)) * groups *
+        static_cast<double>(spilled + furtherSpills) * groups *
         spillCycles;
   const double dots = together(tally.dots, tally.shared / sharedBytes);
   const double arithmetic = std::max(tally.issue, tally.special);
@@ -427,7 +435,10 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
     // Each step needs both its reads and the tensor cores, so they collide often.
     busy = std::sqrt(std::hypot(tally.dots * tally.dots, reads * reads)) + tally.copied / bankBytes;
     busy = std::max(busy + exposedShare * arithmetic, arithmetic);
-    work = (groups < 2 ? loneWarpFactor / groups : 1) * busy +
+    // Slower tensor cores leave one warp the time to keep them busy.
+    const double lone =
+        1 + (loneWarpFactor - 1) * mmaPerCycle(card) / mmaPerCycle(cardOf(Target::Sm90aMma));
+    work = (groups < 2 ? lone / groups : 1) * busy +
            (consumer != op && groups >= 2 ? driftingShare : 1) * tally.stalls;
   }
   // Dots that run on into the next iteration keep a second slot.

@@ -1,7 +1,7 @@
 // Marks the loads whose data is read just once, in whole sectors, so that it does not push what is
 // reused out of L1. A gather is not known to be such a load: its absent rows, for one, are all the
-// first. Also marks the stores of a loop that reads again what an earlier one did, so that they do
-// not push the rest of that out of L2.
+// first. Also marks the accesses of the last loop that reads again what an earlier one did, so that
+// they do not push the rest of that out of L1 and L2.
 //
 //   tile.load %x[%row, ...]     ->     tile.load %x[%row, ...] {sched.streamed}
 #include "dialect/tile/scalar.h"
@@ -15,12 +15,19 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-void markStores(sched::LaunchOp launch) {
+void markLastWalk(sched::LaunchOp launch) {
   const SmallVector<Reread> rereads = rereadsIn(launch);
   if (rereads.empty() || hasLoadedBounds(rereads.back().later))
     return;
   for (const tile::StoreOp store : collect<tile::StoreOp>(rereads.back().later))
     sched::setMark(store, sched::Mark::Streamed);
+  if (const char *flags = getenv("KX"); flags && strstr(flags, "alloc"))
+    return;
+  // Only a long walk has stages. What all programs share of a short one does well to stay in L1.
+  scf::ForOp loop = rereads.back().later;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
+    if (load.getStages() && advancesWith(load, loop) && !tile::shapeOf(load).empty())
+      sched::setMark(load, sched::Mark::Streamed);
 }
 
 } // namespace
@@ -32,7 +39,7 @@ struct MarkStreams : impl::MarkStreamsBase<MarkStreams> {
   LogicalResult run(KernelOp kernel) override {
     for (const sched::LaunchOp launch : collect<sched::LaunchOp>(kernel))
       if (collect<sched::DotOp>(launch).empty())
-        markStores(launch);
+        markLastWalk(launch);
     SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(kernel);
     llvm::erase_if(loads, [](tile::LoadOp load) {
       return !isStreamed(load) || llvm::any_of(tile::Access(load).getSubscripts(),

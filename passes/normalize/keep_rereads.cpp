@@ -99,9 +99,15 @@ Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, dou
 void give(LargeBlock block, tile::GridOp grid) {
   grid.setWarps(block.warps);
   for (scf::ForOp loop : collect<scf::ForOp>(grid)) {
+    if (const char *flags = getenv("KX"); flags && strstr(flags, "deep"))
+      block.bytesInFlight = block.warps * (strstr(flags, "deeper") ? 8192 : 6144);
     int64_t bytes = 0;
     for (const tile::LoadOp load : loop.getOps<tile::LoadOp>())
       bytes += sizeOf(load);
+    // A long body hides its loads by itself, and needs the registers.
+    constexpr size_t longBody = 64;
+    if (loop.getBody()->getOperations().size() > longBody)
+      continue;
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
       if (bytes >= leastElements)
         load.setStages(
@@ -160,7 +166,9 @@ bool keep(tile::GridOp grid, const Integers &integers) {
     bytes += reread.later == first.later ? sizeOf(reread.load) : 0;
   SmallVector<std::pair<LargeBlock, Value>> versions;
   for (const LargeBlock &block : largeBlocks)
-    if (suits(block, grid, first))
+    if (const char *flags = getenv("KX"); flags && strstr(flags, "one") && block.warps == 16)
+      versions.emplace_back(block, overflowsL2(grid, first.later, bytes, 0.15));
+    else if (suits(block, grid, first))
       versions.emplace_back(block, overflowsL2(grid, first.later, bytes, block.share));
   // After a loop that now runs backwards, the next one does well to run forwards.
   DenseSet<Operation *> reversed;

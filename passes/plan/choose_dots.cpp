@@ -14,6 +14,7 @@
 // step by step. fp8 that the card's unit cannot take is widened to f16, which is exact.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
@@ -42,13 +43,45 @@ bool takesRegisters(Product product, Unit unit) {
   if (unit == Unit::Fma || product.dot.getMetadata() || !suitsWgmma(product) || source.isLoaded() ||
       !((bytesOf(product.type()) <= 2 && source.sumAxis == 1) || source.isDecoded()))
     return false;
-  if (const char *flags = getenv("KX"); flags && strstr(flags, "square"))
+  // `mma.sync` has no registers to spare for one that has to outlast a loop.
+  if (!sched::cardAt(product.dot).wgmma && !source.value.getDefiningOp<arith::ConstantOp>() &&
+      source.isDecoded() && loopDepth(source.value.getDefiningOp()) < loopDepth(product.dot))
     return false;
   const int64_t warps = sched::warpsAt(product.dot);
   const layout::Layout result = unit == Unit::Wgmma
                                     ? *wgmmaLayout(product.shape, warps)
                                     : mmaLayout(product.shape, warps, /*wholeRows=*/true);
   return result.count(layout::Owner::Warp, 1) == 1;
+}
+
+/// Whether a chain of `mma.sync` dots does better with all its operands in shared memory. To keep
+/// one in registers, a warp needs whole rows, and with only 16 of them each fragment that it reads
+/// serves one instruction. Square tiles read a fifth less, which pays if there is a barrier anyway.
+bool gainsBySquareTiles(ArrayRef<Product> products) {
+  const Card &card = sched::cardAt(products.front().dot);
+  if (const char *flags = getenv("KX"); flags && strstr(flags, "rows"))
+    return false;
+  bool barrier = false;
+  llvm::SetVector<Value> operands;
+  for (Product product : products) {
+    if (card.wgmma || obstacleToTensorCores(product.dot))
+      return false;
+    const bool held = takesRegisters(product, Unit::Mma);
+    if (held && (product.lhs.isDecoded() || product.shape[0] < 128 ||
+                 product.shape[0] > sched::warpRows * sched::warpsAt(product.dot)))
+      return false;
+    barrier |= loopDepth(product.dot) > 0 &&
+               (!(held || product.lhs.isLoaded() || product.lhs.isDecoded()) ||
+                !(product.rhs.isLoaded() || product.rhs.isDecoded()));
+    operands.insert_range(std::array{product.lhs.value, product.rhs.value});
+  }
+  int64_t bytes = 0;
+  for (const Value operand : operands) {
+    auto load = loadBehind(operand);
+    bytes += ShapedType::getNumElements(tile::shapeOf(operand)) *
+             bytesOf(tile::dtypeOf(operand.getType())) * (load && loopDepth(load) > 0 ? 2 : 1);
+  }
+  return barrier && bytes < card.sharedBytes;
 }
 
 /// The registers that a thread has left beside the result of a wgmma, and those of that result.
@@ -88,6 +121,10 @@ void prepareFp8(Product &product) {
   if (!card.wgmma || ruledOut(dot, "fp8 wgmma", obstacleToFp8(product))) {
     for (Source *source : {&product.lhs, &product.rhs}) {
       source->preferredAxis = source->innerAxis();
+      if (!card.wgmma && source->isLoaded())
+        writer.setInsertionPointAfterValue(source->value);
+      else
+        writer.setInsertionPoint(dot);
       source->value = writer.make<tile::CastOp>(
           withElement(source->value.getType(), writer.getF16Type()), source->value);
     }
@@ -114,7 +151,7 @@ public:
     limit = std::gcd(limit, 2 * product.shape[1] / groups);
   }
 
-  void lower(const Product &product, Unit unit) {
+  void lower(const Product &product, Unit unit, bool square) {
     tile::DotOp dot = product.dot;
     Writer writer(dot);
     const bool promoted = unit == Unit::Wgmma
@@ -122,7 +159,7 @@ public:
                               : isFp8(product.type()) && sched::cardAt(dot).fp8Mma &&
                                     dot.getPrecision() != tile::Precision::Fast &&
                                     (dot.getAccumulator() || product.terms() > fp8Terms);
-    const Value lhs = !promoted && takesRegisters(product, unit) ? tileOf(product.lhs, writer)
+    const Value lhs = !promoted && !square && takesRegisters(product, unit) ? tileOf(product.lhs, writer)
                                                                  : bufferOf(product.lhs, 1, writer);
     replace(dot,
             writer
@@ -208,9 +245,10 @@ void lowerDots(tile::GridOp grid) {
     if (sched::cardAt(grid).wgmma)
       stager.limitSwizzle(product);
   }
+  const bool square = !products.empty() && gainsBySquareTiles(products);
   // From the last, so that a dot whose result is staged is still there when that is recorded.
   for (const Product &product : llvm::reverse(products))
-    stager.lower(product, unitOf(product));
+    stager.lower(product, unitOf(product), square);
   if (sched::cardAt(grid).sharedBytes < cardOf(Target::Sm80).sharedBytes)
     llvm::for_each(collect<sched::WriteOp>(grid), writeLate);
 }

@@ -182,10 +182,20 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
     grid.setResident(2);
     return warps;
   }
+  const bool chained = !sched::cardAt(grid).wgmma && chainsDots(grid);
+  // Chained dots give each warp whole rows, in blocks of 16, so 192 rows would leave 2 of 8 idle.
+  if (constexpr int64_t warps = 12;
+      chained && usual == 8 &&
+      llvm::all_of(dots,
+                   [](tile::DotOp dot) { return tile::shapeOf(dot)[0] == warps * sched::warpRows; }) &&
+      Registers(grid, warps).needed() + schedulingSlack <= consumerRegisters(3))
+    return warps;
+  // Tiles that have no layout yet leave out the fragments of `mma.sync`, and exchanges.
+  const int64_t fragments = chained && usual < 8 ? 4 * schedulingSlack : 0;
   // A thread has at most 255 registers, so it takes 8 warps to use them all, and each warp beyond
   // that needs more of them for its addresses.
   for (const int64_t warps : {usual, std::min<int64_t>(2 * usual, 16), int64_t{8}})
-    if (Registers(grid, warps).needed() <= registerLimit(warps))
+    if (Registers(grid, warps).needed() + fragments <= registerLimit(warps))
       return warps;
   return std::clamp<int64_t>(usual, 8, 16);
 }

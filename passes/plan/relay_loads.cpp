@@ -7,7 +7,7 @@
 //
 // That needs
 //  1. a load with no fill but zero, that goes nowhere but to the buffer;
-//  2. whole vectors of 16 bytes, which neither the tensor's edge nor a mask divides;
+//  2. whole vectors of 16 bytes, which no mask divides, though the tensor's edge may;
 //  3. indices, a mask and control flow that follow from tensors that nothing in the grid writes;
 //  4. for a producer, a load in a loop, all of which each thread can work out alone.
 //
@@ -38,7 +38,9 @@ Obstacle obstacleToRelay(tile::LoadOp load, sched::BufferType type, const DenseS
   const int64_t length = vectorBytes / type.getElementBytes();
   if (const Obstacle obstacle = obstacleToProducer(load))
     return obstacle;
-  if (run.vector != length || !run.evenEdge || run.axis != type.getInner() ||
+  const auto merged = std::ssize(tile::shapeOf(load)) - std::ssize(type.getShape());
+  if (run.vector != length || run.axis != type.getInner() + merged ||
+      (merged && !layout::layoutOf(load).reshape(tile::shapeOf(load), type.getShape())) ||
       layout::layoutOf(load).vector(run.axis) < length ||
       (load.getMask() && !isSameAlong(load.getMask(), run.axis)))
     return "it does not move in whole vectors of 16 bytes";
@@ -112,11 +114,12 @@ struct RelayLoads : impl::RelayLoadsBase<RelayLoads> {
         continue;
       const DenseSet<Value> written = writtenIn(grid);
       for (sched::WriteOp write : collect<sched::WriteOp>(grid)) {
-        auto load = write.getValue().getDefiningOp<tile::LoadOp>();
+        const Value operand = write.getValue();
+        auto load = loadBehind(operand);
         const sched::BufferType type = write.getBuffer().getType();
         if (!load || (roles && loopDepth(load) == 0) ||
             ruledOut(load, "cp.async",
-                     load->hasOneUse() ? obstacleToRelay(load, type, written, integers)
+                     operand.hasOneUse() ? obstacleToRelay(load, type, written, integers)
                                        : "the tile is used outside dots too"))
           continue;
         if (!roles && loopDepth(load) > 0)
@@ -124,6 +127,8 @@ struct RelayLoads : impl::RelayLoadsBase<RelayLoads> {
         const Value buffer = Writer(write).make<sched::RelayOp>(type, load, load.getStagesAttr());
         Operation *alloc = write.getBuffer().getDefiningOp();
         write.erase();
+        if (operand != load)
+          operand.getDefiningOp()->erase();
         replace(alloc, buffer);
       }
       if (!roles)

@@ -102,3 +102,22 @@ def test_attention_with_its_own_tiles(device, causal):
         q.float(), k.float(), v.float(), is_causal=causal
     )
     assert relative_error(found.cpu(), wanted) < 0.01
+
+
+def test_rows_that_end_inside_a_vector(device):
+    """What follows a row in memory is NaN, and must not reach the sum."""
+    kernel = device.compile(PRODUCT).product
+    for terms in 1, 37, 67:
+        a, b = torch.full([2, 40, 72], torch.nan, dtype=torch.bfloat16, device=device.torch)
+        a, b = (x[:, :terms].copy_(small(device, x.dtype, 40, terms)) for x in (a, b))
+        assert torch.equal(kernel(a, b, BM=64, BN=64, BK=32, STAGES=2).cpu(), exact(a, b)), terms
+
+
+def test_operand_whose_rows_are_a_box(device):
+    x, w = small(device, torch.bfloat16, 3, 9, 10, 72), small(device, torch.bfloat16, 3, 3, 72, 40)
+    y = torch.empty(3, 9, 10, 40, dtype=torch.bfloat16, device=device.torch)
+    device.load(EXAMPLES / "convolution/convolution.tile").convolution(x, w, y, padding=1)
+    wanted = torch.conv2d(
+        x.cpu().float().permute(0, 3, 1, 2), w.cpu().float().permute(3, 2, 0, 1), padding=1
+    )
+    assert torch.equal(y.cpu(), wanted.permute(0, 2, 3, 1).bfloat16())
