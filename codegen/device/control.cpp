@@ -55,8 +55,11 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   Builder &b = e.b;
   const Team outside = e.team;
   // ptxas spills the warp's number if both roles keep it beside the code of `mma.sync`.
-  if (!e.card.wgmma)
-    e.team.warp = e.fromFirstLane(special(b, "tid.x") / layout::warpSize);
+  if (!e.card.wgmma) {
+    const Val thread = b.ptx("mov.u32 $, %tid.x;", b.result(b.i32))[0] & 1023;
+    e.team.lane = thread % layout::warpSize;
+    e.team.warp = e.fromFirstLane(thread / layout::warpSize);
+  }
   const Team block = e.team;
   e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
             turnBarriers + firstWarp / sched::warpgroupWarps};

@@ -27,7 +27,6 @@ void forThreadDigits(const Team &team, const Layout &layout, int64_t axis,
   }
 }
 
-static bool kxx(char c) { const char *f = getenv("KX"); return f && strchr(f, c); }
 using Word = SmallVector<int64_t, 4>;
 
 /// The registers of a tile that were loaded as, or will be used as, each 32-bit word. None if its
@@ -105,7 +104,7 @@ void forgetPlace(Emitter &e) {
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
   const llvm::SaveAndRestore outerTeam(team);
-  if (overfull && isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
+  if (spare < (card.roles ? 16 : 8) && isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
     forgetPlace(*this);
   defineAll(block.getArguments(), arguments);
   for (Operation &op : block) {
@@ -118,7 +117,7 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));
-    if (crowded && !kxx('A') && op.getNumRegions() && holdsDots(&op))
+    if (spare < passes::mostRegisters && op.getNumRegions() && holdsDots(&op))
       forgetPlace(*this);
     if (endsPairOfLongChunks(&op))
       b.keepOrder((*this)[op.getResult(0)]);

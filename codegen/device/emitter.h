@@ -7,6 +7,7 @@
 
 #include "codegen/ptx/builder.h"
 #include "passes/analysis/integers.h"
+#include "passes/support/hardware.h"
 #include "runtime/base/variant.h"
 
 namespace kiln::codegen {
@@ -78,10 +79,9 @@ public:
   Val combinePhase;
   /// The op before which the block waits for the others of its cluster to have started.
   mlir::Operation *firstToSend = nullptr;
-  /// Whether the registers that its dots leave are few.
-  bool crowded = false;
-  /// They are so short that addresses are worked out again in each iteration.
-  bool overfull = false;
+  /// The registers that `mma.sync` leaves a thread. With few, ptxas is given less freedom.
+  int64_t spare = passes::mostRegisters;
+  bool isCrowded() const { return spare < 4 * passes::schedulingSlack; }
   /// The tensors that may change while the launch runs.
   llvm::DenseSet<mlir::Value> changing;
   /// For each loop with a `sched.skip`, how many steps it takes to its next iteration.

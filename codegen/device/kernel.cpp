@@ -191,10 +191,7 @@ FailureOr<OwningOpRef<ModuleOp>> emitKernels(tile::KernelOp kernel) {
 
     Emitter e(b, card, integers);
     e.changing = passes::writtenIn(launch);
-    const int64_t spare = spareRegisters(launch);
-    if (const char *f = getenv("KX"); f && strchr(f, 'v')) llvm::errs() << "spare " << spare << "\n";
-    e.crowded = spare < (getenv("KC") ? atoi(getenv("KC")) : 4 * passes::schedulingSlack);
-    e.overfull = spare < (getenv("KO") ? atoi(getenv("KO")) : passes::schedulingSlack / 2);
+    e.spare = spareRegisters(launch);
     for (auto [input, output] : inPlace)
       e.changing.insert(input.getResult());
     bindParameters(e, captures.getArrayRef(), function.getArguments());

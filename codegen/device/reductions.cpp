@@ -92,7 +92,7 @@ Vals reduceInWarp(Emitter &e, Combiner combiner, Value source, int64_t axis, boo
 
   // A few independent chains keep the pipeline busy without holding many registers. Where those are
   // short, the thread's other rows count as chains too.
-  const size_t chains = e.crowded && !(getenv("KX") && strchr(getenv("KX"), '4')) ? llvm::bit_ceil(llvm::divideCeil(4, groups.size())) : 4;
+  const size_t chains = e.isCrowded() ? llvm::bit_ceil(llvm::divideCeil(4, groups.size())) : 4;
   Vals results;
   for (Vals &group : groups) {
     for (size_t i = chains; i < group.size(); ++i)
@@ -200,6 +200,9 @@ void emit(Emitter &e, tile::ReduceOp op) {
 void emit(Emitter &e, sched::FoldOp op) {
   e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
                             op.getPerThread()));
+  // Only the next iteration needs this sum, so ptxas would put it off, and keep all its terms.
+  if (op.getPerThread() && e.spare < passes::schedulingSlack && !(getenv("KX") && strstr(getenv("KX"), "late")))
+    e.b.keepOrder(e[op]);
 }
 
 void emit(Emitter &e, tile::ScanOp op) {

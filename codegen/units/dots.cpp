@@ -5,6 +5,7 @@
 #include "codegen/math/arithmetic.h"
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/tensor_cores.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -15,7 +16,6 @@ using kiln::layout::Digit;
 namespace kiln::codegen {
 namespace {
 
-static bool kxx(char c) { const char *f = getenv("KX"); return f && strchr(f, c); }
 /// The registers of a tile, renumbered for its transpose.
 Vals transpose(const Layout &layout, ArrayRef<Val> values) {
   return llvm::map_to_vector(
@@ -209,7 +209,7 @@ void addStep(Builder &b, const Layout &layout, const std::string &text, const Fr
                    sums, promoted);
   }
   // ptxas would put off these additions, and spill the partial sums.
-  if (promoted && !kxx('P'))
+  if (promoted)
     b.keepOrder();
 }
 
@@ -237,7 +237,7 @@ void addSparseStep(Emitter &e, sched::DotOp op, int64_t k, Vals &sums) {
 int64_t settlingTerm(sched::DotOp dot, int64_t step) {
   // One with fewer columns than terms is needed whole for that.
   if (isa<RankedTensorType>(dot.getLhs().getType()))
-    return sched::productShape(dot)[1] > dot.countTerms() ? dot.countTerms() / (kxx('Q') ? 4 : 2) / step * step : -1;
+    return sched::productShape(dot)[1] > dot.countTerms() ? dot.countTerms() / 2 / step * step : -1;
   // New sums take the registers of an earlier dot's that have been used up.
   for (Operation *op = dot->getPrevNode(); op && !dot.getAccumulator(); op = op->getPrevNode())
     if (isa<sched::DotOp>(op))
@@ -259,7 +259,7 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
   const bool inRegisters = isa<RankedTensorType>(op.getLhs().getType());
   Vals sums = signFor(op, startOf(e, op));
   for (int64_t k = 0; k < op.countTerms(); k += terms) {
-    if (e.crowded && k == settlingTerm(op, terms))
+    if (e.spare < 2 * passes::schedulingSlack && k == settlingTerm(op, terms))
       e.b.keepOrder();
     if (op.getMetadata()) {
       addSparseStep(e, op, k, sums);
@@ -269,7 +269,15 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
         inRegisters ? heldFragments(e, op) : readFragments(e, op, op.getLhs(), 1, k, terms);
     addStep(e.b, sched::productLayout(op), mmaText(op), left, inRegisters ? k : 0,
             readFragments(e, op, op.getRhs(), 0, k, terms), op.getPromoted(), sums);
+    // Where ptxas widens fp8 itself, it would do so for all the steps at once.
+    if (isFp8(type) && !e.card.fp8Mma && e.isCrowded())
+      e.b.keepOrder();
   }
+  // ptxas would run the end of a loop's sum beside the reads of whatever comes next.
+  if (auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+      loop && !e.card.wgmma && !inRegisters && passes::onlyAddsTo(op, loop) &&
+      !passes::chainsDots(loop))
+    e.b.keepOrder();
   return signFor(op, sums);
 }
 
@@ -358,8 +366,8 @@ void emit(Emitter &e, sched::StepOp op) {
   addStep(e.b, layout, mmaText(op), fragments(op.getLhs(), 1),
           static_cast<int64_t>(op.getFirstTerm()), fragments(op.getRhs(), 0), op.getPromoted(),
           sums);
-  // Before a pipeline's steady state, ptxas would read the operands of all the steps at once.
-  if (!isa<scf::ForOp>(op->getParentOp()))
+  // The steps are in the order that they should keep. ptxas would read further ahead, and spill.
+  if (!isa<scf::ForOp>(op->getParentOp()) || !(getenv("KX") && strstr(getenv("KX"), "late")))
     e.b.keepOrder();
   e.define(op, op.getTransposed() ? transpose(layout, sums) : sums);
 }

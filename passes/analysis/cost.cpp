@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/slice.h"
 #include "passes/analysis/usage.h"
 #include "passes/support/hardware.h"
 #include "passes/support/rewriting.h"
@@ -59,9 +60,30 @@ private:
     constexpr int64_t indices = 2048;
     const Id guess = step == constant(1) ? constant(guessedIterations) : constant(indices);
     auto launch = loop->getParentOfType<sched::LaunchOp>();
+    if (const std::optional<Id> dealt = launch ? guessDealt(loop, launch, indices) : std::nullopt)
+      return *dealt;
     return launch && launch.getTogether()
                ? apply(Opcode::CeilDiv, guess, of(launch.getCluster()).value_or(constant(1)))
                : guess;
+  }
+
+  /// A loop that deals tiles round the multiprocessors has fewer of them if they are larger, so its
+  /// length follows from a guess at the counts that it loads.
+  std::optional<Id> guessDealt(scf::ForOp loop, sched::LaunchOp launch, int64_t count) {
+    Slice bound(launch);
+    bound.add(loop.getUpperBound());
+    Formulas guessing(signature, counts, last);
+    bool deals = false;
+    for (Operation *op : bound.operations()) {
+      if (isa<tile::LoadOp>(op))
+        guessing.known[op->getResult(0)] = constant(count);
+      for (const Value operand : op->getOperands()) {
+        deals |= operand.getDefiningOp<tile::SmCountOp>() != nullptr;
+        if (isa<BlockArgument>(operand))
+          guessing.known[operand] = constant(0);
+      }
+    }
+    return deals ? guessing.of(loop.getUpperBound()) : std::nullopt;
   }
 
   std::optional<Id> expand(Value value, int depth) {

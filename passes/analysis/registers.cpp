@@ -53,8 +53,8 @@ bool branches(Operation *op) {
          llvm::is_contained({Div, Pow, Sqrt, Sin, Cos}, arithmetic->op);
 }
 
-/// What an op holds only while it runs: the address and the bound of each row of a gather, or a
-/// dot's share of its operands or of its partial sums.
+/// What an op holds only while it runs: the address and the bound of each row of a gather, the address
+/// of each row of a scatter, or a dot's share of its operands or of its partial sums.
 int64_t workingSet(Operation *op) {
   if (auto access = dyn_cast<tile::Access>(op)) {
     int64_t rows = 0;
@@ -62,7 +62,8 @@ int64_t workingSet(Operation *op) {
       if (auto tile = dyn_cast<RankedTensorType>(index.getType());
           tile && tile.getEncoding() && tile != access.getTile().getType())
         rows = std::max(rows, layout::layoutOf(index).count(layout::Owner::Register));
-    return isOnlyCopied(access.getTile()) && !op->getParentOfType<sched::RoleOp>() ? 0 : 3 * rows;
+    return isOnlyCopied(access.getTile()) && !op->getParentOfType<sched::RoleOp>() ? 0
+           : isa<tile::LoadOp>(op) ? 3 * rows : 2 * rows;
   }
   auto dot = dyn_cast<sched::DotOp>(op);
   if (!dot || !dot.getTile().getEncoding())
@@ -80,13 +81,15 @@ int64_t workingSet(Operation *op) {
     return twoSteps;
   // fp8 takes more, to widen its fragments or for its partial sums.
   const bool fp8 = isFp8(tile::dtypeOf(dot.getRhs().getType().getTile()));
-  const int64_t extra = fp8 && !card.fp8Mma ? 32 : dot.getPromoted() ? 24 : 0;
+  const int64_t extra = fp8 && !card.fp8Mma ? 56 : dot.getPromoted() ? 24 : 0;
   // Pipelined steps also keep the addresses of their copies. Between other work, a few fragments at a time do.
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
   if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1)
     return extra + twoSteps + (card.roles ? 0 : schedulingSlack);
   const layout::Layout product = sched::productLayout(dot);
-  return extra + std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),
+  // With no arithmetic between its dots to order them, ptxas reads further ahead.
+  const int64_t ahead = loop && !chainsDots(loop) ? schedulingSlack : 0;
+  return std::max(extra, ahead) + std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),
                                     8 + product.count(layout::Owner::Register, 1) / 2});
 }
 
@@ -94,8 +97,12 @@ int64_t workingSet(Operation *op) {
 /// channels do, and a little more for each of loops and shared memory. Teams also keep their turns.
 int64_t untiledIn(Operation *scope) {
   const SmallVector<Operation *> ops = collect<Operation *>(scope);
+  // Without an instruction for it, rounding to fp8 takes a dozen, and their temporaries.
+  const bool emulates = !sched::cardAt(scope).fp8Conversions && llvm::any_of(ops, [](Operation *op) {
+    return isa<tile::CastOp>(op) && isFp8(tile::dtypeOf(op->getResult(0).getType()));
+  });
   if (llvm::any_of(ops, llvm::IsaPred<tile::DotOp, sched::DotOp, sched::StepOp, sched::AcquireOp>))
-    return besideTiles + 8 * llvm::any_of(ops, llvm::IsaPred<sched::TeamOp>);
+    return besideTiles + 24 * emulates + 8 * llvm::any_of(ops, llvm::IsaPred<sched::TeamOp>);
   return besideTiles / 2 + 2 * llvm::any_of(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) +
          4 * llvm::any_of(ops, llvm::IsaPred<sched::AllocOp, tile::ReduceOp>);
 }
@@ -110,6 +117,45 @@ bool onlyReduces(sched::LaunchOp launch, const Registers &registers) {
     return !isa<LoopLikeOpInterface>(op) &&
            (!isa<tile::ReduceOp, sched::ReadOp, sched::ScanOp>(op) || registers.after(op) <= few);
   });
+}
+
+/// Whether a launch waits more than once: in a loop, at a barrier, or for an index. ptxas then uses
+/// the registers that cost no occupancy to start things early.
+bool hasLatencies(sched::LaunchOp launch) {
+  return llvm::any_of(collect<Operation *>(launch), [](Operation *op) {
+    return isa<LoopLikeOpInterface, sched::BarrierOp>(op) ||
+           (isa<tile::LoadOp>(op) && tile::shapeOf(op->getResult(0)).empty());
+  });
+}
+
+/// A loop keeps a pointer for each tensor of which it moves tiles. The first is counted already.
+int64_t pointersIn(sched::LaunchOp launch) {
+  unsigned most = 1;
+  for (const scf::ForOp loop : collect<scf::ForOp>(launch)) {
+    DenseSet<Value> tensors;
+    for (tile::Access access : collect<tile::Access>(loop))
+      if (!tile::shapeOf(access.getTile()).empty())
+        tensors.insert(access.getMemory());
+    most = std::max(most, tensors.size());
+  }
+  return 2 * static_cast<int64_t>(most - 1);
+}
+
+/// The scalars that follow from a block's place and its loops' counters alone, and so are kept in uniform registers.
+DenseSet<Value> uniformIn(Operation *scope) {
+  DenseSet<Value> uniform;
+  auto isUniform = [&](Value value) {
+    return uniform.contains(value) || !scope->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<sched::ProgramOp, sched::BlockIndexOp, arith::ConstantOp>(op) ||
+        (tile::arithmeticOf(op) && llvm::all_of(op->getOperands(), isUniform)))
+      uniform.insert_range(op->getResults());
+    if (auto loop = dyn_cast<scf::ForOp>(op);
+        loop && llvm::all_of(op->getOperands().take_front(3), isUniform))
+      uniform.insert(loop.getInductionVar());
+  });
+  return uniform;
 }
 
 } // namespace
@@ -163,15 +209,17 @@ int64_t Registers::expected() const {
     inRuns = std::max(inRuns, point.after);
   if (saves) {
     // Scalars are counted one by one here. Nothing is gained by saving below 32 registers.
-    constexpr int64_t usualScalars = 6, free = 24;
-    const int64_t all = std::max(tiles, std::min(inRuns, free)) + untiled - usualScalars;
-    return std::min(onlyReduces(launch, *this) ? fullOccupancy : limit, all);
+    constexpr int64_t usualScalars = 3, free = 20, spent = 27;
+    const int64_t all =
+        std::max(tiles, std::min(inRuns, free)) + untiled - usualScalars + pointersIn(launch);
+    return std::min(onlyReduces(launch, *this) ? fullOccupancy : limit,
+                    hasLatencies(launch) ? std::max(all, spent) : all);
   }
   // It overlaps most of a run of elementwise ops, and reads operands of FMAs as far ahead as fits.
   const bool multiplies = llvm::any_of(collect<sched::DotOp>(scope), [](sched::DotOp dot) {
     return dot.getUnit() == sched::Unit::Fma;
   });
-  return multiplies ? limit : std::min(limit, tiles + (inRuns - tiles) * 3 / 4 + untiled);
+  return multiplies ? limit : std::min(limit, std::max(fullOccupancy, (tiles + 2 * inRuns) / 3 + untiled));
 }
 
 Registers Registers::keepingFloats(bool withScalars) const {
@@ -185,8 +233,9 @@ Registers Registers::keepingFloats(bool withScalars) const {
         isa_and_present<tile::LoadOp, sched::ScanOp, arith::AddIOp>(value.getDefiningOp()))
       size.registers *= 2;
   }
+  const DenseSet<Value> uniform = withScalars ? uniformIn(scope) : DenseSet<Value>();
   auto addScalar = [&](Value value) {
-    if (value.getType().isIntOrFloat() && !value.getDefiningOp<arith::ConstantOp>())
+    if (value.getType().isIntOrFloat() && !uniform.contains(value))
       roomy.sizes[value].registers = (value.getType().getIntOrFloatBitWidth() + 30) / 32;
   };
   if (withScalars)

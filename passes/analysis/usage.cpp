@@ -59,6 +59,8 @@ constexpr double boxCycles = 32, spillCycles = 17;
 constexpr double roundCycles = 140;
 /// Once anything spills, ptxas gives up more registers than are missing, and serialises wgmma.
 constexpr int64_t furtherSpills = 64;
+/// Beside `mma.sync`, each register that is missing is stored and loaded about this often.
+constexpr int64_t spillsOfMma = 4;
 /// What the second line costs, of a row that straddles two.
 constexpr double straddleShare = 0.75;
 /// How much of its time a load holds up the block, when no other is in flight.
@@ -411,7 +413,7 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   const double groups = static_cast<double>(sched::warpsAt(consumer)) / sched::warpgroupWarps;
   if (spilled && tally.dots + tally.issue > 0)
     tally.issue +=
-        static_cast<double>(spilled + furtherSpills) * groups *
+        static_cast<double>(card.wgmma ? spilled + furtherSpills : spillsOfMma * (spilled + 4)) * groups *
         spillCycles;
   const double dots = together(tally.dots, tally.shared / sharedBytes);
   const double arithmetic = std::max(tally.issue, tally.special);
