@@ -31,7 +31,7 @@ CONSTANTS: dict[str, Sequence[str]] = {
     "attention_forward": [
         f"T=bf16 causal=True D={d} DV={dv}" for d, dv in [(64, 64), (192, 128), (256, 256)]
     ],
-    "attention_backward": ["T=bf16 causal=True D=128 DV=128"],
+    "attention_backward": [f"T=bf16 causal=True D={d} DV={d}" for d in (128, 256)],
     "varlen_forward": ["T=bf16 causal=True D=128 DV=128"],
     "varlen_backward": ["T=bf16 causal=True D=128 DV=128"],
     "attention_softcap": ["D=128"],

@@ -82,10 +82,15 @@ int64_t workingSet(Operation *op) {
   // fp8 takes more, to widen its fragments or for its partial sums.
   const bool fp8 = isFp8(tile::dtypeOf(dot.getRhs().getType().getTile()));
   const int64_t extra = fp8 && !card.fp8Mma ? 56 : dot.getPromoted() ? 24 : 0;
-  // Pipelined steps also keep the addresses of their copies. Between other work, a few fragments at a time do.
+  // Pipelined steps also keep the addresses of their copies, and half of a computed operand while the next is made. Between other work, a few fragments at a time do.
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-  if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1)
-    return extra + twoSteps + (card.roles ? 0 : schedulingSlack);
+  if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1) {
+    auto held = dyn_cast<RankedTensorType>(dot.getLhs().getType());
+    const int64_t half = held ? layout::layoutOf(dot.getLhs()).count(layout::Owner::Register) *
+                                    held.getElementTypeBitWidth() / 64
+                              : 0;
+    return extra + twoSteps + half + (card.roles ? 0 : schedulingSlack);
+  }
   const layout::Layout product = sched::productLayout(dot);
   // With no arithmetic between its dots to order them, ptxas reads further ahead.
   const int64_t ahead = loop && !chainsDots(loop) ? schedulingSlack : 0;

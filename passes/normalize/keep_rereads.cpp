@@ -84,6 +84,7 @@ bool suits(LargeBlock block, tile::GridOp grid, Reread reread) {
 }
 
 /// Whether the rows that are read again are long, and there are several for each multiprocessor.
+/// Fewer are better spread over clusters, where there are any.
 Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, double share) {
   using enum arith::CmpIPredicate;
   const Card &card = sched::cardAt(grid);
@@ -91,9 +92,11 @@ Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, dou
   const Value steps = stepsOf(later, host, [&](Value v) { return copyOutOf(grid, v, host); });
   const int64_t each = card.l2Bytes / card.multiprocessors;
   const int64_t fit = std::llround(share * static_cast<double>(each)) / bytesPerStep;
+  const Value isLong = host.compare(sgt, steps, host.index(fit));
+  if (card.clusterBlocks == 1)
+    return isLong;
   const Value many = host.make<arith::MulIOp>(host.make<tile::SmCountOp>(), host.index(3));
-  return host.make<arith::AndIOp>(host.compare(sgt, steps, host.index(fit)),
-                                  host.compare(sgt, countPrograms(grid, host), many));
+  return host.make<arith::AndIOp>(isLong, host.compare(sgt, countPrograms(grid, host), many));
 }
 
 void give(LargeBlock block, tile::GridOp grid) {

@@ -13,8 +13,9 @@ from common.builds import BUILDS
 ROOT = Path(__file__).parents[2]
 PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.environ['PATH']}")
 
-# Their accumulators leave mma.sync so few registers that some words spill.
-SPILLING_ELSEWHERE = {"attention_fp8", "scaled_masked", "varlen_backward"}
+# The most bytes that may spill on the other cards. Any other kernel spills none.
+SPILLS_OF_BACKWARD_PASSES = 192
+SPILLS = {("sample", "sm_120"): 32}
 
 # Blackwell's code is for a family of cards.
 ARCHITECTURES = {"sm_100": "sm_100f", "sm_103": "sm_103f", "sm_120": "sm_120f"}
@@ -63,6 +64,5 @@ def pytest_generate_tests(metafunc):
 def test_fits_the_other_cards(path, kernel, constants, card, tmp_path):
     report = assemble(path, kernel, constants, card, tmp_path)
     assert not re.search(r"C75\d\d", report), report
-    # The tiles that suit Hopper leave mma.sync so few registers that some words may spill.
-    if kernel not in SPILLING_ELSEWHERE and "D=256" not in constants:
-        assert max(map(int, re.findall(r"(\d+) bytes spill", report))) <= 192, report
+    allowed = SPILLS_OF_BACKWARD_PASSES if "backward" in kernel else SPILLS.get((kernel, card), 0)
+    assert max(map(int, re.findall(r"(\d+) bytes spill", report))) <= allowed, report
