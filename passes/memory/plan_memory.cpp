@@ -172,7 +172,9 @@ public:
     for (sched::CombineOp op : collect<sched::CombineOp>(launch)) {
       const int64_t least = op.getBytesOfVector(),
                     whole = alignUp(least * op.getWords() / op.getVectorWords(), barrierBytes);
-      if (!hasChannels && loopDepth(op) == 0 && ownBytes + whole <= modestBytes) {
+      const char *flags = std::getenv("KX");
+      const bool own = flags && std::strchr(flags, 'B') && collect<sched::CombineOp>(launch).size() == 1;
+      if (loopDepth(op) == 0 && ownBytes + whole <= (!hasChannels ? modestBytes : own ? 16384 : 0)) {
         apart.emplace_back(op, whole);
         ownBytes += whole + barrierBytes;
       } else {
