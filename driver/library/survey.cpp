@@ -234,7 +234,7 @@ private:
     for (const size_t centre : centres) {
       const Candidate &own = outcomes[centre].candidate;
       const Tactics repacks = own.tactics & only(Tactic::Repack);
-      for (const Tactic tactic : {Tactic::Repack /* KX , Tactic::StreamK */})
+      for (const Tactic tactic : {Tactic::Repack, Tactic::StreamK})
         add({own.values, own.tactics ^ (outcomes[centre].offers & only(tactic))});
       add({own.values, repacks});
       for (const Tactic tactic : rivals)
