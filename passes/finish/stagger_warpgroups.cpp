@@ -35,7 +35,7 @@ int64_t leadIn(scf::ForOp loop) {
     held = std::min(held, cast<sched::ChannelOp>(channel).getStagesAttr().getInt() / each);
   const int64_t gaps = sched::warpsAt(loop) / sched::warpgroupWarps - 1;
   const char *kx = getenv("KX"), *at = kx ? strstr(kx, "lead") : nullptr; // KX
-  return at ? std::min<int64_t>(at[4] - '0', held / gaps) : 0;
+  return at ? std::min<int64_t>(at[4] - '0', held / gaps) : held / 2 / gaps;
 }
 
 void stagger(scf::ForOp loop, int64_t lead) {

@@ -1,4 +1,3 @@
-// RUN: export KX=lead2
 // RUN: kiln build %S/../Inputs/tactics.tile --kernel matmul -D BN=256 -D SPLIT=False --emit tile \
 // RUN:   | kiln-opt --schedule=through=interleave-dots | %alone --stagger-warpgroups | FileCheck %s
 
