@@ -10,8 +10,8 @@
 //                                        scf.if there was no second step { sched.pass_turn }
 //
 // The slots between the first warpgroup and the last cannot be refilled, so the lead is a part of
-// the shallowest channel. The loop must be inside another, and the warpgroups must not wait for
-// each other anywhere in that.
+// the shallowest channel. The loop must be inside another, and do nothing but arithmetic and
+// dots on its slots.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/pass.h"
@@ -42,16 +42,20 @@ void stagger(scf::ForOp loop, int64_t lead) {
   using enum arith::CmpIPredicate;
   Writer writer(loop);
   writer.make<sched::TakeTurnOp>();
-  const Value mark = writer.make<arith::AddIOp>(
-      loop.getLowerBound(), writer.make<arith::MulIOp>(loop.getStep(), writer.index(lead - 1)));
+  const Value start = loop.getLowerBound();
+  const Value distance = writer.make<arith::MulIOp>(loop.getStep(), writer.index(lead - 1));
+  const Value mark = writer.make<arith::AddIOp>(start, distance);
   auto passIf = [&](Value condition) {
     writer.setInsertionPointToStart(writer.make<scf::IfOp>(condition, false).thenBlock());
     writer.make<sched::PassTurnOp>();
   };
+  writer.setInsertionPointToStart(loop.getBody());
+  const Value atMark = writer.compare(eq, loop.getInductionVar(), mark);
   writer.setInsertionPoint(loop.getBody()->getTerminator());
-  passIf(writer.compare(eq, loop.getInductionVar(), mark));
+  passIf(atMark);
   writer.setInsertionPointAfter(loop);
-  passIf(writer.compare(sge, mark, loop.getUpperBound()));
+  const Value stop = writer.make<arith::MaxSIOp>(loop.getUpperBound(), start);
+  passIf(writer.compare(ule, writer.make<arith::SubIOp>(stop, start), distance));
 }
 
 /// The role's only loop of dots, if its warpgroups can be staggered in that.
@@ -65,12 +69,14 @@ scf::ForOp loopToStagger(sched::RoleOp role, const Integers &integers) {
     return nullptr;
   scf::ForOp loop = loops[0];
   auto outer = loop->getParentOfType<LoopLikeOpInterface>();
-  const bool suits =
-      outer && role->isAncestor(outer) && loop.getInductionVar().getType().isInteger(64) &&
-      llvm::all_of(loop->getOperands().take_front(3),
-                   [&](Value bound) { return integers[bound].isModerate(); }) &&
-      llvm::none_of(collect<Operation *>(outer),
-                    llvm::IsaPred<sched::BarrierOp, sched::GuardOp, sched::CombineOp>);
+  // Other ops may hold a barrier.
+  auto waitsForNoWarpgroup = [](Operation *op) {
+    return isPure(op) ||
+           isa<scf::ForOp, sched::ReceiveOp, sched::ReleaseOp, sched::DotOp, sched::WaitOp>(op);
+  };
+  const bool suits = outer && role->isAncestor(outer) && loop.getStep().getType().isInteger(64) &&
+                     integers[loop.getStep()].isModerate() &&
+                     llvm::all_of(collect<Operation *>(loop), waitsForNoWarpgroup);
   return suits ? loop : nullptr;
 }
 

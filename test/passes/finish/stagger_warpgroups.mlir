@@ -4,11 +4,12 @@
 // CHECK: sched.take_turn
 // CHECK: %[[MARK:.*]] = arith.addi
 // CHECK: scf.for %[[K:.*]] = %{{.*}} to %[[STOP:.*]] step
-// CHECK: sched.wait pending 1
 // CHECK: %[[AT:.*]] = arith.cmpi eq, %[[K]], %[[MARK]]
-// CHECK-NEXT: scf.if %[[AT]]
+// CHECK: sched.wait pending 1
+// CHECK: scf.if %[[AT]]
 // CHECK-NEXT: sched.pass_turn
-// CHECK: %[[SHORT:.*]] = arith.cmpi sge, %[[MARK]], %[[STOP]]
+// CHECK: arith.maxsi %[[STOP]]
+// CHECK: %[[SHORT:.*]] = arith.cmpi ule
 // CHECK-NEXT: scf.if %[[SHORT]]
 // CHECK-NEXT: sched.pass_turn
 // CHECK: sched.wait pending 0
