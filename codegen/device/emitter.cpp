@@ -104,7 +104,8 @@ void forgetPlace(Emitter &e) {
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
   const llvm::SaveAndRestore outerTeam(team);
-  if (spare < (card.roles ? 16 : 8) && isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
+  if (spare < (card.roles ? 16 : 8) && isa<scf::ForOp>(block.getParentOp()) &&
+      holdsDots(block.getParentOp()))
     forgetPlace(*this);
   defineAll(block.getArguments(), arguments);
   for (Operation &op : block) {

@@ -103,8 +103,8 @@ public:
                       (e.team.warp * (vectors * layout::warpSize) + e.team.lane) * vectorWords)};
   }
 
-  /// Calls `move` for each vector of a tile's registers. The tensor cores keep those of 16 rows by 8
-  /// columns next to each other, and any other grouping would have to be copied.
+  /// Calls `move` for each vector of a tile's registers. The tensor cores keep those of 16 rows by
+  /// 8 columns next to each other, and any other grouping would have to be copied.
   void forEachVector(Value tile, Vals &registers, function_ref<void(Address, Vals &)> move) {
     const SmallVector<Point> places = layout::layoutOf(tile).offsets(
         Owner::Register, std::max<size_t>(tile::shapeOf(tile).size(), 2));
@@ -161,7 +161,8 @@ void emit(Emitter &e, sched::ResumeOp op) {
   b.repeat(
       {},
       [&](ArrayRef<Val>) {
-        const Val flag = b.ptx("ld.acquire.gpu.global.b32 $, [$];", {b.result(b.i32), place.flag})[0];
+        const Val flag =
+            b.ptx("ld.acquire.gpu.global.b32 $, [$];", {b.result(b.i32), place.flag})[0];
         return b.ptx("vote.sync.any.pred $, $, -1;", {b.result(b.i1), flag == 0});
       },
       [&](ArrayRef<Val>) { return b.ptx("nanosleep.u32 100;"); });

@@ -137,6 +137,16 @@ LogicalResult verifyPlaces(Operation *op) {
   if (auto alloc = dyn_cast<AllocOp>(op))
     return verifyPlace(op, alloc.getOffsetAttr(), alloc.getType().getBytes(),
                        alloc.getType().getAlignment());
+  if (isa<SuspendOp, ResumeOp>(op)) {
+    auto suits = [](Type type) {
+      auto memory = dyn_cast<tile::MemoryType>(type);
+      return memory ? memory.getRank() == 2
+                    : isa<RankedTensorType>(type) &&
+                          getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 32;
+    };
+    if (!llvm::all_of(op->getOperandTypes(), suits) || !llvm::all_of(op->getResultTypes(), suits))
+      return op->emitOpError("needs tiles of 32-bit elements, and tensors of two axes");
+  }
   constexpr int64_t barrierBytes = 8;
   if (auto combine = dyn_cast<CombineOp>(op)) {
     if (!op->getParentOfType<LaunchOp>().getTogether())
@@ -353,8 +363,8 @@ LogicalResult CopyTileOp::verify() {
   const bool merges = from.size() > 2 && to.size() == 2 && from.back() == to.back() &&
                       ShapedType::getNumElements(from) == ShapedType::getNumElements(to) &&
                       hasLayout(getTile()) && tileLayout(getTile()).reshape(from, to);
-  if ((from != to && !merges) || getElementTypeOrSelf(getTile()) !=
-                                     getBuffer().getType().getTile().getElementType())
+  if ((from != to && !merges) ||
+      getElementTypeOrSelf(getTile()) != getBuffer().getType().getTile().getElementType())
     return emitOpError() << "cannot fill " << getBuffer().getType().getTile() << " with "
                          << getTile().getType();
   auto load = cast<tile::Access>(getTile().getDefiningOp());
@@ -362,7 +372,7 @@ LogicalResult CopyTileOp::verify() {
   const BufferType buffer = getBuffer().getType();
   const tile::Subscript run =
       facts.getUnitAxis() < 0 ? tile::Subscript() : load.getSubscripts()[facts.getUnitAxis()];
-  if (!facts.getAligned() || !run.stop || 
+  if (!facts.getAligned() || !run.stop ||
       run.axis != buffer.getInner() + std::ssize(from) - std::ssize(to) ||
       (hasLayout(getTile()) &&
        tileLayout(getTile()).vector(run.axis) * buffer.getElementBytes() < 16))

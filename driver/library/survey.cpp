@@ -97,10 +97,6 @@ public:
       menu.idleAxes = idleAxesOf(kernel);
     offers = sched::offersOf(kernel);
     guard = menu.weaken(guard);
-    if (const char *kx = getenv("KX"), *at = kx ? strstr(kx, "tac") : nullptr; at) { // KX
-      menu.choices[0].tactics = atoi(at + 3);
-      offers = 0;
-    }
     return menu;
   }
 
@@ -234,8 +230,8 @@ private:
     for (const size_t centre : centres) {
       const Candidate &own = outcomes[centre].candidate;
       const Tactics repacks = own.tactics & only(Tactic::Repack);
-      for (const Tactic tactic : {Tactic::Repack, Tactic::StreamK})
-        add({own.values, own.tactics ^ (outcomes[centre].offers & only(tactic))});
+      add({own.values, own.tactics ^ (offers & only(Tactic::Repack))});
+      add({own.values, own.tactics ^ (outcomes[centre].offers & only(Tactic::StreamK))});
       add({own.values, repacks});
       for (const Tactic tactic : rivals)
         add({own.values, repacks | (offers & only(tactic))});

@@ -40,8 +40,6 @@ bool areTwins(sched::DotOp first, sched::DotOp second) {
 } // namespace
 
 bool couldBeTwins(sched::DotOp first, sched::DotOp second) {
-  if (const char *kx = getenv("KX"); kx && strstr(kx, "Xapart")) // KX
-    return false;
   return first->getBlock() == second->getBlock() &&
          sched::underlying(first.getLhs()) == sched::underlying(second.getLhs()) &&
          first.getLhs().getType() == second.getLhs().getType() && isPlain(first) &&

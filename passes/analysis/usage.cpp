@@ -38,7 +38,7 @@ constexpr double memoryShare = 0.87, clockShare = 0.91;
 constexpr double launchCycles = 4740, overlappedCycles = 4200, prefetchedCycles = 1700,
                  clusterCycles = 90;
 /// Stream-K: the cycles of the launch that clears its flags, and the bytes of a sum that a block
-/// suspends and resumes in one cycle.
+/// suspends and resumes in one cycle. Both are estimates.
 constexpr double clearingCycles = 3000, handoverBytes = 20;
 /// Blocks that start early land on the few multiprocessors that are free by then.
 constexpr double crowding = 1.3;
@@ -186,7 +186,9 @@ struct Meter::Tally {
 
 Meter::Meter(sched::LaunchOp op)
     : op(op), card(sched::cardAt(op)), consumer(consumerOf(op)), registers(consumer),
-      spilled(std::max<int64_t>(registers.needed() + (card.wgmma ? 0 : schedulingSlack / 2) - registerLimit(consumer), 0)) {}
+      spilled(std::max<int64_t>(registers.needed() + (card.wgmma ? 0 : schedulingSlack / 2) -
+                                    registerLimit(consumer),
+                                0)) {}
 
 Estimate::Launch Meter::launch() const {
   sched::LaunchOp launch = op;
@@ -210,7 +212,8 @@ Estimate::Launch Meter::launch() const {
     for (const Value sum : suspend.getValues())
       handover += sizeOf(sum) / handoverBytes;
   }
-  const double cycles = handover + (prefetches                      ? prefetchedCycles
+  const double cycles = handover +
+                        (prefetches                      ? prefetchedCycles
                          : launch.getOverlap() && !joins ? overlappedCycles
                                                          : launchCycles) +
                         (multicasts || joins) * clusterCycles;
@@ -413,8 +416,8 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   const double groups = static_cast<double>(sched::warpsAt(consumer)) / sched::warpgroupWarps;
   if (spilled && tally.dots + tally.issue > 0)
     tally.issue +=
-        static_cast<double>(card.wgmma ? spilled + furtherSpills : spillsOfMma * (spilled + 4)) * groups *
-        spillCycles;
+        static_cast<double>(card.wgmma ? spilled + furtherSpills : spillsOfMma * (spilled + 4)) *
+        groups * spillCycles;
   const double dots = together(tally.dots, tally.shared / sharedBytes);
   const double arithmetic = std::max(tally.issue, tally.special);
   const double port =
@@ -449,8 +452,8 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
   // Short ones keep it only until the next slot arrives.
   if (tally.boxes > 0 && dots > 0 && !tally.waitsForDots && inFlight >= 1)
     ofSlots = std::min(ofSlots, (latency + dots) / (inFlight + 1));
-  double supply = std::max({port, tally.supply, ofSlots,
-                            tally.boxes > 0 ? roundCycles + tally.boxes * boxCycles : 0});
+  double supply = std::max(
+      {port, tally.supply, ofSlots, tally.boxes > 0 ? roundCycles + tally.boxes * boxCycles : 0});
   // Operands that pass through registers keep memory busy only while the block waits for them.
   if (synchronous && tally.receives == 0)
     supply +=

@@ -9,7 +9,7 @@
 //                                        }
 //                                        scf.if there was no second step { sched.pass_turn }
 //
-// The slots between the first warpgroup and the last cannot be refilled, so the lead is a part of
+// The slots between the first warpgroup and the last cannot be refilled, so the lead is half of
 // the shallowest channel. The loop must be inside another, and do nothing but arithmetic and
 // dots on its slots.
 #include "passes/analysis/accesses.h"
@@ -34,8 +34,7 @@ int64_t leadIn(scf::ForOp loop) {
   for (auto [channel, each] : slots)
     held = std::min(held, cast<sched::ChannelOp>(channel).getStagesAttr().getInt() / each);
   const int64_t gaps = sched::warpsAt(loop) / sched::warpgroupWarps - 1;
-  const char *kx = getenv("KX"), *at = kx ? strstr(kx, "lead") : nullptr; // KX
-  return at ? std::min<int64_t>(at[4] - '0', held / gaps) : held / 2 / gaps;
+  return held / 2 / gaps;
 }
 
 void stagger(scf::ForOp loop, int64_t lead) {

@@ -35,8 +35,6 @@ int64_t betterUnitAxis(tile::LoadOp load, const Source &source) {
   const int unit = facts.getUnitAxis();
   const int64_t wanted =
       anyWay && unit >= 0 && subscripts[unit].isSpan() ? unit : along(source.sumAxis);
-  if (const char *kx = getenv("KX"); kx && strstr(kx, source.sumAxis == 7 ? "" : "Xrp")) // KX
-    return strstr(kx, "Xrpa") && load.getMemory().getDefiningOp<tile::TensorOp>().getName() != "a" ? -1 : wanted;
   return facts.getSmall() && (wanted != unit || !facts.getAligned()) ? wanted : -1;
 }
 

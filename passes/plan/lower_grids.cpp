@@ -110,8 +110,6 @@ bool packsSequences(tile::GridOp grid) {
 
 /// Gives the launch.
 sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
-  if (const char *kx = getenv("KX"), *at = kx ? strstr(kx, "band") : nullptr; at) // KX
-    bandRows = atoi(at + 4);
   const int64_t wanted =
       std::clamp<int64_t>(grid.getCluster() ? grid.getClusterAttr().getInt() : usualCluster(grid),
                           1, sched::cardAt(grid).multicast ? sched::cardAt(grid).clusterBlocks : 1);

@@ -22,27 +22,25 @@ Value scratchOfWords(Value rows, int64_t columns, Writer &host) {
                                     nullptr);
 }
 
-/// A launch of its own clears the flags sooner than a memset, and can overlap its neighbours.
+/// A launch of its own clears them, since that can overlap its neighbours as a memset cannot.
 Value clearedFlags(sched::LaunchOp launch, Value blocks, Writer &host) {
   constexpr int64_t warps = 4, rows = 256;
   const int64_t columns = sched::warpsAt(launch);
   const Value flags = scratchOfWords(blocks, columns, host);
-  if (const char *kx = getenv("KX"); kx && strstr(kx, "memset")) { // KX
-    flags.getDefiningOp<tile::ScratchOp>().setZeroed(true);
-    return flags;
-  }
   const Value count = host.make<tile::CeilDivOp>(blocks, host.index(rows));
-  auto clearing = host.make<sched::LaunchOp>(count, host.index(1), warps, /*persistent=*/false,
-                                             launch.getOverlap() || launch.getMayOverlap(), nullptr);
+  auto clearing =
+      host.make<sched::LaunchOp>(count, host.index(1), warps, /*persistent=*/false,
+                                 launch.getOverlap() || launch.getMayOverlap(), nullptr);
   const OpBuilder::InsertionGuard guard(host);
   host.createBlock(&clearing.getBodyRegion());
   const Value top = host.make<arith::MulIOp>(host.make<sched::BlockIndexOp>(), host.index(rows));
   const Type type = layout::withLayout(tile::tileType({rows, columns}, host.getI32Type()),
                                        layout::Layout::blocked({rows, columns}, 1, 1, warps));
-  const Value zeros = host.make<tile::BroadcastOp>(type, host.constant(host.getI32Type(), 0),
-                                                   ArrayRef<int64_t>());
+  const Value zeros =
+      host.make<tile::BroadcastOp>(type, host.constant(host.getI32Type(), 0), ArrayRef<int64_t>());
   host.make<tile::StoreOp>(
-      zeros, flags, ArrayRef<tile::Subscript>{{top, blocks, 0}, {host.index(0), host.index(columns), 1}});
+      zeros, flags,
+      ArrayRef<tile::Subscript>{{top, blocks, 0}, {host.index(0), host.index(columns), 1}});
   return flags;
 }
 
@@ -58,8 +56,8 @@ void rotate(scf::ForOp loop, Value first, Value count, Value steps) {
   const Value wrapped = writer.make<arith::SubIOp>(onward, steps);
   // The bounds change nothing, but tell later passes that it fits 32 bits.
   const Value number = writer.make<arith::MinSIOp>(
-      writer.make<arith::MaxSIOp>(writer.select(writer.compare(slt, onward, steps), onward, wrapped),
-                                  zero),
+      writer.make<arith::MaxSIOp>(
+          writer.select(writer.compare(slt, onward, steps), onward, wrapped), zero),
       steps);
   const Value index = writer.make<arith::AddIOp>(start, writer.make<arith::MulIOp>(number, step));
   loop.getInductionVar().replaceAllUsesExcept(index, onward);

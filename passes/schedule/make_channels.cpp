@@ -14,8 +14,8 @@
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
-#include "passes/schedule/loop_schedule.h"
 #include "passes/analysis/twins.h"
+#include "passes/schedule/loop_schedule.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 

@@ -36,7 +36,9 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
   }
   // Programs of one length go in whole waves. Uneven ones fill each other's gaps.
   const double longest = std::max(first, last), usual = (first + last) / 2;
-  auto whole = [&](double count) { return launch.balanced ? std::max(count, 1.0) : std::ceil(count); };
+  auto whole = [&](double count) {
+    return launch.balanced ? std::max(count, 1.0) : std::ceil(count);
+  };
   const double waves = whole(programs / multiprocessors),
                resident = static_cast<double>(launch.resident);
   const double evenness = longest > 0 ? std::min(first, last) / longest : 1;

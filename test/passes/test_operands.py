@@ -374,7 +374,9 @@ def both(x: bf16[M, K], u: bf16[U, K], v: bf16[V, K], y: Out[f32[M, U]], z: Out[
             second += dot(rows, v[:, k].T)
         y[m, :], z[m, :] = first, second
 """
-    x, u, v = (torch.randint(-2, 3, (n, 200)).to(device.torch, torch.bfloat16) for n in (300, *widths))
+    x, u, v = (
+        torch.randint(-2, 3, (n, 200)).to(device.torch, torch.bfloat16) for n in (300, *widths)
+    )
     if across:
         u, v = u.T.contiguous().T, v.T.contiguous().T
     y, z = device.compile(source).both(x, u, v, BM=rows)

@@ -60,7 +60,14 @@ def test_every_step_is_taken_once(tmp_path, monkeypatch, device_name, name, tact
     kernel = streamed(tmp_path, device_name, name, tactics, tile)
     place, wider = ("cuda", 33) if device_name == "gpu" else ("cpu", 1)
     # In tiles: under a wave, whole waves, clusters of one and of two, and a single step.
-    for rows, columns, k in [(1, 3, 200), (2, 4, 200), (5, 1, 328), (2, 5, 456), (3, 5, 200), (2, 3, 8)]:
+    for rows, columns, k in [
+        (1, 3, 200),
+        (2, 4, 200),
+        (5, 1, 328),
+        (2, 5, 456),
+        (3, 5, 200),
+        (2, 3, 8),
+    ]:
         m, n = rows * tile[0] - 8, columns * wider * tile[1]
         a, b = (torch.randint(-2, 3, (x, k), device=place).bfloat16() for x in (m, n))
         c = torch.randint(-9, 9, (m, n), device=place).float()
