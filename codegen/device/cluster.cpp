@@ -42,7 +42,7 @@ void arrive(Builder &b) {
 /// Whether nothing else ever uses its bytes or its mbarrier, so that it need not wait for them.
 bool hasOwnBytes(sched::CombineOp op) {
   auto launch = op->getParentOfType<sched::LaunchOp>();
-  return (launch.getOps<sched::ChannelOp>().empty() || op.getOffset() > 0) && passes::loopDepth(op) == 0 &&
+  return launch.getOps<sched::ChannelOp>().empty() && passes::loopDepth(op) == 0 &&
          op.getBytesAttr().getInt() * op.getVectorWords() >=
              op.getBytesOfVector() * op.getWords() &&
          llvm::all_of(passes::collect<sched::CombineOp>(launch), [&](sched::CombineOp other) {

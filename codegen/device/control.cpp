@@ -10,11 +10,6 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
-[[maybe_unused]] bool kx(char flag) {
-  const char *flags = std::getenv("KX");
-  return flags && std::strchr(flags, flag);
-}
-
 /// The named barriers below this one belong to the block and its roles.
 constexpr int64_t turnBarriers = 8;
 
@@ -127,7 +122,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     e.shared = e.fromFirstLane(e.shared);
   e.team = {thread % layout::warpSize, warp, op.getWarpsAttr().getInt()};
 
-  if (roles.empty() && (!op.getOverlap() || kx('S')))
+  if (roles.empty() && !op.getOverlap())
     admitNextLaunch(e, op);
   setUpCombining(e, op);
   e.emitBlock(*op.getBody());
@@ -143,8 +138,6 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
     syncCluster(b, ".relaxed");
   else
     b.ptx("bar.sync 0;");
-  if (kx('T'))
-    admitNextLaunch(e, op);
   emitRoles(e, roles, 0, 1);
 }
 

@@ -228,7 +228,7 @@ void Emitter::waitForPhase(Val barrier, Val parity) {
   b.ptx(fmt::format(
             "{{ .reg .pred done; wait: mbarrier.try_wait.parity.shared::cta.b64 done, [$], ${}; "
             "@!done bra wait; }}",
-            team.single && !std::getenv("KX_POLL") ? ", 10000000" : ""),
+            team.single ? ", 10000000" : ""),
         {barrier, parity});
 }
 

@@ -11,13 +11,13 @@ namespace {
 /// Whether an op may run beside the launch ahead.
 bool needsNoWait(Operation *op) {
   return llvm::all_of(passes::collect<Operation *>(op), [](Operation *inner) {
-    return inner->getNumRegions() || isPure(inner) || inner->hasAttr("ahead") ||
+    return inner->getNumRegions() || isPure(inner) ||
            isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp>(inner);
   });
 }
 
 /// Whether the wait goes inside an op. A producer thus has its first program's place worked out by
-/// the time that it may copy, which saves about 0.2 us a launch.
+/// the time that it may copy, which saves about 0.3 us a launch.
 bool waitsInside(Operation *op) {
   auto role = dyn_cast<sched::RoleOp>(op->getParentOp());
   return isa<sched::RoleOp>(op) ||
@@ -36,8 +36,8 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
     if (waits(earlier))
       return;
   e.b.ptx("griddepcontrol.wait;");
-  const char *flags = std::getenv("KX");
-  if (launch.getOps<sched::RoleOp>().empty() && !(flags && std::strchr(flags, 'S')))
+  // Any earlier, the next launch's prefetches would slow the end of the one ahead.
+  if (launch.getOps<sched::RoleOp>().empty())
     admitNextLaunch(e, launch);
 }
 

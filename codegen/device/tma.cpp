@@ -10,11 +10,6 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
-[[maybe_unused]] bool kx(char flag) {
-  const char *flags = std::getenv("KX");
-  return flags && std::strchr(flags, flag);
-}
-
 /// The coordinates, in a map's order, of the box that lies `rows` and `columns` from a corner.
 Operand boxAt(Emitter &e, sched::TensorMapOp map, ValueRange corner, Val rows, Val columns) {
   Vals byAxis = llvm::map_to_vector(
@@ -48,12 +43,6 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
           boxAt(e, map, op.getCorner(), row, b.int32(panel * width)), buffer[1]};
       if (blocks.isSet())
         operands.emplace_back(blocks);
-      auto tensor = map.getMemory().getDefiningOp<tile::TensorOp>();
-      if (kx('E') && !blocks.isSet() && tensor && tensor.getName() != "x") {
-        operands.emplace_back(b.int64(0x12F0000000000000));
-        b.ptx(copy + ".L2::cache_hint [$], [$, $], [$], $;", operands);
-        continue;
-      }
       b.ptx(copy + (blocks.isSet() ? ".multicast::cluster [$], [$, $], [$], $;"
                                    : " [$], [$, $], [$];"),
             operands);
@@ -151,8 +140,7 @@ void emit(Emitter &e, sched::PrefetchOp op) {
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
   const sched::BufferType type = op.getBuffer();
   const std::string text =
-      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global{};", op.getCorner().size(),
-                  kx('F') ? ".L2::cache_hint [$, $], 0x12F0000000000000" : " [$, $]");
+      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$, $];", op.getCorner().size());
   e.once([&] {
     for (int64_t row = 0; row < type.getRows(); row += map.getRowsAttr().getInt())
       for (int64_t column = 0; column < type.getShape()[type.getInner()];

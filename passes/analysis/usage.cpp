@@ -201,7 +201,7 @@ Estimate::Launch Meter::launch() const {
          (taken > registerLimit(sched::warpsAt(op), resident) ||
           std::cmp_greater(launch.getSharedBytes().value_or(0), card.sharedBytesOfEach(resident)));)
       --resident;
-  const bool prefetches = launch.getResident() > 1 && !collect<sched::PrefetchOp>(op).empty();
+  const bool prefetches = !collect<sched::PrefetchOp>(op).empty();
   const bool multicasts = llvm::any_of(launch.getOps<sched::ChannelOp>(),
                                        [](sched::ChannelOp c) { return c.getMulticast(); });
   // Without channels, a cluster that works together overlaps only to make up for its slower start.

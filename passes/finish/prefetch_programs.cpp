@@ -19,11 +19,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-[[maybe_unused]] bool kx(char flag) {
-  const char *flags = std::getenv("KX");
-  return flags && std::strchr(flags, flag);
-}
-
 /// With more blocks than this on a multiprocessor, some are always loading.
 constexpr int64_t mostResident = 2;
 
@@ -75,8 +70,8 @@ void prefetch(sched::LaunchOp launch) {
         sched::setMark(copy, sched::Mark::Prefetched);
 }
 
-/// A block that has a multiprocessor to itself and walks a row three times leaves memory idle during
-/// the second walk. That is the time to fetch the start of the row that comes next.
+/// A block that has a multiprocessor to itself and walks a row three times leaves memory idle
+/// during the second walk. That is the time to fetch the start of the row that comes next.
 void prefetchNextRow(sched::LaunchOp launch) {
   if (const char *flags = getenv("KX"); !flags || !strstr(flags, "next"))
     return;
@@ -107,29 +102,6 @@ void prefetchNextRow(sched::LaunchOp launch) {
       sched::setMark(copy(load), sched::Mark::Prefetched);
 }
 
-void prefetchOwn(sched::LaunchOp launch) {
-  if (!kx('N') || !launch.getOverlap() || !launch.getOps<sched::ChannelOp>().empty())
-    return;
-  Slice loads(launch);
-  for (tile::LoadOp load : launch.getOps<tile::LoadOp>()) {
-    Slice position(launch);
-    position.add(load.getOperation());
-    if (!tile::shapeOf(load).empty() && llvm::all_of(position.operations(), [&](Operation *op) {
-          return op == load || (isPure(op) && !op->getNumRegions());
-        }))
-      loads.add(load.getOperation());
-  }
-  const SmallVector<Operation *> ops(llvm::make_pointer_range(*launch.getBody()));
-  Writer writer(ops.front());
-  IRMapping copies;
-  for (Operation *op : ops)
-    if (loads.contains(op))
-      if (Operation *copy = writer.clone(*op, copies); isa<tile::LoadOp>(copy)) {
-        sched::setMark(copy, sched::Mark::Prefetched);
-        copy->setAttr("ahead", writer.getUnitAttr());
-      }
-}
-
 } // namespace
 
 #define GEN_PASS_DEF_PREFETCHPROGRAMS
@@ -139,7 +111,6 @@ struct PrefetchPrograms : impl::PrefetchProgramsBase<PrefetchPrograms> {
   LogicalResult run(KernelOp kernel) override {
     llvm::for_each(collect<sched::LaunchOp>(kernel), prefetch);
     llvm::for_each(collect<sched::LaunchOp>(kernel), prefetchNextRow);
-    llvm::for_each(collect<sched::LaunchOp>(kernel), prefetchOwn);
     return success();
   }
 };

@@ -172,9 +172,7 @@ public:
     for (sched::CombineOp op : collect<sched::CombineOp>(launch)) {
       const int64_t least = op.getBytesOfVector(),
                     whole = alignUp(least * op.getWords() / op.getVectorWords(), barrierBytes);
-      const char *flags = std::getenv("KX");
-      const bool own = flags && std::strchr(flags, 'B') && collect<sched::CombineOp>(launch).size() == 1;
-      if (loopDepth(op) == 0 && ownBytes + whole <= (!hasChannels ? modestBytes : own ? 16384 : 0)) {
+      if (!hasChannels && loopDepth(op) == 0 && ownBytes + whole <= modestBytes) {
         apart.emplace_back(op, whole);
         ownBytes += whole + barrierBytes;
       } else {

@@ -199,7 +199,8 @@ private:
     if (!streamsThroughDots() || most > sched::cardAt(grid).clusterBlocks)
       return shares;
     // Such blocks start two to a multiprocessor wherever the launch ahead ends first, and read
-    // memory evenly only if all multiprocessors get two. That pays where each has this much to load.
+    // memory evenly only if all multiprocessors get two. That pays where each has this much to
+    // load.
     constexpr int64_t longStream = 120 << 10;
     const auto [twice, worthTwice] = sharesFor(2, longStream);
     return host.select(host.compare(arith::CmpIPredicate::sge, worthTwice, twice), twice, shares);
@@ -212,9 +213,8 @@ private:
     for (tile::DotOp dot : collect<tile::DotOp>(grid))
       sums += ShapedType::getNumElements(tile::shapeOf(dot));
     return sched::cardAt(grid).wgmma && sums > 0 && sums <= fewSums && !chainsDots(grid) &&
-           llvm::all_of(collect<tile::DotOp>(grid), [](tile::DotOp dot) {
-             return std::ranges::max(tile::shapeOf(dot)) <= 64;
-           });
+           llvm::all_of(collect<tile::DotOp>(grid),
+                        [](tile::DotOp dot) { return std::ranges::max(tile::shapeOf(dot)) <= 64; });
   }
 
   /// The shares that give each multiprocessor so many blocks.

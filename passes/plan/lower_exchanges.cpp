@@ -352,12 +352,13 @@ void readFoldsTogether(Block *block) {
   SmallVector<tile::ReduceOp> waiting;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*block))) {
     if (op->getNumRegions() || waiting.size() == mostWaiting ||
-        llvm::any_of(waiting, [&](Value sum) { return llvm::is_contained(op->getOperands(), sum); }))
+        llvm::any_of(waiting,
+                     [&](Value sum) { return llvm::is_contained(op->getOperands(), sum); }))
       waiting.clear();
     auto reduce = dyn_cast<tile::ReduceOp>(op);
     auto read = reduce ? reduce.getSource().getDefiningOp<sched::ReadOp>() : nullptr;
-    if (!read || read != op->getPrevNode() || !read->hasOneUse() || !tile::shapeOf(reduce).empty() ||
-        !read.getBuffer().hasNUses(2))
+    if (!read || read != op->getPrevNode() || !read->hasOneUse() ||
+        !tile::shapeOf(reduce).empty() || !read.getBuffer().hasNUses(2))
       continue;
     for (tile::ReduceOp earlier : waiting) {
       earlier->getPrevNode()->moveBefore(read);

@@ -19,11 +19,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-[[maybe_unused]] bool kx(char flag) {
-  const char *flags = std::getenv("KX");
-  return flags && std::strchr(flags, flag);
-}
-
 /// Whether the tensor cores go from one iteration to the next with nothing to wait for.
 bool onlyAccumulates(sched::DotOp dot) {
   auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
@@ -35,7 +30,6 @@ int64_t residentBlocks(sched::LaunchOp launch, int64_t most) {
   const int64_t warps = sched::warpsAt(launch) * static_cast<int64_t>(launch.getTeams());
   const bool leavesRoom = launch.getOverlap() || launch.getTogether();
   int64_t resident = std::clamp<int64_t>(2 * sched::warpgroupWarps / warps, 1, most);
-  resident = kx('R') ? 1 : kx('C') && resident == 2 ? 3 : kx('D') && resident == 2 ? 4 : resident;
   if (resident == 1 ||
       (!leavesRoom && llvm::all_of(collect<sched::DotOp>(launch), onlyAccumulates)))
     return 1;

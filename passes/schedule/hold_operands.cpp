@@ -140,8 +140,6 @@ void holdOperands(sched::LaunchOp launch) {
 
 struct HoldOperands : impl::HoldOperandsBase<HoldOperands> {
   LogicalResult run(KernelOp kernel) override {
-    if (std::getenv("KX_FREE"))
-      return success();
     llvm::for_each(collect<sched::LaunchOp>(kernel), holdOperands);
     return success();
   }

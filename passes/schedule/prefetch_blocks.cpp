@@ -19,15 +19,10 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-[[maybe_unused]] bool kx(char flag) {
-  const char *flags = std::getenv("KX");
-  return flags && std::strchr(flags, flag);
-}
-
 Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
   Slice slice(producer);
   slice.add(copy.getOperation());
-  if (!kx('Z') && llvm::any_of(slice.operations(), llvm::IsaPred<tile::Access>))
+  if (llvm::any_of(slice.operations(), llvm::IsaPred<tile::Access>))
     return "its position, or whether it runs, depends on a tensor";
   return loopDepth(copy) > 1 || llvm::any_of(slice.operations(), llvm::IsaPred<scf::WhileOp>)
              ? "it is inside several loops, or depends on a while loop"
@@ -38,7 +33,7 @@ Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
 void limitIterations(scf::ForOp loop, int64_t iterationBytes) {
   // All blocks together take a quarter of L2, which must also keep what the launch ahead is
   // reading.
-  const int64_t prefetchBytes = kx('a') ? 6 << 20 : kx('b') ? 18 << 20 : kx('c') ? 24 << 20 : kx('d') ? 32 << 20 : sched::cardAt(loop).l2Bytes / 4 >> 20 << 20;
+  const int64_t prefetchBytes = sched::cardAt(loop).l2Bytes / 4 >> 20 << 20;
   Writer writer(loop);
   const Value iterations =
       isProgramLoop(loop)
@@ -70,8 +65,6 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
             .make<sched::PrefetchOp>(copy.getMap(), copy.getCorner(), copy.getBuffer().getType())
             .getOperation());
   prune(*early.getBody(), slice);
-  for (const tile::LoadOp load : collect<tile::LoadOp>(early))
-    load->setAttr("ahead", writer.getUnitAttr());
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
     if (!collect<sched::PrefetchOp>(loop).empty())
       limitIterations(loop, largest.second * std::ssize(copies));
@@ -90,7 +83,7 @@ struct PrefetchBlocks : impl::PrefetchBlocksBase<PrefetchBlocks> {
     for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
       const SmallVector<sched::CopyOp> copies = collect<sched::CopyOp>(launch);
       // With no room beside the launch ahead, a block starts too late to gain anything.
-      if (!launch.getOverlap() || copies.empty() || (launch.getResident() == 1 && !kx('R') && !kx('Q')))
+      if (!launch.getOverlap() || copies.empty() || launch.getResident() == 1)
         continue;
       prefetch(launch, copies.front()->getParentOfType<sched::RoleOp>());
       changed = true;
