@@ -139,7 +139,7 @@ std::pair<double, double> instructionsOf(Operation *op) {
 }
 
 /// How long device memory takes over a launch's bytes, relative to the usual. Pieces of rows that
-/// are one line long stream 3% slower than those of two lines, and those 1.5% slower than four.
+/// are one line long stream 4.5% slower than those of two lines, and those 2.5% slower than four.
 double costOfPieces(sched::LaunchOp launch) {
   std::pair<int64_t, double> largest(0, 1);
   for (sched::CopyOp copy : collect<sched::CopyOp>(launch)) {
@@ -150,7 +150,7 @@ double costOfPieces(sched::LaunchOp launch) {
         constantInteger(tile::extentsOf(tensor)[tile::factsOf(tensor).getUnitAxis()]).has_value();
     const double lines = piece % lineBytes ? 0.5 : static_cast<double>(piece) / lineBytes;
     if (loopDepth(copy) > 0)
-      largest = std::max(largest, {type.getBytes(), isWhole ? 1 : 0.96 + 0.06 / lines});
+      largest = std::max(largest, {type.getBytes(), isWhole ? 1 : 0.94 + 0.09 / lines});
   }
   return largest.second;
 }
