@@ -117,7 +117,9 @@ def decode(shape: str, requests: int, ours: str = "kiln") -> bench.Case:
         batch.lengths.fill_(context)
         return batch.step(tokens)
 
-    fields: dict[str, Any] = {"kernel": step, "beside_copy": requests == 1} if ours == "kiln" else {}
+    fields: dict[str, Any] = (
+        {"kernel": step, "beside_copy": requests == 1} if ours == "kiln" else {}
+    )
     fields |= {"inputs": inputs, "bytes": bfloat16.itemsize * sum(count_weights(shape))}
     return case(f"decode-{requests}", shape, ours, "masked", run, **fields)
 
