@@ -104,8 +104,9 @@ void forgetPlace(Emitter &e) {
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
   const llvm::SaveAndRestore outerTeam(team);
-  if (spare < (card.roles ? 16 : 8) && isa<scf::ForOp>(block.getParentOp()) &&
-      holdsDots(block.getParentOp()))
+  // A producer leaves its consumers no addresses of copies to work out, so it costs them less.
+  if (spare < passes::schedulingSlack / (card.roles ? 1 : 2) &&
+      isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
     forgetPlace(*this);
   defineAll(block.getArguments(), arguments);
   for (Operation &op : block) {

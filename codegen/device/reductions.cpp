@@ -201,7 +201,7 @@ void emit(Emitter &e, sched::FoldOp op) {
   e.define(op, reduceInWarp(e, op.getCombiner(), op.getSource(), op.getAxisAttr().getInt(),
                             op.getPerThread()));
   // Only the next iteration needs this sum, so ptxas would put it off, and keep all its terms.
-  if (op.getPerThread() && e.spare < passes::schedulingSlack && !(getenv("KX") && strstr(getenv("KX"), "late")))
+  if (op.getPerThread() && e.spare < passes::schedulingSlack)
     e.b.keepOrder(e[op]);
 }
 

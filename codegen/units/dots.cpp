@@ -274,9 +274,9 @@ Vals emitMma(Emitter &e, sched::DotOp op) {
       e.b.keepOrder();
   }
   // ptxas would run the end of a loop's sum beside the reads of whatever comes next.
-  if (auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-      loop && !e.card.wgmma && !inRegisters && passes::onlyAddsTo(op, loop) &&
-      !passes::chainsDots(loop))
+  if (auto loop = dyn_cast<scf::ForOp>(op->getParentOp()); loop && !e.card.wgmma && !inRegisters &&
+                                                           passes::onlyAddsTo(op, loop) &&
+                                                           !passes::chainsDots(loop))
     e.b.keepOrder();
   return signFor(op, sums);
 }
@@ -366,8 +366,11 @@ void emit(Emitter &e, sched::StepOp op) {
   addStep(e.b, layout, mmaText(op), fragments(op.getLhs(), 1),
           static_cast<int64_t>(op.getFirstTerm()), fragments(op.getRhs(), 0), op.getPromoted(),
           sums);
-  // The steps are in the order that they should keep. ptxas would read further ahead, and spill.
-  if (!isa<scf::ForOp>(op->getParentOp()) || !(getenv("KX") && strstr(getenv("KX"), "late")))
+  // ptxas would read several steps ahead, and spill: before the steady state, and in it too beside
+  // the many addresses of a box.
+  if (!isa<scf::ForOp>(op->getParentOp()) ||
+      llvm::any_of(op->getBlock()->getOps<sched::CopyTileOp>(),
+                   [](sched::CopyTileOp copy) { return tile::shapeOf(copy.getTile()).size() > 2; }))
     e.b.keepOrder();
   e.define(op, op.getTransposed() ? transpose(layout, sums) : sums);
 }

@@ -53,8 +53,8 @@ bool branches(Operation *op) {
          llvm::is_contained({Div, Pow, Sqrt, Sin, Cos}, arithmetic->op);
 }
 
-/// What an op holds only while it runs: the address and the bound of each row of a gather, the address
-/// of each row of a scatter, or a dot's share of its operands or of its partial sums.
+/// What an op holds only while it runs: the address and the bound of each row of a gather, the
+/// address of each row of a scatter, or a dot's share of its operands or of its partial sums.
 int64_t workingSet(Operation *op) {
   if (auto access = dyn_cast<tile::Access>(op)) {
     int64_t rows = 0;
@@ -63,7 +63,8 @@ int64_t workingSet(Operation *op) {
           tile && tile.getEncoding() && tile != access.getTile().getType())
         rows = std::max(rows, layout::layoutOf(index).count(layout::Owner::Register));
     return isOnlyCopied(access.getTile()) && !op->getParentOfType<sched::RoleOp>() ? 0
-           : isa<tile::LoadOp>(op) ? 3 * rows : 2 * rows;
+           : isa<tile::LoadOp>(op)                                                 ? 3 * rows
+                                                                                   : 2 * rows;
   }
   auto dot = dyn_cast<sched::DotOp>(op);
   if (!dot || !dot.getTile().getEncoding())
@@ -82,7 +83,8 @@ int64_t workingSet(Operation *op) {
   // fp8 takes more, to widen its fragments or for its partial sums.
   const bool fp8 = isFp8(tile::dtypeOf(dot.getRhs().getType().getTile()));
   const int64_t extra = fp8 && !card.fp8Mma ? 56 : dot.getPromoted() ? 24 : 0;
-  // Pipelined steps also keep the addresses of their copies, and half of a computed operand while the next is made. Between other work, a few fragments at a time do.
+  // Pipelined steps also keep the addresses of their copies, and half of a computed operand while
+  // the next is made. Between other work, a few fragments at a time do.
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
   if (loop && onlyAddsTo(dot, loop) && collect<sched::DotOp>(loop).size() == 1) {
     auto held = dyn_cast<RankedTensorType>(dot.getLhs().getType());
@@ -94,8 +96,9 @@ int64_t workingSet(Operation *op) {
   const layout::Layout product = sched::productLayout(dot);
   // With no arithmetic between its dots to order them, ptxas reads further ahead.
   const int64_t ahead = loop && !chainsDots(loop) ? schedulingSlack : 0;
-  return std::max(extra, ahead) + std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),
-                                    8 + product.count(layout::Owner::Register, 1) / 2});
+  return std::max(extra, ahead) +
+         std::max<int64_t>({16, 8 * (product.count(layout::Owner::Register, 0) - 2),
+                            8 + product.count(layout::Owner::Register, 1) / 2});
 }
 
 /// What a thread needs beside its tiles. Code that only moves data needs half of what dots and
@@ -103,9 +106,10 @@ int64_t workingSet(Operation *op) {
 int64_t untiledIn(Operation *scope) {
   const SmallVector<Operation *> ops = collect<Operation *>(scope);
   // Without an instruction for it, rounding to fp8 takes a dozen, and their temporaries.
-  const bool emulates = !sched::cardAt(scope).fp8Conversions && llvm::any_of(ops, [](Operation *op) {
-    return isa<tile::CastOp>(op) && isFp8(tile::dtypeOf(op->getResult(0).getType()));
-  });
+  const bool emulates =
+      !sched::cardAt(scope).fp8Conversions && llvm::any_of(ops, [](Operation *op) {
+        return isa<tile::CastOp>(op) && isFp8(tile::dtypeOf(op->getResult(0).getType()));
+      });
   if (llvm::any_of(ops, llvm::IsaPred<tile::DotOp, sched::DotOp, sched::StepOp, sched::AcquireOp>))
     return besideTiles + 24 * emulates + 8 * llvm::any_of(ops, llvm::IsaPred<sched::TeamOp>);
   return besideTiles / 2 + 2 * llvm::any_of(ops, llvm::IsaPred<scf::ForOp, scf::WhileOp>) +
@@ -146,7 +150,8 @@ int64_t pointersIn(sched::LaunchOp launch) {
   return 2 * static_cast<int64_t>(most - 1);
 }
 
-/// The scalars that follow from a block's place and its loops' counters alone, and so are kept in uniform registers.
+/// The scalars that follow from a block's place and its loops' counters alone, and so are kept in
+/// uniform registers.
 DenseSet<Value> uniformIn(Operation *scope) {
   DenseSet<Value> uniform;
   auto isUniform = [&](Value value) {
@@ -224,7 +229,8 @@ int64_t Registers::expected() const {
   const bool multiplies = llvm::any_of(collect<sched::DotOp>(scope), [](sched::DotOp dot) {
     return dot.getUnit() == sched::Unit::Fma;
   });
-  return multiplies ? limit : std::min(limit, std::max(fullOccupancy, (tiles + 2 * inRuns) / 3 + untiled));
+  return multiplies ? limit
+                    : std::min(limit, std::max(fullOccupancy, (tiles + 2 * inRuns) / 3 + untiled));
 }
 
 Registers Registers::keepingFloats(bool withScalars) const {

@@ -21,8 +21,6 @@ void markLastWalk(sched::LaunchOp launch) {
     return;
   for (const tile::StoreOp store : collect<tile::StoreOp>(rereads.back().later))
     sched::setMark(store, sched::Mark::Streamed);
-  if (const char *flags = getenv("KX"); flags && strstr(flags, "alloc"))
-    return;
   // Only a long walk has stages. What all programs share of a short one does well to stay in L1.
   scf::ForOp loop = rereads.back().later;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>())

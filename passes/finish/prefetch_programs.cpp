@@ -70,38 +70,6 @@ void prefetch(sched::LaunchOp launch) {
         sched::setMark(copy, sched::Mark::Prefetched);
 }
 
-/// A block that has a multiprocessor to itself and walks a row three times leaves memory idle
-/// during the second walk. That is the time to fetch the start of the row that comes next.
-void prefetchNextRow(sched::LaunchOp launch) {
-  if (const char *flags = getenv("KX"); !flags || !strstr(flags, "next"))
-    return;
-  auto programs = launch.getOps<sched::ProgramOp>();
-  auto barriers = launch.getOps<sched::BarrierOp>();
-  auto walks = launch.getOps<scf::IfOp>();
-  if (programs.empty() || barriers.empty() || walks.empty())
-    return;
-  sched::ProgramOp program = *programs.begin();
-  Writer writer((*barriers.begin())->getNextNode());
-  const Value later =
-      writer.make<arith::AddIOp>(program.getNumber(), Writer(launch).make<tile::SmCountOp>());
-  auto branch =
-      writer.make<scf::IfOp>(writer.compare(arith::CmpIPredicate::slt, later, launch.getBlocks()),
-                             /*withElseRegion=*/false);
-  writer.setInsertionPointToStart(branch.thenBlock());
-  IRMapping copies;
-  copies.map(program.getNumber(), later);
-  std::function<Operation *(Operation *)> copy = [&](Operation *op) {
-    for (const Value operand : op->getOperands())
-      if (!copies.contains(operand) && launch->isProperAncestor(operand.getDefiningOp()))
-        copy(operand.getDefiningOp());
-    return writer.clone(*op, copies);
-  };
-  int left = strstr(getenv("KX"), "next2") ? 2 : 4;
-  for (tile::LoadOp load : (*walks.begin()).thenBlock()->getOps<tile::LoadOp>())
-    if (left-- > 0)
-      sched::setMark(copy(load), sched::Mark::Prefetched);
-}
-
 } // namespace
 
 #define GEN_PASS_DEF_PREFETCHPROGRAMS
@@ -110,7 +78,6 @@ void prefetchNextRow(sched::LaunchOp launch) {
 struct PrefetchPrograms : impl::PrefetchProgramsBase<PrefetchPrograms> {
   LogicalResult run(KernelOp kernel) override {
     llvm::for_each(collect<sched::LaunchOp>(kernel), prefetch);
-    llvm::for_each(collect<sched::LaunchOp>(kernel), prefetchNextRow);
     return success();
   }
 };

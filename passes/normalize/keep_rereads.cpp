@@ -101,9 +101,11 @@ Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, dou
 
 void give(LargeBlock block, tile::GridOp grid) {
   grid.setWarps(block.warps);
+  // Without clusters every long row comes here, also those of norms. Their short bodies would leave
+  // the registers for a further block, whose row L1 cannot hold too.
+  if (sched::cardAt(grid).clusterBlocks == 1)
+    block.bytesInFlight += largeBlocks.front().bytesInFlight;
   for (scf::ForOp loop : collect<scf::ForOp>(grid)) {
-    if (const char *flags = getenv("KX"); flags && strstr(flags, "deep"))
-      block.bytesInFlight = block.warps * (strstr(flags, "deeper") ? 8192 : 6144);
     int64_t bytes = 0;
     for (const tile::LoadOp load : loop.getOps<tile::LoadOp>())
       bytes += sizeOf(load);
@@ -169,15 +171,13 @@ bool keep(tile::GridOp grid, const Integers &integers) {
     bytes += reread.later == first.later ? sizeOf(reread.load) : 0;
   SmallVector<std::pair<LargeBlock, Value>> versions;
   for (const LargeBlock &block : largeBlocks)
-    if (const char *flags = getenv("KX"); flags && strstr(flags, "one") && block.warps == 16)
-      versions.emplace_back(block, overflowsL2(grid, first.later, bytes, 0.15));
-    else if (suits(block, grid, first))
+    if (suits(block, grid, first))
       versions.emplace_back(block, overflowsL2(grid, first.later, bytes, block.share));
   // After a loop that now runs backwards, the next one does well to run forwards.
   DenseSet<Operation *> reversed;
   for (const Reread &reread : rereads)
-    if (!reversed.contains(reread.earlier) &&
-        runsInAnyOrder(reread.later, reread.later) && reversed.insert(reread.later).second)
+    if (!reversed.contains(reread.earlier) && runsInAnyOrder(reread.later, reread.later) &&
+        reversed.insert(reread.later).second)
       reverse(reread.later);
   for (const auto &[block, overflows] : versions) {
     versionOn(overflows, grid);

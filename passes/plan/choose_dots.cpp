@@ -59,8 +59,6 @@ bool takesRegisters(Product product, Unit unit) {
 /// serves one instruction. Square tiles read a fifth less, which pays if there is a barrier anyway.
 bool gainsBySquareTiles(ArrayRef<Product> products) {
   const Card &card = sched::cardAt(products.front().dot);
-  if (const char *flags = getenv("KX"); flags && strstr(flags, "rows"))
-    return false;
   bool barrier = false;
   llvm::SetVector<Value> operands;
   for (Product product : products) {
@@ -159,8 +157,9 @@ public:
                               : isFp8(product.type()) && sched::cardAt(dot).fp8Mma &&
                                     dot.getPrecision() != tile::Precision::Fast &&
                                     (dot.getAccumulator() || product.terms() > fp8Terms);
-    const Value lhs = !promoted && !square && takesRegisters(product, unit) ? tileOf(product.lhs, writer)
-                                                                 : bufferOf(product.lhs, 1, writer);
+    const Value lhs = !promoted && !square && takesRegisters(product, unit)
+                          ? tileOf(product.lhs, writer)
+                          : bufferOf(product.lhs, 1, writer);
     replace(dot,
             writer
                 .make<sched::DotOp>(dot.getType(), unit, lhs,

@@ -186,8 +186,8 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   // Chained dots give each warp whole rows, in blocks of 16, so 192 rows would leave 2 of 8 idle.
   if (constexpr int64_t warps = 12;
       chained && usual == 8 &&
-      llvm::all_of(dots,
-                   [](tile::DotOp dot) { return tile::shapeOf(dot)[0] == warps * sched::warpRows; }) &&
+      llvm::all_of(
+          dots, [](tile::DotOp dot) { return tile::shapeOf(dot)[0] == warps * sched::warpRows; }) &&
       Registers(grid, warps).needed() + schedulingSlack <= consumerRegisters(3))
     return warps;
   // Tiles that have no layout yet leave out the fragments of `mma.sync`, and exchanges.

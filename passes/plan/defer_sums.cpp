@@ -46,10 +46,10 @@ OpOperand *partnerIn(Value value) {
 
 std::optional<RunningSum> match(scf::ForOp loop, BlockArgument total) {
   RunningSum sum{total, partnerIn<arith::MulFOp>(total)};
-  const OpOperand *term =
-      sum.factor ? partnerIn<arith::AddFOp>(sum.factor->getOwner()->getResult(0))
-                 : partnerIn<arith::AddFOp, arith::AddIOp, arith::MaximumFOp, arith::MinimumFOp,
-                             arith::MaxSIOp, arith::MinSIOp>(total);
+  const OpOperand *term = sum.factor
+                              ? partnerIn<arith::AddFOp>(sum.factor->getOwner()->getResult(0))
+                              : partnerIn<arith::AddFOp, arith::AddIOp, arith::MaximumFOp,
+                                          arith::MinimumFOp, arith::MaxSIOp, arith::MinSIOp>(total);
   if (!term)
     return std::nullopt;
   sum.add = term->getOwner();
@@ -151,9 +151,10 @@ void defer(scf::ForOp loop, RunningSum sum) {
       writer.make<tile::IotaOp>(
           withLayout(tile::tileType(shape[axis], writer.getI64Type()), layout.select(axis))),
       ArrayRef(axis));
-  initial->set(writer.select(
-      writer.compare(arith::CmpIPredicate::eq, part, writer.constant(indices, 0)),
-      writer.make<tile::BroadcastOp>(parts, initial->get(), others), writer.identity(combiner, parts)));
+  initial->set(
+      writer.select(writer.compare(arith::CmpIPredicate::eq, part, writer.constant(indices, 0)),
+                    writer.make<tile::BroadcastOp>(parts, initial->get(), others),
+                    writer.identity(combiner, parts)));
 
   sum.total.setType(parts);
   if (sum.factor) {
@@ -171,8 +172,7 @@ void defer(scf::ForOp loop, RunningSum sum) {
   result.setType(parts);
   writer.setInsertionPointAfter(loop);
   auto total = writer.make<tile::ReduceOp>(whole, combiner, result, axis);
-  result.replaceAllUsesExcept(outer ? writer.combine(combiner, outer, total) : total,
-                              total);
+  result.replaceAllUsesExcept(outer ? writer.combine(combiner, outer, total) : total, total);
 }
 
 } // namespace

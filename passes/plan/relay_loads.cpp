@@ -120,7 +120,7 @@ struct RelayLoads : impl::RelayLoadsBase<RelayLoads> {
         if (!load || (roles && loopDepth(load) == 0) ||
             ruledOut(load, "cp.async",
                      operand.hasOneUse() ? obstacleToRelay(load, type, written, integers)
-                                       : "the tile is used outside dots too"))
+                                         : "the tile is used outside dots too"))
           continue;
         if (!roles && loopDepth(load) > 0)
           ruledOut(load, "copies ahead of their iteration", obstacleToSkewing(load));
