@@ -101,10 +101,10 @@ Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, dou
 
 void give(LargeBlock block, tile::GridOp grid) {
   grid.setWarps(block.warps);
-  // Without clusters every long row comes here, also those of norms. Their short bodies would leave
-  // the registers for a further block, whose row L1 cannot hold too.
+  // Without clusters the long rows of norms come here too. Their short bodies would leave the
+  // registers for a further block, whose row L1 cannot hold as well.
   if (sched::cardAt(grid).clusterBlocks == 1)
-    block.bytesInFlight += largeBlocks.front().bytesInFlight;
+    grid.setResident(largeBlocks.back().warps / block.warps);
   for (scf::ForOp loop : collect<scf::ForOp>(grid)) {
     int64_t bytes = 0;
     for (const tile::LoadOp load : loop.getOps<tile::LoadOp>())
