@@ -148,6 +148,9 @@ def MakeChannels : KilnPass<"make-channels", "Launches"> {
 def PipelineDots : KilnPass<"pipeline-dots", "Channels"> {
   let summary = "Run the last dots of an iteration during the arithmetic of the next";
 }
+def ElectWarpgroup : KilnPass<"elect-warpgroup", "Channels"> {
+  let summary = "Leave to one warpgroup the dots that all would compute alike";
+}
 def HoldOperands : KilnPass<"hold-operands", "Channels"> {
   let summary = "Keep in registers a left operand that every iteration uses";
 }

@@ -70,12 +70,19 @@ Vals indicesOf(Emitter &e, sched::ProgramOp op, Val number, Vals counts, bool is
     const Val atOnce =
         e.card.roles ? b.ptx("mov.u32 $, %nctaid.x;", b.result(b.i32))[0]
                      : b.int32(e.card.multiprocessors * static_cast<int64_t>(launch.getResident()));
-    const Val band = b.intrinsic("umax", {divide(atOnce * 2, columns, isSmall).first + 1,
-                                          b.int32(static_cast<int64_t>(op.getBand().value_or(1)))});
-    // Walking backwards puts the band that is not full first. Were it last, its few long programs
-    // would run on after all the others.
-    std::tie(number, indices[left]) =
-        walkBands(rows * columns - 1 - number, rows, columns, band, isSmall);
+    // The last rows make a band of two waves, longest programs first, so that all blocks end
+    // together. The bands before it are narrow, so that L2 holds what their programs share.
+    const Val narrow = getenv("KX") && strstr(getenv("KX"), "wide")
+                           ? divide(atOnce * 2, columns, isSmall).first + 1
+                           : b.int32(static_cast<int64_t>(op.getBand().value_or(1)));
+    const Val last = b.intrinsic(
+        "umin",
+        {rows, b.intrinsic("umax", {divide(atOnce * 2, columns, isSmall).first + 1, narrow})});
+    const Val fromEnd = rows * columns - 1 - number, isLast = below(fromEnd, last * columns);
+    const Val skipped = b.select(isLast, b.int32(0), last);
+    std::tie(number, indices[left]) = walkBands(fromEnd - skipped * columns, rows - skipped,
+                                                columns, b.select(isLast, last, narrow), isSmall);
+    number = number + skipped;
     if (!op.getReversed())
       indices[left] = columns - 1 - indices[left];
   } else if (op.getBand()) {

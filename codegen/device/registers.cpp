@@ -223,9 +223,10 @@ bool emitRescaling(Emitter &e, Operation *op) {
     return false;
   // Elsewhere, the multiplications fill the gaps between exponentials.
   Operation *before = op;
-  while (before && !isa<sched::DotOp, sched::WaitOp>(before))
+  while (before && !isa<sched::DotOp, sched::WaitOp, sched::BarrierOp>(before))
     before = before->getPrevNode();
-  if (!isa_and_present<sched::DotOp>(before) || dot.getUnit() != sched::Unit::Wgmma)
+  if (!isa_and_present<sched::DotOp, sched::BarrierOp>(before) ||
+      dot.getUnit() != sched::Unit::Wgmma)
     return false;
   const unsigned side = passes::isRepeated(op->getOperand(1));
   const Vals sums = e[op->getOperand(1 - side)], factors = e[op->getOperand(side)];

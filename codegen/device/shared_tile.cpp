@@ -284,18 +284,20 @@ void SharedTile::write(const Layout &layout, layout::Shape shape, layout::Shape 
   Window window{Point(offsets), Point(offsets.size(), 1), Point(type.getShape())};
   for (auto [limit, offset, extent] : llvm::zip(window.limits, offsets, shape))
     limit = std::min(limit, offset + extent);
-  if (e.card.stmatrix && !layout.hasReplicas()) {
+  const Val first = e.isFirstReplica(layout);
+  if (e.card.stmatrix && !Layout(layout.digits(Owner::Lane)).hasReplicas()) {
     if (const std::optional<SmallVector<Transfer>> whole = matrices(layout, window)) {
-      for (const Transfer &transfer : *whole) {
-        const Vals words = pack(pick(values, transfer.registers));
-        e.b.ptx(fmt::format("stmatrix.{} [$+{}], $;", matrixForm(layout, words.size()),
-                            transfer.address.offset),
-                {transfer.address.base, list(words)});
-      }
+      e.b.when(first, [&] {
+        for (const Transfer &transfer : *whole) {
+          const Vals words = pack(pick(values, transfer.registers));
+          e.b.ptx(fmt::format("stmatrix.{} [$+{}], $;", matrixForm(layout, words.size()),
+                              transfer.address.offset),
+                  {transfer.address.base, list(words)});
+        }
+      });
       return;
     }
   }
-  const Val first = e.isFirstReplica(layout);
   const SmallVector<Transfer> transfers = vectors(layout, window);
   if (writeCrosswise(layout, transfers, values))
     return;

@@ -326,6 +326,8 @@ Vals Builder::ifElse(Val condition, Body whenTrue, Body whenFalse) {
 }
 
 void Builder::when(Val condition, function_ref<void()> body) {
+  if (condition.constant().value_or(0) != 0)
+    return body();
   ifElse(
       condition,
       [&] {

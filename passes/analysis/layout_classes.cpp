@@ -196,6 +196,9 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
   for (sched::DotOp dot : dots)
     if (sched::cardAt(grid).wgmma ? !held.operations().empty() : held.contains(dot.getOperation()))
       inWholeRows.insert(classes.getLeaderValue(dot));
+  for (sched::DotOp dot : dots)
+    if (suitsOneWarpgroup(dot))
+      unshared.insert(classes.getLeaderValue(dot));
   for (const sched::DotOp dot : dots)
     choose(dot->getResult(0), ofDot(dot));
   for (const sched::DotOp dot : dots)
@@ -210,6 +213,37 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
       divisions.empty())
     chooseForRowReductions(grid);
   chooseRest(grid);
+}
+
+/// Warpgroups that share 64 rows each read all of the left operand. With 32 columns or fewer each,
+/// that takes longer than the products do. So a long sum whose results only pass through arithmetic
+/// to a buffer is quicker in one warpgroup, which also needs no exchange to reduce their rows.
+bool LayoutClasses::suitsOneWarpgroup(sched::DotOp dot) const {
+  constexpr int64_t mostColumns = 64, leastTerms = 256;
+  const Shape shape = tile::shapeOf(dot);
+  if (warps <= sched::warpgroupWarps || shape[0] != 64 || shape[1] > mostColumns ||
+      !isa<scf::ForOp>(dot->getParentOp()) || getenv("KX") && strstr(getenv("KX"), "noelect"))
+    return false;
+  int64_t terms = 0;
+  bool isWritten = false;
+  for (const Value member : classes.members(dot)) {
+    if (auto other = member.getDefiningOp<sched::DotOp>()) {
+      if (other.getUnit() != sched::Unit::Wgmma || other.getTransposed() || other.getPromoted() ||
+          isTile(other.getLhs()) || other->getBlock() != dot->getBlock())
+        return false;
+      terms += other.countTerms();
+    }
+    for (Operation *user : member.getUsers()) {
+      auto reduce = dyn_cast<tile::ReduceOp>(user);
+      isWritten |= isa<sched::WriteOp>(user);
+      if (!(user->hasTrait<OpTrait::Elementwise>() || isa<sched::WriteOp, sched::DotOp>(user) ||
+            (reduce && reduce.getAxis() == 1) ||
+            (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()) &&
+             isMemoryEffectFree(user->getParentOp()))))
+        return false;
+    }
+  }
+  return isWritten && terms >= leastTerms;
 }
 
 void LayoutClasses::noteAccesses(tile::GridOp grid) {
@@ -246,6 +280,8 @@ const Layout &LayoutClasses::operator[](Value value) const {
 
 Layout LayoutClasses::ofDot(sched::DotOp dot) const {
   const Point shape = sched::productShape(dot);
+  if (unshared.contains(classes.getLeaderValue(dot)))
+    return Layout::accumulator(shape, sched::warpgroupWarps, 1, warps);
   const Layout layout =
       dot.getUnit() == sched::Unit::Wgmma
           ? *wgmmaLayout(shape, warps)

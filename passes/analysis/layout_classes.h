@@ -49,6 +49,7 @@ private:
   /// The threads cover `width` of the last axis, and each has the same places of every such strip.
   std::optional<layout::Layout> inStrips(layout::Shape shape, int64_t width, int64_t vector) const;
   void chooseForRowReductions(tile::GridOp grid);
+  bool suitsOneWarpgroup(sched::DotOp dot) const;
   void chooseRest(tile::GridOp grid);
 
   const Integers &integers;
@@ -66,6 +67,8 @@ private:
   llvm::DenseMap<layout::Shape, layout::Point> overlaps;
   /// The classes of the dots that take a left operand from registers, or lead to one.
   llvm::DenseSet<mlir::Value> inWholeRows;
+  /// Those of the dots that every warpgroup has whole, for `elect-warpgroup` to leave to one.
+  llvm::DenseSet<mlir::Value> unshared;
   llvm::DenseSet<mlir::Value> free;
   llvm::EquivalenceClasses<mlir::Value> classes;
   /// Every tile that is not free, in program order.

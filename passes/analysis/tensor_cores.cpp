@@ -230,6 +230,16 @@ std::optional<Layout> fmaLayout(sched::DotOp dot) {
   return Layout(digits);
 }
 
+bool isElection(mlir::Operation *op) {
+  auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op);
+  if (!branch)
+    return false;
+  mlir::Operation *source = branch.getCondition().getDefiningOp();
+  while (mlir::isa_and_present<mlir::arith::CmpIOp, mlir::arith::TruncIOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  return mlir::isa_and_present<sched::WarpOp>(source);
+}
+
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {
   llvm::SmallVector<sched::DotOp> dots = collect<sched::DotOp>(scope);
   llvm::erase_if(dots, [](sched::DotOp dot) { return dot.getUnit() != sched::Unit::Wgmma; });

@@ -78,6 +78,9 @@ layout::Layout mmaLayout(layout::Shape shape, int64_t warps, bool wholeRows);
 /// nearly square, so that it reads the least, and reads both operands 16 bytes at a time.
 std::optional<layout::Layout> fmaLayout(sched::DotOp dot);
 
+/// Whether an op is a branch of `elect-warpgroup`, which only the first warpgroup takes.
+bool isElection(mlir::Operation *op);
+
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
 
 /// Whether a dot's operand comes from outside a loop that has another inside. ptxas 13.0 lends the

@@ -225,7 +225,8 @@ Estimate::Launch Meter::launch() const {
 }
 
 void Meter::count(Operation *any, Tally &tally) const {
-  const auto warps = static_cast<double>(sched::warpsAt(any));
+  const auto warps = static_cast<double>(isElection(any->getParentOp()) ? sched::warpgroupWarps
+                                                                        : sched::warpsAt(any));
   auto perThread = [](Value tile) {
     return isa<RankedTensorType>(tile.getType())
                ? static_cast<double>(layout::layoutOf(tile).count(Owner::Register))

@@ -10,6 +10,7 @@
 // so it also needs a proxy fence after any write to its buffers. Channels order their own slots,
 // but a skewed one may share its bytes with buffers and other channels.
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/tensor_cores.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -160,6 +161,14 @@ private:
     pass(barrier, pending);
   }
 
+  /// The barrier before an op, if there are only reads and arithmetic between them. May be null.
+  static sched::BarrierOp barrierAfterWrites(Operation *op) {
+    do
+      op = op->getPrevNode();
+    while (op && (isMemoryEffectFree(op) || isa<sched::ReadOp, sched::AllocOp>(op)));
+    return dyn_cast_if_present<sched::BarrierOp>(op);
+  }
+
   /// Orders all that is pending before `effects`, which belong to `op`.
   static void order(Operation *op, ArrayRef<Effect> effects, Pending &pending) {
     bool needsBarrier = false, needsFence = false;
@@ -169,8 +178,12 @@ private:
       for (const Effect &earlier : pending.unfenced)
         needsFence = needsFence || (effect.kind == Kind::ReadsByProxy && earlier.overlaps(effect));
     }
-    if (needsBarrier || needsFence)
+    if (sched::BarrierOp earlier = needsFence && !needsBarrier ? barrierAfterWrites(op) : nullptr) {
+      earlier.setProxy(true);
+      pending.unfenced.clear();
+    } else if (needsBarrier || needsFence) {
       placeBarrier(op, pending, needsFence);
+    }
   }
 
   void step(Operation *op, Pending &pending) {
@@ -189,6 +202,9 @@ private:
   }
 
   void walkBranches(Operation *op, Pending &pending, bool again) {
+    // The warps that skip the branch would never reach a barrier inside it.
+    if (isElection(op))
+      order(op, effectsWithin(op), pending);
     Pending joined;
     for (Region &region : op->getRegions()) {
       Pending taken = pending;

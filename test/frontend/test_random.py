@@ -29,18 +29,18 @@ def philox(seed, counter):
     return state
 
 
-def pair(seed, block):
+def pair(seed, block, rounds=7):
     low = 2**32 - 1
     key, first, second = seed & low, block & low, block >> 32 ^ seed >> 32
-    for _ in range(10):
+    for _ in range(rounds):
         product = first * 0xD256D193
         first, second, key = product >> 32 ^ second ^ key, product & low, (key + 0x9E3779B9) & low
     return first, second
 
 
 def test_the_reference_gives_the_published_words():
-    assert pair(0, 0) == (0xFF1DAE59, 0x6CD10DF2)
-    assert pair(2**32 - 1, 2**64 - 1) == (0x2C3F628B, 0xAB4FD7AD)
+    assert pair(0, 0, 10) == (0xFF1DAE59, 0x6CD10DF2)
+    assert pair(2**32 - 1, 2**64 - 1, 10) == (0x2C3F628B, 0xAB4FD7AD)
 
 
 def box_muller(counter):
