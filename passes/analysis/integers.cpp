@@ -1,6 +1,7 @@
 #include "passes/analysis/integers.h"
 
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/linear.h"
 #include "passes/support/hardware.h"
 #include "runtime/base/variant.h"
 
@@ -289,6 +290,13 @@ public:
             both(checked[extent],
                  {facts.getAligned() ? 1 : 0, facts.getSmall() ? smallExtent : INT64_MAX,
                   whole ? vectorBytes / bytesOf(tile::dtypeOf(tensor.getType())) : 1});
+        // As in `offsets: i32[B + 1]`.
+        if (auto sum = extent.getDefiningOp<arith::AddIOp>())
+          if (const int64_t more = constantInteger(sum.getRhs()).value_or(0); more > 0) {
+            const Bounds own = checked[extent];
+            checked[sum.getLhs()] =
+                both(checked[sum.getLhs()], {own.low - more, own.high - more, 1});
+          }
       }
     }
   }

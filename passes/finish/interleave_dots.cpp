@@ -14,6 +14,9 @@
 //   sched.wait pending 1                          sched.pass_turn
 //                                                 sched.wait pending 1
 //
+// When a warpgroup takes a turn, all have passed the one before. So where they exchange an operand
+// of dots, writing it is a turn too, in place of the barriers that would keep them in step.
+//
 // Either way, a wait for a long dot is pinned behind the arithmetic that the dot is there to hide.
 #include "dialect/sched/layout_rules.h"
 #include "passes/analysis/tensor_cores.h"
@@ -48,8 +51,61 @@ bool issueInPieces(sched::DotOp dot, scf::ForOp loop) {
   return dot.getPieces() > 1;
 }
 
-/// The first and last of dots that are issued in one go.
+/// The first and last of dots that are issued in one go, or the barriers around an exchange.
 using Turn = std::pair<Operation *, Operation *>;
+
+bool onlyComputes(Operation *op) { return isMemoryEffectFree(op) || isa<sched::AllocOp>(op); }
+
+/// The first barrier of the two around writes, if this is the second. May be null.
+Operation *startOfExchange(sched::BarrierOp barrier) {
+  Operation *op = barrier->getPrevNode();
+  while (op && (onlyComputes(op) || isa<sched::WriteOp>(op)))
+    op = op->getPrevNode();
+  auto first = dyn_cast_if_present<sched::BarrierOp>(op);
+  return first && !first.getProxy() && !first.getCluster() && !barrier.getCluster() ? op : nullptr;
+}
+
+/// Whether the dots before a barrier are the last that it has to order, and need no order
+/// themselves. Then arriving as soon as they are issued is early enough.
+bool followsTurn(Operation *barrier) {
+  auto readsOnlySlots = [](Operation *op) {
+    return llvm::none_of(op->getOperands(), [](Value operand) {
+      return sched::underlying(operand).getDefiningOp<sched::AllocOp>() != nullptr;
+    });
+  };
+  for (Operation *op = barrier->getPrevNode(); op; op = op->getPrevNode()) {
+    if (auto wait = dyn_cast<sched::WaitOp>(op)) {
+      if (!llvm::all_of(wait.getDots(), [&](Value dot) {
+            return dot.getDefiningOp() && readsOnlySlots(dot.getDefiningOp());
+          }))
+        return false;
+    } else if (isa<sched::DotOp>(op)) {
+      return cast<sched::DotOp>(op).getUnit() == sched::Unit::Wgmma;
+    } else if (!onlyComputes(op) && !(isa<sched::ReadOp, sched::ReceiveOp, sched::ReleaseOp>(op) &&
+                                      readsOnlySlots(op))) {
+      return false;
+    }
+  }
+  return false;
+}
+
+/// Whether a wgmma is the next thing with an effect.
+bool precedesTurn(Operation *barrier) {
+  Operation *op = barrier->getNextNode();
+  while (op && onlyComputes(op))
+    op = op->getNextNode();
+  auto dot = dyn_cast_if_present<sched::DotOp>(op);
+  return dot && dot.getUnit() == sched::Unit::Wgmma;
+}
+
+SmallVector<Turn> exchangesIn(scf::ForOp loop) {
+  SmallVector<Turn> exchanges;
+  for (const sched::BarrierOp barrier : loop.getOps<sched::BarrierOp>())
+    if (Operation *first = startOfExchange(barrier);
+        first && followsTurn(first) && precedesTurn(barrier))
+      exchanges.emplace_back(first, barrier);
+  return exchanges;
+}
 
 SmallVector<Turn> turnsOf(ArrayRef<sched::DotOp> dots) {
   SmallVector<Turn> turns;
@@ -91,7 +147,7 @@ Obstacle obstacleToTurns(scf::ForOp loop, ArrayRef<sched::DotOp> dots) {
     return "the warps load their own operands";
   if (llvm::any_of(dots, [&](sched::DotOp dot) { return dot->getParentOp() != loop; }))
     return "a dot is inside a branch or an inner loop";
-  return loop.getOps<sched::BarrierOp>().empty()
+  return llvm::range_size(loop.getOps<sched::BarrierOp>()) == 2 * exchangesIn(loop).size()
              ? nullptr
              : "the warpgroups exchange data in each iteration, and so keep in step";
 }
@@ -102,7 +158,17 @@ void interleave(scf::ForOp loop) {
       llvm::none_of(dots, hasArithmeticToHide) ||
       ruledOut(loop, "ping-pong", obstacleToTurns(loop, dots)))
     return;
-  for (auto [first, last] : turnsOf(dots)) {
+  const SmallVector<Turn> exchanges = exchangesIn(loop), runs = turnsOf(dots);
+  for (auto [first, last] : exchanges) {
+    Writer(first).make<sched::TakeTurnOp>();
+    Writer writer(last);
+    if (cast<sched::BarrierOp>(last).getProxy())
+      writer.make<sched::FenceOp>();
+    writer.make<sched::PassTurnOp>();
+    first->erase();
+    last->erase();
+  }
+  for (auto [first, last] : runs) {
     Writer writer(first);
     writer.make<sched::TakeTurnOp>();
     writer.setInsertionPointAfter(last);

@@ -8,8 +8,12 @@
 // This is the tactic `repack`, since the copy pays only if the tensor is large, and read often. The
 // grid must not write the tensor, and must find its tiles by arithmetic alone: through a table, it
 // may read only a small part.
+//
+// Where the other operand has 8 bits and comes from an earlier dot, the copy also puts its terms in
+// the order in which the threads hold that one's, which spares shuffling them in every iteration.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/integers.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/analysis/tensor_cores.h"
@@ -48,6 +52,32 @@ bool isReadDensely(tile::LoadOp load, tile::GridOp grid) {
          llvm::none_of(position.operations(), llvm::IsaPred<tile::LoadOp>);
 }
 
+/// Of this many columns, a thread has two pairs in a dot's result, and four in a row in an operand.
+constexpr int64_t termGroup = 16;
+
+/// Moves each thread's two pairs of a dot's result side by side.
+Value joinPairs(Value tile, Writer &writer) {
+  const Type element = getElementTypeOrSelf(tile);
+  const int64_t rows = tile::shapeOf(tile)[0], groups = tile::shapeOf(tile)[1] / termGroup;
+  const Value apart =
+      writer.make<tile::ReshapeOp>(tile::tileType({rows, groups, 2, 4, 2}, element), tile);
+  return writer.make<tile::ReshapeOp>(
+      tile.getType(), writer.make<tile::PermuteOp>(tile::tileType({rows, groups, 4, 2, 2}, element),
+                                                   apart, ArrayRef<int64_t>{0, 1, 3, 2, 4}));
+}
+
+/// Whether a dot gains by that, and `load`, its right operand, reads whole groups along `unit`.
+bool suitsJoinedPairs(tile::DotOp dot, tile::LoadOp load, int64_t unit) {
+  const Source left(dot.getLhs(), 1);
+  const tile::Subscript terms = tile::Access(load).getSubscripts()[unit];
+  return bytesOf(tile::dtypeOf(load.getType())) == 1 && !dot.getMetadata() && left.sumAxis == 1 &&
+         !left.isLoaded() && !left.isDecoded() && Source(dot.getRhs(), 0).value == load &&
+         load->hasOneUse() && dot.getRhs().hasOneUse() && !load.getMask() &&
+         tile::shapeOf(dot.getLhs())[1] % (2 * termGroup) == 0 &&
+         terms.stop == tile::extentsOf(load.getMemory())[unit] &&
+         Integers(dot->getParentOfType<KernelOp>())[terms.index].alignment % termGroup == 0;
+}
+
 template <class T>
 SmallVector<T> withLast(SmallVector<T> items, int64_t axis) {
   std::rotate(items.begin() + axis, items.begin() + axis + 1, items.end());
@@ -55,14 +85,17 @@ SmallVector<T> withLast(SmallVector<T> items, int64_t axis) {
 }
 
 /// The copy has `unit` as its last axis. It is never empty, which TMA could not read.
-Value copy(Value tensor, int64_t unit, tile::GridOp before) {
+Value copy(Value tensor, int64_t unit, bool joinsPairs, tile::GridOp before) {
   Writer writer(before);
   const int64_t own = tile::factsOf(tensor).getUnitAxis(),
                 rank = std::ssize(tile::extentsOf(tensor));
-  const SmallVector<Value> extents =
-      llvm::map_to_vector(tile::extentsOf(tensor), [&](Value extent) {
-        return Value(writer.make<arith::MaxSIOp>(extent, writer.index(1)));
-      });
+  SmallVector<Value> extents = llvm::map_to_vector(tile::extentsOf(tensor), [&](Value extent) {
+    return Value(writer.make<arith::MaxSIOp>(extent, writer.index(1)));
+  });
+  if (joinsPairs)
+    extents[unit] = writer.make<arith::MulIOp>(
+        writer.make<tile::CeilDivOp>(extents[unit], writer.index(termGroup)),
+        writer.index(termGroup));
   const DType type = tile::dtypeOf(tensor.getType());
   // TMA is fastest on rows that start at a line of the cache.
   const Value scratch =
@@ -85,7 +118,8 @@ Value copy(Value tensor, int64_t unit, tile::GridOp before) {
                    static_cast<int64_t>(along)};
   const Value tile = writer.make<tile::LoadOp>(
       tile::tileType(shape, tile::typeOf(type, writer.getContext())), tensor, place);
-  writer.make<tile::StoreOp>(tile, scratch, withLast(place, unit));
+  writer.make<tile::StoreOp>(joinsPairs ? joinPairs(tile, writer) : tile, scratch,
+                             withLast(place, unit));
   return scratch;
 }
 
@@ -100,7 +134,7 @@ void readFrom(tile::LoadOp load, Value copy, int64_t unit) {
 }
 
 void repack(tile::GridOp grid) {
-  DenseMap<std::pair<Value, int64_t>, Value> copies;
+  DenseMap<std::tuple<Value, int64_t, int>, Value> copies;
   for (tile::DotOp dot : collect<tile::DotOp>(grid)) {
     if (obstacleToTensorCores(dot) || loopDepth(dot) == 0)
       continue;
@@ -109,9 +143,12 @@ void repack(tile::GridOp grid) {
       const int64_t unit = load && isReadDensely(load, grid) ? betterUnitAxis(load, source) : -1;
       if (unit < 0 || !sched::offer(grid, Tactic::Repack))
         continue;
-      Value &scratch = copies[{load.getMemory(), unit}];
-      scratch = scratch ? scratch : copy(load.getMemory(), unit, grid);
+      const bool joinsPairs = suitsJoinedPairs(dot, load, unit);
+      Value &scratch = copies[{load.getMemory(), unit, joinsPairs}];
+      scratch = scratch ? scratch : copy(load.getMemory(), unit, joinsPairs, grid);
       readFrom(load, scratch, unit);
+      if (Writer writer(dot); joinsPairs)
+        dot.getLhsMutable().assign(joinPairs(dot.getLhs(), writer));
     }
   }
 }

@@ -2,16 +2,48 @@
 // of a parameter.
 //
 //   tile.scratch [%m, %c128]     ->     tile.scratch [%m, %c128] facts<aligned = true, ...>
+//
+// An extent that is computed may be anything. Where one that is not small would take 256 GiB, it is
+// refused, so that the rest of the kernel can count on that.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/integers.h"
+#include "passes/analysis/linear.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
+#include "passes/support/rewriting.h"
 #include "runtime/base/variant.h"
 
 using namespace mlir;
 
 namespace kiln::passes {
 namespace {
+
+/// Whether anything has changed.
+bool limitExtents(tile::ScratchOp scratch, const Integers &integers) {
+  constexpr int64_t leastBytes = 256;
+  int64_t bytes = bytesOf(tile::dtypeOf(scratch.getType()));
+  for (const Value extent : scratch.getExtents())
+    bytes =
+        std::min(bytes * std::clamp<int64_t>(constantInteger(extent).value_or(1), 0, leastBytes),
+                 leastBytes);
+  bool changed = false;
+  for (const size_t axis : llvm::seq(scratch.getExtents().size())) {
+    Value extent = scratch.getExtents()[axis];
+    if (bytes < leastBytes || constantInteger(extent) || integers[extent].high <= smallExtent)
+      continue;
+    Writer writer(scratch);
+    const Value limit = writer.index(smallExtent);
+    writer.make<tile::CheckOp>(writer.compare(arith::CmpIPredicate::sle, extent, limit),
+                               "this scratch tensor would take more than 255 GiB");
+    auto limited = writer.make<arith::MinSIOp>(extent, limit);
+    extent.replaceUsesWithIf(limited, [&](OpOperand &use) {
+      Operation *user = limited->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      return user && limited->isBeforeInBlock(user);
+    });
+    changed = true;
+  }
+  return changed;
+}
 
 tile::FactsAttr factsOf(tile::ScratchOp scratch, const Integers &integers) {
   const OperandRange extents = scratch.getExtents();
@@ -40,8 +72,12 @@ struct SpecializeScratch : impl::SpecializeScratchBase<SpecializeScratch> {
   LogicalResult run(KernelOp kernel) override {
     if (collect<tile::ScratchOp>(kernel).empty())
       return success();
-    const Integers integers(kernel);
-    kernel.walk([&](tile::ScratchOp scratch) { scratch.setFactsAttr(factsOf(scratch, integers)); });
+    std::optional<Integers> integers(kernel);
+    for (const tile::ScratchOp scratch : collect<tile::ScratchOp>(kernel))
+      if (limitExtents(scratch, *integers))
+        integers.emplace(kernel);
+    kernel.walk(
+        [&](tile::ScratchOp scratch) { scratch.setFactsAttr(factsOf(scratch, *integers)); });
     return success();
   }
 };

@@ -13,6 +13,9 @@
 //  2. the trailing dots' buffers come from before the loop, or from slots that nothing else reads;
 //  3. no leading dot, and nothing else with an effect, depends on the second stage's last results;
 //  4. the registers can hold both stages at once.
+//
+// In any other loop, the dots that only accumulate follow the last of the rest, and so hide what is
+// done with its result.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/linear.h"
 #include "passes/analysis/registers.h"
@@ -73,12 +76,19 @@ public:
   /// arithmetic. Whatever has to wait for the trailing ones goes last.
   const LoopSchedule &order() {
     Operation *leadingEnd = withReleases(lastLeading), *trailingEnd = withReleases(lastTrailing);
+    // Clearing a slot has a barrier, which would part the trailing dots from the leading ones.
+    Operation *cleared = nullptr;
+    for (Operation *op = &body->front(); !(isa<sched::DotOp>(op) && schedule.second.contains(op));
+         op = op->getNextNode())
+      cleared = isa<sched::ClearOp>(op) && schedule.second.contains(op) ? op : cleared;
     auto place = [&](Operation *op) {
+      if (cleared && schedule.second.contains(op) && !cleared->isBeforeInBlock(op))
+        return -1;
       if (schedule.second.contains(op))
         return trailingEnd->isBeforeInBlock(op) ? 3 : 1;
       return late.contains(op) ? 4 : leadingEnd->isBeforeInBlock(op) ? 2 : 0;
     };
-    for (const int wanted : llvm::seq(5))
+    for (const int wanted : llvm::seq(-1, 5))
       for (Operation &op : body->without_terminator())
         if (place(&op) == wanted)
           schedule.order.push_back(&op);
@@ -225,11 +235,34 @@ private:
   DenseSet<Value> trailingChannels;
 };
 
+void sinkAccumulatingDots(scf::ForOp loop) {
+  SmallVector<sched::DotOp> dots = wgmmasIn(loop);
+  if (llvm::any_of(dots, [&](Operation *dot) { return dot->getParentOp() != loop; }))
+    return;
+  const auto needed =
+      llvm::find_if(llvm::reverse(dots), [&](sched::DotOp dot) { return !onlyAddsTo(dot, loop); });
+  if (needed == dots.rend() ||
+      llvm::any_of((*needed)->getUsers(), llvm::IsaPred<scf::YieldOp, sched::DotOp>))
+    return;
+  // Their slots have to stay with them.
+  SmallVector<Operation *> sunk;
+  for (Operation &op : llvm::make_range(loop.getBody()->begin(), (*needed)->getIterator()))
+    if (auto dot = dyn_cast<sched::DotOp>(op);
+        dot ? llvm::is_contained(dots, dot) && onlyAddsTo(dot, loop)
+            : !sunk.empty() && isa<sched::ReleaseOp>(op))
+      sunk.push_back(&op);
+  Operation *last = *needed;
+  while (isa<sched::DotOp>(last->getNextNode()))
+    last = last->getNextNode();
+  for (Operation *op : llvm::reverse(sunk))
+    op->moveAfter(last);
+}
+
 /// `outside` is the registers of the tiles that are live across the loop.
 void pipeline(scf::ForOp loop, int64_t outside) {
   DotScheduler scheduler(loop);
   if (ruledOut(loop, faster, scheduler.assignStages()))
-    return;
+    return sinkAccumulatingDots(loop);
   const LoopSchedule &schedule = scheduler.order();
   const scf::IfOp expanded = expand(schedule);
   // ptxas overlaps neighbouring chunks of a chain, which the model takes one at a time.
