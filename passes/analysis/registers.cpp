@@ -137,6 +137,18 @@ bool hasLatencies(sched::LaunchOp launch) {
   });
 }
 
+/// Whether a launch stores one value in several vectors a thread. Its tile takes no registers, but
+/// ptxas makes all their addresses first.
+bool fills(sched::LaunchOp launch) {
+  return llvm::any_of(collect<tile::StoreOp>(launch), [](tile::StoreOp store) {
+    const Value tile = store.getValue();
+    return tile.getDefiningOp<tile::BroadcastOp>() &&
+           layout::layoutOf(tile).count(layout::Owner::Register) *
+                   bytesOf(tile::dtypeOf(tile.getType())) >
+               2 * vectorBytes;
+  });
+}
+
 /// A loop keeps a pointer for each tensor of which it moves tiles. The first is counted already.
 int64_t pointersIn(sched::LaunchOp launch) {
   unsigned most = 1;
@@ -223,7 +235,7 @@ int64_t Registers::expected() const {
     const int64_t all =
         std::max(tiles, std::min(inRuns, free)) + untiled - usualScalars + pointersIn(launch);
     return std::min(onlyReduces(launch, *this) ? fullOccupancy : limit,
-                    hasLatencies(launch) ? std::max(all, spent) : all);
+                    hasLatencies(launch) || fills(launch) ? std::max(all, spent) : all);
   }
   // It overlaps most of a run of elementwise ops, and reads operands of FMAs as far ahead as fits.
   const bool multiplies = llvm::any_of(collect<sched::DotOp>(scope), [](sched::DotOp dot) {
