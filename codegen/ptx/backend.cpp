@@ -59,6 +59,14 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Card &card) {
 /// Whether a kernel is so long that the time to compile it matters more than tidy PTX.
 bool isLong(const llvm::Function &function) { return function.getInstructionCount() > 1 << 15; }
 
+bool sharesOutRegisters(const llvm::Function &function) {
+  return llvm::any_of(llvm::instructions(function), [](const llvm::Instruction &instruction) {
+    const auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    return call && call->isInlineAsm() &&
+           llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->getAsmString().contains("setmaxnreg");
+  });
+}
+
 /// Instruction selection takes more than linear time in a block's length. The pieces fall through
 /// to one another, so that ptxas sees one block again.
 void cutBlocks(llvm::Function &function) {
@@ -79,8 +87,12 @@ void cutBlocks(llvm::Function &function) {
 /// those.
 class Emission : public llvm::legacy::PassManager {
 public:
-  explicit Emission(bool forLongCode) {
-    if (forLongCode)
+  explicit Emission(const llvm::Module &module) {
+    // This would hoist what two roles both compute to before they part, where it has to fit the
+    // registers of the smaller.
+    if (llvm::any_of(module, sharesOutRegisters) && !(getenv("KX") && strstr(getenv("KX"), "cse")))
+      skipped.push_back("machine-cse");
+    if (llvm::any_of(module, isLong))
       skipped.append({"canon-freeze", "loop-reduce", "codegenprepare", "machine-sink",
                       "peephole-opt", "register-coalescer"});
   }
@@ -192,7 +204,7 @@ mlir::FailureOr<std::string> translateToPtx(mlir::ModuleOp module, const Card &c
 
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
-  Emission emission(llvm::any_of(*code, isLong));
+  Emission emission(*code);
   llvm::for_each(llvm::make_filter_range(*code, isLong), cutBlocks);
   machine->addPassesToEmitFile(emission, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
   emission.run(*code);

@@ -221,10 +221,10 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
 bool LayoutClasses::suitsOneWarpgroup(sched::DotOp dot) const {
   constexpr int64_t mostColumns = 64, leastTerms = 256;
   const Shape shape = tile::shapeOf(dot);
-  if (warps <= sched::warpgroupWarps || shape[0] != 64 || shape[1] > mostColumns ||
-      !isa<scf::ForOp>(dot->getParentOp()) || getenv("KX") && strstr(getenv("KX"), "noelect"))
+  if (warps <= sched::warpgroupWarps || shape[0] != 64 || !isa<scf::ForOp>(dot->getParentOp()) ||
+      getenv("KX") && strstr(getenv("KX"), "noelect"))
     return false;
-  int64_t terms = 0;
+  int64_t terms = 0, columns = 0;
   bool isWritten = false;
   for (const Value member : classes.members(dot)) {
     if (auto other = member.getDefiningOp<sched::DotOp>()) {
@@ -232,6 +232,7 @@ bool LayoutClasses::suitsOneWarpgroup(sched::DotOp dot) const {
           isTile(other.getLhs()) || other->getBlock() != dot->getBlock())
         return false;
       terms += other.countTerms();
+      columns += llvm::none_of(other->getUsers(), llvm::IsaPred<sched::DotOp>) ? shape[1] : 0;
     }
     for (Operation *user : member.getUsers()) {
       auto reduce = dyn_cast<tile::ReduceOp>(user);
@@ -243,7 +244,7 @@ bool LayoutClasses::suitsOneWarpgroup(sched::DotOp dot) const {
         return false;
     }
   }
-  return isWritten && terms >= leastTerms;
+  return isWritten && terms >= leastTerms && columns <= mostColumns;
 }
 
 void LayoutClasses::noteAccesses(tile::GridOp grid) {

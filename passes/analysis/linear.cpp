@@ -15,14 +15,19 @@ int64_t addProduct(int64_t a, int64_t b, int64_t c) {
   return static_cast<int64_t>(a + static_cast<uint64_t>(b) * c);
 }
 
-std::optional<Linear> formOf(Value value, int &budget);
+struct Budget {
+  int ops = maxOps;
+  bool coversScalars = true;
+};
 
-std::optional<Linear> multipleOf(Value value, int64_t factor, int &budget) {
+std::optional<Linear> formOf(Value value, Budget &budget);
+
+std::optional<Linear> multipleOf(Value value, int64_t factor, Budget &budget) {
   const std::optional<Linear> form = formOf(value, budget);
   return form ? std::optional(Linear().plus(*form, factor)) : std::nullopt;
 }
 
-std::optional<Linear> formOfResult(Operation *op, int &budget) {
+std::optional<Linear> formOfResult(Operation *op, Budget &budget) {
   const ArrayRef<int64_t> shape = tile::shapeOf(op->getResult(0));
   if (isa<tile::IotaOp>(op))
     return Linear{.slopes = {1}};
@@ -54,11 +59,12 @@ std::optional<Linear> formOfResult(Operation *op, int &budget) {
   return form;
 }
 
-std::optional<Linear> formOf(Value value, int &budget) {
+std::optional<Linear> formOf(Value value, Budget &budget) {
   const size_t rank = tile::shapeOf(value).size();
   if (const std::optional<int64_t> constant = constantInteger(value))
     return Linear{.constant = *constant, .slopes = SmallVector<int64_t, 2>(rank)};
-  if (Operation *op = value.getDefiningOp(); op && op->getNumResults() == 1 && budget-- > 0)
+  if (Operation *op = value.getDefiningOp();
+      op && op->getNumResults() == 1 && (rank > 0 || budget.coversScalars) && budget.ops-- > 0)
     if (std::optional<Linear> form = formOfResult(op, budget))
       return form;
   return rank == 0 ? std::optional(Linear{.terms = {{value, 1}}}) : std::nullopt;
@@ -67,7 +73,12 @@ std::optional<Linear> formOf(Value value, int &budget) {
 } // namespace
 
 std::optional<Linear> Linear::of(Value value) {
-  int budget = maxOps;
+  Budget budget;
+  return formOf(value, budget);
+}
+
+std::optional<Linear> Linear::overScalars(Value value) {
+  Budget budget{.coversScalars = false};
   return formOf(value, budget);
 }
 

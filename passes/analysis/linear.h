@@ -16,6 +16,8 @@ struct Linear {
   /// Every scalar has one, if only as a term of its own. A tile has one if it is made from scalars
   /// and from `iota`.
   static std::optional<Linear> of(mlir::Value value);
+  /// The same, but a tile's scalars stay whole, so `first` keeps none of their parts alive.
+  static std::optional<Linear> overScalars(mlir::Value value);
 
   /// The factor of a scalar; zero if it is no term.
   int64_t factorOf(mlir::Value scalar) const;

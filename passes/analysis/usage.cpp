@@ -181,6 +181,8 @@ struct Meter::Tally {
   double stalls = 0, supply = 0;
   /// The slots of the shallowest channel, or one if a load has no registers to run ahead in.
   double stages = INFINITY;
+  /// The bytes of channels that have only one slot.
+  double unbuffered = 0;
   bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
 };
 
@@ -238,8 +240,10 @@ void Meter::count(Operation *any, Tally &tally) const {
     tally.loaded += sizeOf(buffer);
     tally.shared += sizeOf(buffer);
     auto channel = buffer.getDefiningOp()->getOperand(0).getDefiningOp<sched::ChannelOp>();
-    if (loopDepth(any) > 0)
-      tally.stages = std::min(tally.stages, static_cast<double>(channel.getStages()));
+    if (loopDepth(any) == 0)
+      return;
+    tally.stages = std::min(tally.stages, static_cast<double>(channel.getStages()));
+    tally.unbuffered += channel.getStages() == 1 ? sizeOf(buffer) : 0;
   };
   llvm::TypeSwitch<Operation *>(any)
       .Case([&](sched::DotOp dot) {
@@ -455,6 +459,9 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
     ofSlots = std::min(ofSlots, (latency + dots) / (inFlight + 1));
   double supply = std::max(
       {port, tally.supply, ofSlots, tally.boxes > 0 ? roundCycles + tally.boxes * boxCycles : 0});
+  // A producer that has only one slot waits for its last byte, and not just for its first.
+  if (card.wgmma && tally.unbuffered > 0)
+    supply = std::max(supply, latency + tally.unbuffered / l2Bytes);
   // Operands that pass through registers keep memory busy only while the block waits for them.
   if (synchronous && tally.receives == 0)
     supply +=

@@ -86,7 +86,7 @@ scf::ForOp loopToStagger(sched::RoleOp role, const Integers &integers) {
 
 struct StaggerWarpgroups : impl::StaggerWarpgroupsBase<StaggerWarpgroups> {
   LogicalResult run(KernelOp kernel) override {
-    if (wgmmasIn(kernel).empty())
+    if (wgmmasIn(kernel).empty() || (getenv("KX") && strstr(getenv("KX"), "nostagger")))
       return success();
     const Integers integers(kernel);
     for (const sched::RoleOp role : collect<sched::RoleOp>(kernel))

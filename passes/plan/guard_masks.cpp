@@ -130,7 +130,7 @@ Value againstLimit(Value mask, const Integers &integers, Writer &writer) {
   const bool less = test == slt || test == sle;
   auto spread = mask.getDefiningOp<tile::BroadcastOp>();
   auto formOf = [&](Value side) {
-    return Linear::of(spread ? writer.broadcast(side, shape, spread.getAxes()) : side);
+    return Linear::overScalars(spread ? writer.broadcast(side, shape, spread.getAxes()) : side);
   };
   const auto low = formOf(compare->getOperand(!less)), high = formOf(compare->getOperand(less));
   if (!low || !high || (spread && spread.getSource() != inner))
