@@ -240,7 +240,7 @@ def random(seed: Tile, counter: Tile) -> Tile:
 
 @builtin
 def random_bits(seed: Tile, counter: Tile) -> Tile:
-    """A uniform `u32`. Four neighbouring counters share a Philox block."""
+    """A uniform `u32`. Two neighbouring counters share a Philox block."""
 
 
 @builtin
