@@ -1,4 +1,4 @@
-"""Checks both ways of splitting K, and times them beside cuBLAS and the unsplit matmul."""
+"""Checks both ways of splitting K, and times them beside cuBLAS and the plain matmul."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ plain = kiln.load(Path(__file__).parents[1] / "gemm/matmul.tile")
 
 def cases(m: int, n: int, k: int) -> list[bench.Case]:
     wide = {"cublas": lambda a, b, c: torch.mm(a, b.T, out_dtype=float32, out=c)}
-    peers = {"cublas": cublas, "unsplit": plain.matmul}
+    peers = {"cublas": cublas, "plain": plain.matmul}
     return [
         # The tensor cores truncate as they add, which f32 results show.
         case("atomic", ops.splitk_atomic, (m, n, k), result=float32, tolerance=1e-4, peers=wide),
