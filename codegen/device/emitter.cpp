@@ -99,6 +99,18 @@ void forgetPlace(Emitter &e) {
     e.team.warp = thread / layout::warpSize % e.team.warps;
 }
 
+/// ptxas 13.0 may hand out registers that a loop's next iteration needs, if only wgmmas read them.
+/// So they are also stored, in a branch that is never taken: grids have one dimension.
+void keepAlive(Emitter &e, ArrayRef<Val> words) {
+  if (words.empty())
+    return;
+  Builder &b = e.b;
+  b.when(b.purePtx("mov.u32 $, %nctaid.y;", b.i32) > 1, [&] {
+    for (const Val word : words)
+      b.ptx("st.volatile.shared.b32 [$], $;", {e.shared, word});
+  });
+}
+
 } // namespace
 
 bool walksLongRow(Operation *op) {
@@ -109,14 +121,17 @@ bool walksLongRow(Operation *op) {
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
   const llvm::SaveAndRestore outerTeam(team);
+  const llvm::SaveAndRestore outerInvariants(invariants, {});
   // A producer leaves its consumers no addresses of copies to work out, so it costs them less.
   if (spare < passes::schedulingSlack / (card.roles ? 1 : 2) &&
       isa<scf::ForOp>(block.getParentOp()) && holdsDots(block.getParentOp()))
     forgetPlace(*this);
   defineAll(block.getArguments(), arguments);
   for (Operation &op : block) {
-    if (op.hasTrait<OpTrait::IsTerminator>())
+    if (op.hasTrait<OpTrait::IsTerminator>()) {
+      keepAlive(*this, invariants);
       return flatten(op.getOperands());
+    }
     if (isa<sched::RoleOp>(op))
       break;
     b.at(op.getLoc());

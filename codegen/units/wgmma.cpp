@@ -180,14 +180,14 @@ public:
     // registers.
     if (firstColumn != 0)
       b.keepOrder();
-    Vals all = wordsOf(e, op, step);
-    // Only an instruction that ptxas cannot see through makes a copy. The first lane's number is
-    // zero.
-    if (!all.empty() && passes::outlivesInnerLoop(op.getLhs(), op)) {
-      const Val zero = e.fromFirstLane(e.team.lane);
-      for (Val &word : all)
-        word = word ^ zero;
-    }
+    const Vals all = wordsOf(e, op, step);
+    auto isInvariant = [&](Value operand) {
+      auto loop = op->getParentOfType<LoopLikeOpInterface>();
+      return isa_and_present<RankedTensorType>(operand ? operand.getType() : Type()) && loop &&
+             loop.isDefinedOutsideOfLoop(operand);
+    };
+    if (isInvariant(op.getLhs()) || isInvariant(op.getMetadata()))
+      llvm::append_range(e.invariants, all);
     Vals sums = accumulatorOf(e, op), reading = e.beingRead.lookup(op.getAccumulator());
     Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(!sums.empty());
     for (const int64_t piece : llvm::seq(pieces)) {

@@ -246,16 +246,6 @@ llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope) {
   return dots;
 }
 
-bool outlivesInnerLoop(mlir::Value operand, sched::DotOp dot) {
-  for (mlir::Operation *loop = dot->getParentOp();
-       !loop->isAncestor(operand.getParentBlock()->getParentOp()); loop = loop->getParentOp())
-    if (mlir::isa<mlir::LoopLikeOpInterface>(loop) &&
-        llvm::any_of(collect<mlir::LoopLikeOpInterface>(loop),
-                     [&](mlir::Operation *inner) { return !inner->isAncestor(dot); }))
-      return true;
-  return false;
-}
-
 sched::DotOp continuationOf(sched::DotOp dot) {
   auto next = dot->hasOneUse() ? mlir::dyn_cast<sched::DotOp>(*dot->user_begin()) : nullptr;
   return next && next.getUnit() == sched::Unit::Wgmma && !next.getPromoted() &&

@@ -83,10 +83,6 @@ bool isElection(mlir::Operation *op);
 
 llvm::SmallVector<sched::DotOp> wgmmasIn(mlir::Operation *scope);
 
-/// Whether a dot's operand comes from outside a loop that has another inside. ptxas 13.0 lends the
-/// registers of such a wgmma operand to the inner loop, and so loses it.
-bool outlivesInnerLoop(mlir::Value operand, sched::DotOp dot);
-
 /// The wgmma that adds to a dot's result in its registers, if nothing else reads that. May be null.
 sched::DotOp continuationOf(sched::DotOp dot);
 

@@ -36,7 +36,6 @@ SmallVector<sched::DotOp> readersToHold(Value buffer) {
     auto dot = dyn_cast<sched::DotOp>(use.getOwner());
     if (!dot || &use != &dot.getLhsMutable() || dot.getUnit() != sched::Unit::Wgmma ||
         dot.getPromoted() || dot.getMetadata() || dot.getTerms() ||
-        outlivesInnerLoop(buffer, dot) ||
         sched::productShape(dot)[1] >
             mostColumns * sched::productLayout(dot).count(layout::Owner::Warp, 1))
       continue;

@@ -339,7 +339,7 @@ def f(a: f16[64, 64], y: Out[f32[64, 64]], start: i64, stop: i64):
 
 @pytest.mark.parametrize("computed", [False, True])
 def test_an_operand_outlasts_an_inner_loop(device, computed):
-    """Only a GPU can tell: ptxas would give the operand's registers to the inner loop."""
+    """Only a GPU can tell: ptxas would give the operand's registers to the other dot."""
     kernel = device.compile("""
 @kernel
 def f(q: f16[64, 128], k: f16[H, 64, 128], v: f16[S, 64], y: Out[f32[H, 64, 64]], computed: const):

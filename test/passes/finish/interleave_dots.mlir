@@ -30,6 +30,29 @@ tile.kernel @k {
         %o = sched.dot wgmma %w, %b : !p, !b to !token
         %sum = sched.wait pending 0 %o : !token
       }
+      // The barriers around an operand's exchange become a turn between those of the dots.
+      // CHECK: sched.take_turn
+      // CHECK-NEXT: sched.dot
+      // CHECK-NEXT: sched.pass_turn
+      // CHECK: sched.take_turn
+      // CHECK-NEXT: sched.write
+      // CHECK-NEXT: sched.fence
+      // CHECK-NEXT: sched.pass_turn
+      // CHECK-NEXT: sched.take_turn
+      // CHECK-NEXT: sched.dot
+      // CHECK-NEXT: sched.pass_turn
+      %slot = "test.make"() : () -> !b
+      scf.for %j = %n to %n step %n : i64 {
+        %s = sched.dot wgmma %slot, %slot : !b, !b to !token
+        %scores = sched.wait pending 0 %s : !token
+        %e = tile.exp2 %scores : !acc
+        %p = tile.cast %e : !acc to !p
+        sched.barrier
+        sched.write %p, %b at [0, 0] : !p, !b
+        sched.barrier proxy
+        %o = sched.dot wgmma %b, %slot : !b, !b to !token
+        %sum = sched.wait pending 0 %o : !token
+      }
       // expected-remark @+1 {{no ping-pong: the warpgroups exchange data in each iteration}}
       scf.for %j = %n to %n step %n : i64 {
         sched.barrier

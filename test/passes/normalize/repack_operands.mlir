@@ -24,3 +24,28 @@ tile.kernel @k attributes {sched.tactics = ["repack"]} {
     }
   }
 }
+
+// The 8-bit weights come from a dot, so their terms and the copy's are put in the same new order.
+// CHECK-LABEL: @joined
+tile.kernel @joined attributes {sched.tactics = ["repack"]} {
+  %n = tile.size "N"
+  %c0 = arith.constant 0 : i64
+  %c64 = arith.constant 64 : i64
+  %v = tile.tensor in "v"[%n, %n] facts #dense : <2, f8E4M3FN>
+  // CHECK: tile.scratch
+  // CHECK: tile.permute {{.*}}0, 1, 3, 2, 4]
+  // CHECK: tile.store
+  tile.grid (%p) in (%n) {
+    %q = "test.make"() : () -> tensor<64x64xf8E4M3FN>
+    scf.for %k = %c0 to %n step %c64 : i64 {
+      // CHECK: tile.dot
+      // CHECK: tile.permute {{.*}}0, 1, 3, 2, 4]
+      // CHECK: tile.dot
+      %s = tile.dot %q, %q : tensor<64x64xf8E4M3FN>, tensor<64x64xf8E4M3FN> to tensor<64x64xf32>
+      %w = tile.cast %s : tensor<64x64xf32> to tensor<64x64xf8E4M3FN>
+      %y = tile.load %v[span 0 from %k to %n, span 1 from %c0 to %n] : <2, f8E4M3FN> -> tensor<64x64xf8E4M3FN>
+      %d = tile.dot %w, %y : tensor<64x64xf8E4M3FN>, tensor<64x64xf8E4M3FN> to tensor<64x64xf32>
+      "test.use"(%d) : (tensor<64x64xf32>) -> ()
+    }
+  }
+}

@@ -14,4 +14,10 @@ tile.kernel @k {
   %c = tile.scratch [%three, %wide] : <2, f32>
   // CHECK: facts<unit_axis = 0, aligned = true, whole_vectors = false, small = false>
   %d = tile.scratch [%n] : <1, f32>
+  // With rows of 256 bytes, no card has room for an N that is not small.
+  %row = arith.constant 64 : i64
+  // CHECK: tile.check {{.*}}more than 255 GiB
+  // CHECK: %[[LIMITED:.*]] = arith.minsi
+  // CHECK: tile.scratch{{ ?}}[%[[LIMITED]], {{.*}}small = true>
+  %e = tile.scratch [%n, %row] : <2, f32>
 }

@@ -72,3 +72,28 @@ tile.kernel @not_pipelined {
     "test.use"(%held#0, %held#1, %held#2, %held#3, %held#4, %held#5) : (!acc, !acc, !acc, !acc, !acc, !acc) -> ()
   }
 }
+
+// A dot that only accumulates follows one whose result is needed, and so hides its use.
+// CHECK-LABEL: @sunk
+// CHECK: sched.write
+// CHECK-NEXT: %[[USED:.*]] = sched.dot
+// CHECK-NEXT: sched.dot {{.*}} plus(
+// CHECK-NEXT: "test.use"(%[[USED]])
+tile.kernel @sunk {
+  %n = tile.size "N"
+  sched.launch %n cluster %n warps 4 {
+    %b = sched.alloc : !b
+    %first = "test.make"() : () -> !acc
+    // expected-remark @+1 {{no overlap of dots with the next iteration's arithmetic}}
+    %last = scf.for %j = %n to %n step %n iter_args(%acc = %first) -> (!acc) : i64 {
+      %s = sched.dot wgmma %b, %b : !b, !b to !acc
+      %p = tile.cast %s : !acc to !p
+      %own = sched.alloc : !b
+      sched.write %p, %own at [0, 0] : !p, !b
+      %sum = sched.dot wgmma %b, %own plus(%acc : !acc) : !b, !b to !acc
+      %other = sched.dot wgmma %own, %b : !b, !b to !acc
+      "test.use"(%other) : (!acc) -> ()
+      scf.yield %sum : !acc
+    }
+  }
+}

@@ -1,0 +1,78 @@
+"""ptxas keeps the registers of an operand that a loop's wgmmas use again and again.
+
+The simulator runs the PTX, which is right either way, so this reads the machine code.
+"""
+
+import re
+import subprocess
+from pathlib import Path
+
+import nvidia
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+KILN = EXAMPLES.with_name("build") / "bin/kiln"
+
+
+def functions(cubin):
+    """Each as its instructions, with their predicates, and the instructions that precede each."""
+    (tool,) = (found for root in nvidia.__path__ for found in Path(root).glob("*/bin/nvdisasm"))
+    text = subprocess.run([tool, "-c", cubin], capture_output=True, text=True, check=True).stdout
+    for body in re.split(r"^\.text\.\w+:", text, flags=re.M)[1:]:
+        code, labels = [], {}
+        for label, guard, rest in re.findall(r"^(\.L\w+):|\*/\s+(@\S+)?\s*([A-Z].*);", body, re.M):
+            if label:
+                labels[label] = len(code)
+            else:
+                code.append((guard, rest))
+        before = [[] for _ in range(len(code) + 1)]
+        for at, (guard, rest) in enumerate(code):
+            if jump := re.match(r"BRA.*(\.L\w+)", rest):
+                before[labels[jump[1]]].append(at)
+            if guard or not re.match(r"EXIT|BRA `", rest):
+                before[at + 1].append(at)
+        yield code, before
+
+
+def writes(instruction, register):
+    found = re.match(r"(?!ST|RED|BAR)(\S+) (?:P\w+, )?R(\d+)", instruction)
+    if not found:
+        return False
+    wide = re.search(r"GMMA\.64x(\d+)", found[1])
+    count = int(wide[1]) // 2 if wide else 4 if re.search(r"\.(4|128)$", found[1]) else 1
+    return 0 <= register - int(found[2]) < count
+
+
+def sources(code, before, at, register):
+    """The kinds of instruction that may have been the last to write a register."""
+    kinds, seen, left = set(), set(), list(before[at])
+    while left:
+        if (at := left.pop()) not in seen:
+            seen.add(at)
+            if writes(code[at][1], register):
+                kinds.add(re.match(r"\w+", code[at][1])[0])
+            else:
+                left += before[at]
+    return kinds
+
+
+@pytest.mark.parametrize(
+    ("path", "kernel", "constants"),
+    [
+        ("flash_attention/varlen.tile", "varlen_backward", "D=64 DV=64"),
+        ("flash_attention/grouped.tile", "attention_backward", "D=64 DV=64"),
+        ("attention_sink/sink.tile", "sink_backward", "D=64"),
+        ("linear_attention/mamba.tile", "chunk_scan", "P=64 N=128 L=256"),
+    ],
+)
+def test_nothing_overwrites_a_held_operand(path, kernel, constants, tmp_path):
+    options = [f"-D{constant}" for constant in ["T=bf16", *constants.split()]]
+    options += ["--kernel", kernel, "--emit", "cubin", "-o", tmp_path / "k.cubin"]
+    subprocess.run([KILN, "build", EXAMPLES / path, *options], check=True)
+    operands = [
+        sources(code, before, at, int(found[1]))
+        for code, before in functions(tmp_path / "k.cubin")
+        for at, (_, instruction) in enumerate(code)
+        if (found := re.match(r"HGMMA\S+ R\d+, R(\d+),", instruction))
+    ]
+    assert {frozenset(kinds) for kinds in operands if "LDSM" in kinds} == {frozenset(["LDSM"])}
