@@ -90,7 +90,7 @@ public:
   explicit Emission(const llvm::Module &module) {
     // This would hoist what two roles both compute to before they part, where it has to fit the
     // registers of the smaller.
-    if (llvm::any_of(module, sharesOutRegisters) && !(getenv("KX") && strstr(getenv("KX"), "cse")))
+    if (llvm::any_of(module, sharesOutRegisters))
       skipped.push_back("machine-cse");
     if (llvm::any_of(module, isLong))
       skipped.append({"canon-freeze", "loop-reduce", "codegenprepare", "machine-sink",

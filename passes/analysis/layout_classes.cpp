@@ -221,8 +221,7 @@ LayoutClasses::LayoutClasses(tile::GridOp grid, const Integers &integers)
 bool LayoutClasses::suitsOneWarpgroup(sched::DotOp dot) const {
   constexpr int64_t mostColumns = 64, leastTerms = 256;
   const Shape shape = tile::shapeOf(dot);
-  if (warps <= sched::warpgroupWarps || shape[0] != 64 || !isa<scf::ForOp>(dot->getParentOp()) ||
-      getenv("KX") && strstr(getenv("KX"), "noelect"))
+  if (warps <= sched::warpgroupWarps || shape[0] != 64 || !isa<scf::ForOp>(dot->getParentOp()))
     return false;
   int64_t terms = 0, columns = 0;
   bool isWritten = false;

@@ -218,8 +218,7 @@ struct LowerGrids : impl::LowerGridsBase<LowerGrids> {
     const SmallVector<Sum> sums = sumsToStream(kernel, grids);
     for (auto [grid, sum] : llvm::zip(grids, sums))
       if (sched::LaunchOp launch = lower(grid, band);
-          sum.loop && !(getenv("KX") && strstr(getenv("KX"), "nostream")) &&
-          launch.getPersistent() && sched::offer(launch, Tactic::StreamK))
+          sum.loop && launch.getPersistent() && sched::offer(launch, Tactic::StreamK))
         stream(sum.loop, sum.alwaysRuns);
     return success();
   }
