@@ -72,9 +72,7 @@ Vals indicesOf(Emitter &e, sched::ProgramOp op, Val number, Vals counts, bool is
                      : b.int32(e.card.multiprocessors * static_cast<int64_t>(launch.getResident()));
     // The last rows make a band of two waves, longest programs first, so that all blocks end
     // together. The bands before it are narrow, so that L2 holds what their programs share.
-    const Val narrow = getenv("KX") && strstr(getenv("KX"), "wide")
-                           ? divide(atOnce * 2, columns, isSmall).first + 1
-                           : b.int32(static_cast<int64_t>(op.getBand().value_or(1)));
+    const Val narrow = b.int32(static_cast<int64_t>(op.getBand().value_or(1)));
     const Val last = b.intrinsic(
         "umin",
         {rows, b.intrinsic("umax", {divide(atOnce * 2, columns, isSmall).first + 1, narrow})});
