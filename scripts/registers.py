@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT / "examples"), str(ROOT / "python")]
 
 from common.builds import BUILDS  # noqa: E402
+from common.machine_code import disassemble  # noqa: E402
 
 TOLERANCE, SHARE = 0.15, 0.9
 
@@ -27,11 +28,7 @@ def output(*command: str | Path) -> str:
 
 def highest_registers(cubin: Path) -> list[int]:
     """For each launch, in order."""
-    sections = re.findall(
-        r"^\.text\.(\w+):(.*?)(?=^\.text\.|\Z)", output("nvdisasm", "-c", cubin), re.M | re.S
-    )
-    sections.sort(key=lambda section: (len(section[0]), section[0]))
-    return [1 + max(map(int, re.findall(r"\bR(\d+)", code))) for _, code in sections]
+    return [1 + max(map(int, re.findall(r"\bR(\d+)", code))) for code in disassemble(cubin)]
 
 
 def launches(path: Path, kernel: str, constants: list[str]) -> Iterator[tuple[int, int]]:

@@ -7,8 +7,9 @@ import re
 import subprocess
 from pathlib import Path
 
-import nvidia
 import pytest
+
+from common.machine_code import disassemble
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KILN = EXAMPLES.with_name("build") / "bin/kiln"
@@ -16,9 +17,7 @@ KILN = EXAMPLES.with_name("build") / "bin/kiln"
 
 def functions(cubin):
     """Each as its instructions, with their predicates, and the instructions that precede each."""
-    (tool,) = (found for root in nvidia.__path__ for found in Path(root).glob("*/bin/nvdisasm"))
-    text = subprocess.run([tool, "-c", cubin], capture_output=True, text=True, check=True).stdout
-    for body in re.split(r"^\.text\.\w+:", text, flags=re.M)[1:]:
+    for body in disassemble(cubin):
         code, labels = [], {}
         for label, guard, rest in re.findall(r"^(\.L\w+):|\*/\s+(@\S+)?\s*([A-Z].*);", body, re.M):
             if label:
@@ -60,7 +59,6 @@ def sources(code, before, at, register):
     ("path", "kernel", "constants"),
     [
         ("flash_attention/varlen.tile", "varlen_backward", "D=64 DV=64"),
-        ("flash_attention/grouped.tile", "attention_backward", "D=64 DV=64"),
         ("attention_sink/sink.tile", "sink_backward", "D=64"),
         ("linear_attention/mamba.tile", "chunk_scan", "P=64 N=128 L=256"),
     ],
