@@ -178,7 +178,8 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
       "cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$, $], [$];",
       op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
   const SmallVector<Point> corners = boxesOf(op);
-  for (size_t turn = 0; turn * batch < corners.size(); ++turn) {
+  // ptxas moves nothing down past a wait, so it would hold all results beside their accumulator.
+  b.inParts(llvm::divideCeil(corners.size(), batch), [&](size_t turn) {
     const ArrayRef<Point> some = ArrayRef(corners).drop_front(turn * batch).take_front(batch);
     auto boxFor = [&](size_t index) {
       return mine + ((turn % 2 ? halfBytes : 0) + static_cast<int64_t>(index) * box.getBytes());
@@ -196,7 +197,7 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
              boxFor(index)},
             leader);
     b.ptx("cp.async.bulk.commit_group;");
-  }
+  });
 }
 
 } // namespace kiln::codegen

@@ -233,6 +233,32 @@ Vals Builder::ptx(StringRef text, ArrayRef<Operand> operands, Val guard) {
 // Only a profiler could notice the event.
 void Builder::keepOrder(ArrayRef<Val> after) { ptx("pmevent 0;", list(after)); }
 
+static bool kx(const char *s) { return getenv("KILN_KX") && strstr(getenv("KILN_KX"), s); }
+void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
+  Block *block = ir.getInsertionBlock();
+  const SmallVector<Operation *> earlier(llvm::make_pointer_range(*block));
+  DenseMap<Operation *, size_t> partOf;
+  SmallVector<Operation *> firsts;
+  for (const size_t part : llvm::seq(count)) {
+    Operation *last = block->empty() ? nullptr : &block->back();
+    emit(part);
+    firsts.push_back(last ? last->getNextNode() : &block->front());
+    for (Operation *op = firsts.back(); op; op = op->getNextNode())
+      partOf[op] = part;
+  }
+  if (kx("nosink"))
+    return;
+  for (Operation *op : llvm::reverse(earlier)) {
+    size_t part = op->use_empty() || !isMemoryEffectFree(op) ? 0 : count - 1;
+    for (Operation *user : op->getUsers())
+      part = std::min(part, partOf.lookup(user));
+    if (part == 0)
+      continue;
+    op->moveBefore(std::exchange(firsts[part], op));
+    partOf[op] = part;
+  }
+}
+
 Val Builder::purePtx(StringRef text, Type type, ArrayRef<Val> arguments) {
   SmallVector<Operand> operands = {result(type)};
   llvm::append_range(operands, arguments);

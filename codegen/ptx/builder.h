@@ -128,6 +128,9 @@ public:
   Vals ptx(llvm::StringRef text, llvm::ArrayRef<Operand> operands = {}, Val guard = {});
   /// Keeps ptxas from moving any instruction across this point, and has `after` computed before it.
   void keepOrder(llvm::ArrayRef<Val> after = {});
+  /// Emits parts in turn, and moves the block's earlier arithmetic to the first part that needs it.
+  /// Each part has to emit something, and must not branch.
+  void inParts(size_t count, llvm::function_ref<void(size_t)> emit);
   /// Inline PTX with one result, its first `$`, and no other effect.
   Val purePtx(llvm::StringRef text, mlir::Type type, llvm::ArrayRef<Val> arguments = {});
 

@@ -146,11 +146,13 @@ void modelRegisters(sched::LaunchOp op, Launch &launch) {
     launch.advice.push_back(advice);
 }
 
-void setAgainstCard(Launch &launch, const Card &card) {
+/// A launch with no loop that only helps others is too short for its idle multiprocessors to
+/// matter.
+void setAgainstCard(Launch &launch, const Card &card, bool helps) {
   constexpr double busyEnough = 0.75;
   launch.blocksAtOnce = launch.blocksPerSm * card.multiprocessors;
   const int64_t programs = launch.programs.value_or(0);
-  if (programs < 1)
+  if (programs < 1 || (helps && launch.loops.empty()))
     return;
   const int64_t most = llvm::divideCeilSigned(programs, card.multiprocessors);
   const double busy = 1.0 * programs / (most * card.multiprocessors);
@@ -266,14 +268,15 @@ Explanation explain(const driver::Source &source, std::string_view name, const G
   quoteSource(source, explanation.lines);
   const std::string log = driver::hasPtxas() ? driver::assemble(ptx, target).log : "";
   const Known host = hostValues(kernel, cardOf(target), values);
-  for (auto [index, op] : llvm::enumerate(passes::collect<sched::LaunchOp>(kernel))) {
+  const SmallVector<sched::LaunchOp> launches = passes::collect<sched::LaunchOp>(kernel);
+  for (auto [index, op] : llvm::enumerate(launches)) {
     Launch &launch = explanation.launches.emplace_back(describeLaunch(op, integers));
     if (!log.empty())
       launch.assembled = readLog(log, codegen::entryName(kernel, index));
     workOutOccupancy(launch, cardOf(target));
     modelRegisters(op, launch);
     launch.programs = host.integer(sched::LaunchOp(op).getBlocks());
-    setAgainstCard(launch, cardOf(target));
+    setAgainstCard(launch, cardOf(target), /*helps=*/launches.size() > 1);
   }
   return explanation;
 }

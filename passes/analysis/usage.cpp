@@ -179,8 +179,10 @@ struct Meter::Tally {
   double starts = 0;
   /// Cycles in which a warp only waits, and the least that its loads allow with so many in flight.
   double stalls = 0, supply = 0;
-  /// The slots of the shallowest channel, or one if a load has no registers to run ahead in.
+  /// The slots of the shallowest channel.
   double stages = INFINITY;
+  /// Whether a load has no registers to run ahead in.
+  bool loadsLate = false;
   /// The bytes of channels that have only one slot.
   double unbuffered = 0;
   bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
@@ -332,7 +334,7 @@ void Meter::count(Operation *any, Tally &tally) const {
         constexpr double inFlight = 16384;
         if (isa<tile::LoadOp>(any) && loopDepth(any) && consumer->isAncestor(any) &&
             registers.needed() + registers.of(tile) > registerLimit(consumer))
-          tally.stages = 1;
+          tally.loadsLate = true;
         if (isa<tile::LoadOp>(any) && consumer->isAncestor(any) && !tile::shapeOf(tile).empty())
           tally.supply = std::max(
               tally.supply,
@@ -451,6 +453,9 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
     work = (groups < 2 ? lone / groups : 1) * busy +
            (consumer != op && groups >= 2 ? driftingShare : 1) * tally.stalls;
   }
+  // A late load holds up its iteration like a single slot, unless long dots hide it.
+  if (tally.loadsLate && tally.dots < 2 * latency)
+    tally.stages = 1;
   // Dots that run on into the next iteration keep a second slot.
   const double inFlight = tally.stages - (tally.waitsForDots || synchronous ? 1 : 2);
   double ofSlots = latency / std::max(inFlight, 1.0);

@@ -18,6 +18,7 @@
 #include "passes/support/rewriting.h"
 
 using namespace mlir;
+static bool kx(const char *s) { return getenv("KILN_KX") && strstr(getenv("KILN_KX"), s); }
 
 namespace kiln::passes {
 namespace {
@@ -86,7 +87,7 @@ scf::ForOp loopToStagger(sched::RoleOp role, const Integers &integers) {
 
 struct StaggerWarpgroups : impl::StaggerWarpgroupsBase<StaggerWarpgroups> {
   LogicalResult run(KernelOp kernel) override {
-    if (wgmmasIn(kernel).empty() || (getenv("KX") && strstr(getenv("KX"), "nostagger")))
+    if (wgmmasIn(kernel).empty() || kx("nostagger"))
       return success();
     const Integers integers(kernel);
     for (const sched::RoleOp role : collect<sched::RoleOp>(kernel))

@@ -46,8 +46,11 @@ class Cut {
 public:
   explicit Cut(int64_t extent) : extent(extent) {}
 
+  /// Threads share a power of two evenly, so such an extent is cut into more of those.
   void into(int64_t pieces) {
     constexpr int64_t whole = 16;
+    if (llvm::isPowerOf2_64(extent))
+      pieces = static_cast<int64_t>(llvm::PowerOf2Ceil(pieces));
     length = static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(extent, pieces), whole));
   }
   int64_t count() const { return llvm::divideCeilSigned(extent, length); }

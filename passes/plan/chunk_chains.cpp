@@ -12,6 +12,7 @@
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/linear.h"
 #include "passes/analysis/registers.h"
 #include "passes/analysis/slice.h"
 #include "passes/support/hardware.h"
@@ -111,6 +112,9 @@ public:
         whole->setOperand(0, combined[op]);
         op->replaceAllUsesWith(whole);
       }
+      // Indices take no registers only as long as they are seen to be linear.
+      if (!op->use_empty() && Linear::of(op->getResult(0)))
+        continue;
       if (!op->use_empty())
         op->getResult(0).replaceAllUsesWith(writer.make<tile::ConcatOp>(
             op->getResult(0).getType(), chunks[{op->getResult(0), cut.axis}], cut.axis));
@@ -395,7 +399,8 @@ struct ChunkChains : impl::ChunkChainsBase<ChunkChains> {
       Chunker(chain.ops, chain.cut, integers).run();
     for (const Chains::Found &chain : found)
       for (Operation *op : chain.ops)
-        op->erase();
+        if (op->use_empty())
+          op->erase();
     cleanUp(kernel);
     return success();
   }

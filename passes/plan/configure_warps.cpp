@@ -178,7 +178,8 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   if (const int64_t warps = warpsForWholeColumns(grid, largest);
       warps > 0 && warps < usual && Registers(grid, warps).needed() <= registerLimit(warps))
     return warps;
-  if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps && fitsTwice(grid, warps)) {
+  if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps &&
+                                   !hasLongFunctions(grid, largest) && fitsTwice(grid, warps)) {
     grid.setResident(2);
     return warps;
   }

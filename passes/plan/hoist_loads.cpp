@@ -21,24 +21,36 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-void hoistOver(scf::ForOp loop, const Registers &registers) {
-  int64_t spare = registerLimit(loop) - registers.neededIn(loop) - schedulingSlack;
+/// The loads that follow a loop, and could as well come before it.
+SmallVector<tile::LoadOp> loadsAfter(scf::ForOp loop) {
+  SmallVector<tile::LoadOp> loads;
   DenseSet<Value> written = writtenIn(loop);
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(
-           llvm::make_range(std::next(loop->getIterator()), loop->getBlock()->end())))) {
+  for (Operation *op = loop->getNextNode(); op && !isa<LoopLikeOpInterface, tile::AtomicOp>(op);
+       op = op->getNextNode()) {
     written.insert_range(writtenIn(op));
-    auto load = dyn_cast<tile::LoadOp>(op);
-    if (isa<LoopLikeOpInterface, tile::AtomicOp>(op))
-      return;
-    if (!load || written.contains(load.getMemory()) || registers.of(load) > spare ||
-        llvm::any_of(load->getUsers(), llvm::IsaPred<sched::WriteOp, sched::RelayOp>))
-      continue;
+    if (auto load = dyn_cast<tile::LoadOp>(op);
+        load && !written.contains(load.getMemory()) &&
+        llvm::none_of(load->getUsers(), llvm::IsaPred<sched::WriteOp, sched::RelayOp>))
+      loads.push_back(load);
+  }
+  return loads;
+}
+
+void hoistOver(scf::ForOp loop, const Registers &registers) {
+  SmallVector<tile::LoadOp> loads = loadsAfter(loop);
+  // The loads that stay are all started at once, so the largest is the one to leave behind.
+  llvm::sort(loads, [&](tile::LoadOp a, tile::LoadOp b) {
+    return registers.of(a) != registers.of(b) ? registers.of(a) < registers.of(b)
+                                              : a->isBeforeInBlock(b);
+  });
+  int64_t spare = registerLimit(loop) - registers.neededIn(loop) - schedulingSlack;
+  for (tile::LoadOp load : loads)
     if (IRRewriter rewriter(loop);
+        registers.of(load) <= spare &&
         succeeded(moveValueDefinitions(rewriter, load->getOperands(), loop))) {
       load->moveBefore(loop);
       spare -= registers.of(load);
     }
-  }
 }
 
 } // namespace
