@@ -199,9 +199,6 @@ def FenceReads : KilnPass<"fence-reads", "Offsets", "Final"> {
 def InterleaveDots : KilnPass<"interleave-dots", "Offsets", "Final"> {
   let summary = "Put arithmetic beside the dots that hide it: ping-pong, or dots in pieces";
 }
-def StaggerWarpgroups : KilnPass<"stagger-warpgroups", "Offsets", "Final"> {
-  let summary = "Keep one warpgroup some iterations ahead, so that their epilogues hide each other";
-}
 def ScatterSums : KilnPass<"scatter-sums", "Offsets", "Final"> {
   let summary = "Let each block of a cluster finish a part of the sum that they share";
 }

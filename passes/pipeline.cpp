@@ -56,9 +56,9 @@ const std::array<Phase, 5> phases = {{
      "roles"},
     {{createPlanMemory, createSkewCopies, createPlaceWaits, createSynchronize, createFenceReads},
      "offsets"},
-    {{createInterleaveDots, createStaggerWarpgroups, createScatterSums, createLowerGuards,
-      createTrimCopies, createMarkStreams, createPipelineSteps, createPipelineLoads,
-      createSinkMasks, createNarrowIntegers, createPrefetchPrograms},
+    {{createInterleaveDots, createScatterSums, createLowerGuards, createTrimCopies,
+      createMarkStreams, createPipelineSteps, createPipelineLoads, createSinkMasks,
+      createNarrowIntegers, createPrefetchPrograms},
      "final"},
 }};
 

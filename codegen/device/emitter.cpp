@@ -3,6 +3,7 @@
 #include "codegen/device/overlap.h"
 #include "codegen/ptx/vectors.h"
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/registers.h"
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
@@ -74,15 +75,19 @@ bool dispatch(Operation *op, Use use) {
 /// would otherwise interleave as many runs as it thinks the registers hold, which is too many.
 bool endsPairOfLongChunks(Operation *op) {
   constexpr int longRun = 96;
-  if (!op->hasOneUse() || !isa<tile::ConcatOp>(*op->user_begin()) || op->getNumResults() != 1)
+  const auto use = llvm::find_if(
+      op->getUses(), [](OpOperand &any) { return isa<tile::ConcatOp>(any.getOwner()); });
+  if (use == op->use_end() || op->getNumResults() != 1)
     return false;
-  Operation *whole = *op->user_begin();
-  const unsigned part = op->use_begin()->getOperandNumber();
+  Operation *whole = use->getOwner();
+  const unsigned part = use->getOperandNumber();
   if (part % 2 == 0 || part + 1 == whole->getNumOperands())
     return false;
   Operation *before = whole->getOperand(part - 1).getDefiningOp();
   return before && before->getBlock() == op->getBlock() && before->isBeforeInBlock(op) &&
-         llvm::hasNItemsOrMore(before->getIterator(), op->getIterator(), longRun);
+         (llvm::hasNItemsOrMore(before->getIterator(), op->getIterator(), longRun) ||
+          std::any_of(before->getIterator(), op->getIterator(),
+                      [](Operation &link) { return passes::isLongFunction(&link); }));
 }
 
 bool holdsDots(Operation *op) {

@@ -85,7 +85,7 @@ private:
   void leave(const Statement &statement);
   void check(const Statement &statement);
   void forLoop(const Statement &statement);
-  void rangeLoop(const Statement &statement, const Range &range);
+  void rangeLoop(const Statement &statement, Range range);
   void gridLoop(const Statement &statement, const Grid &grid);
   void whileLoop(const Statement &statement);
   SmallVector<Variable *> assignedIn(const Statement &loop);

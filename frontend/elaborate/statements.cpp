@@ -185,7 +185,15 @@ void Elaborator::forLoop(const Statement &statement) {
   });
 }
 
-void Elaborator::rangeLoop(const Statement &statement, const Range &range) {
+void Elaborator::rangeLoop(const Statement &statement, Range range) {
+  // Only a reversed range shows the passes that its values stay between its ends.
+  if (integerOf(range.step) == -1 && e.intervals[range.start].high < INT64_MAX &&
+      e.intervals[range.stop].high < INT64_MAX) {
+    range.step = e.integer(1);
+    range.reversed = !range.reversed;
+    std::tie(range.start, range.stop) = std::pair(e.compute(Opcode::Add, range.stop, range.step),
+                                                  e.compute(Opcode::Add, range.start, range.step));
+  }
   const bool direct = !range.reversed && integerOf(range.step) > 0;
   const Flow::Counter counter = direct
                                     ? Flow::Counter{range.start, range.stop, range.step}

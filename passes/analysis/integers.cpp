@@ -258,7 +258,8 @@ public:
   using Lattice::join;
   using Lattice::Lattice;
 
-  /// Control flow joins here. A bound that keeps moving as a loop goes round is given up.
+  /// Control flow joins here. A bound that keeps moving as a loop goes round is given up, but an
+  /// upper one first tries the end of 32 bits.
   ChangeResult join(const AbstractSparseLattice &other) override {
     constexpr int patience = 2;
     const std::optional<Bounds> before = getValue().bounds;
@@ -267,7 +268,8 @@ public:
       const Bounds widest = anyOf(getAnchor().getType());
       Bounds &now = *getValue().bounds;
       now.low = now.low < before->low ? widest.low : now.low;
-      now.high = now.high > before->high ? widest.high : now.high;
+      if (now.high > before->high)
+        now.high = std::min(now.high <= INT32_MAX ? INT32_MAX : INT64_MAX, widest.high);
     }
     return change;
   }

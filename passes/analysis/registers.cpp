@@ -6,6 +6,7 @@
 #include "passes/analysis/tensor_cores.h"
 #include "passes/support/hardware.h"
 
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
@@ -395,6 +396,10 @@ int64_t Registers::walkBackwards(Block &block, Live &live) {
     points[&op] = point;
   }
   return most;
+}
+
+bool isLongFunction(Operation *op) {
+  return isa<math::ExpOp, math::LogOp, math::Log1pOp, math::PowFOp>(op);
 }
 
 int64_t registerLimit(int64_t warps, int64_t resident) {

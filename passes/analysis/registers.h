@@ -72,4 +72,7 @@ int64_t registerLimit(int64_t warps, int64_t resident = 1);
 /// The same for the threads that run an op, counting on a producer's if there is going to be one.
 int64_t registerLimit(mlir::Operation *op);
 
+/// Whether an op is an exact function, which takes a long chain of instructions for each element.
+bool isLongFunction(mlir::Operation *op);
+
 } // namespace kiln::passes

@@ -1,6 +1,8 @@
 #include "passes/analysis/reuse.h"
 
+#include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/linear.h"
 #include "passes/analysis/slice.h"
 #include "passes/support/rewriting.h"
 
@@ -10,15 +12,40 @@ namespace kiln::passes {
 
 namespace {
 
+/// Whether an integer rises with an index (1), falls (-1), or is not seen to do either. Factors and
+/// divisors that are not constant are taken to be positive.
+int trendOf(Value value, Value index, DenseMap<Value, int> &known) {
+  using enum Opcode;
+  Operation *op = value.getDefiningOp();
+  const std::optional<Arithmetic> arithmetic = op ? tile::arithmeticOf(op) : std::nullopt;
+  if (!arithmetic ||
+      !llvm::is_contained({Add, Sub, Mul, Min, Max, FloorDiv, CeilDiv}, arithmetic->op))
+    return value == index;
+  if (const auto found = known.find(value); found != known.end())
+    return found->second;
+  const int left = trendOf(op->getOperand(0), index, known),
+            right = trendOf(op->getOperand(1), index, known);
+  const bool scales = llvm::is_contained({Mul, FloorDiv, CeilDiv}, arithmetic->op);
+  const int sum = arithmetic->op == Sub                                          ? left - right
+                  : scales && constantInteger(op->getOperand(1)).value_or(1) < 0 ? -left
+                                                                                 : left + right;
+  return known[value] = std::clamp(sum, -1, 1);
+}
+
 void noteUnevenness(Operation *fetch, tile::GridOp grid, Reuse &reuse) {
+  const ValueRange indices = grid.getBody()->getArguments();
   Slice control(grid), ends(grid);
   control.add(fetch->getParentOp());
-  for (auto loop = fetch->getParentOfType<scf::ForOp>(); loop;
-       loop = loop->getParentOfType<scf::ForOp>())
+  DenseMap<Value, int> known;
+  int trend = 0;
+  for (auto loop = fetch->getParentOfType<scf::ForOp>(); loop && grid->isAncestor(loop);
+       loop = loop->getParentOfType<scf::ForOp>()) {
     ends.add(loop.getUpperBound());
-  const ValueRange indices = grid.getBody()->getArguments();
+    trend += trendOf(loop.getUpperBound(), indices.back(), known) -
+             trendOf(loop.getLowerBound(), indices.back(), known);
+  }
   reuse.uneven |= llvm::any_of(indices, [&](Value index) { return control.contains(index); });
-  reuse.grows |= ends.contains(indices.back());
+  reuse.grows |= trend == 0 ? ends.contains(indices.back()) : trend > 0;
 }
 
 } // namespace

@@ -13,8 +13,8 @@ struct Reuse {
   llvm::SmallVector<sched::FetchOp> shared;
   /// Whether some fetch is reused along each of the last two axes but not along the other.
   bool crosswise = false;
-  /// Whether programs differ in which fetches they run, and whether a loop over fetches ends later
-  /// or earlier along the last axis, which usually means that later programs take longer.
+  /// Whether programs differ in which fetches they run, and whether loops over fetches seem to
+  /// grow longer along the last axis.
   bool uneven = false, grows = false;
 };
 

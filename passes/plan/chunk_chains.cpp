@@ -349,6 +349,9 @@ private:
         }) > longChain;
     if (!isLong && ends + schedulingSlack <= room && llvm::none_of(chain, holdsWholeTile))
       return;
+    // An exact function also holds its temporaries.
+    if (const auto exact = llvm::find_if(chain, isLongFunction); exact != chain.end())
+      peak += registers.of((*exact)->getResult(0));
     // Loads run a chunk ahead, so two chunks share the room.
     const int64_t spare =
         (room - ends) / (llvm::any_of(chain, llvm::IsaPred<tile::LoadOp>) ? 2 : 1);

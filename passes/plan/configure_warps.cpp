@@ -16,8 +16,6 @@
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
-#include <mlir/Dialect/Math/IR/Math.h>
-
 #include <bit>
 
 using namespace mlir;
@@ -142,7 +140,7 @@ int64_t warpsForWholeColumns(tile::GridOp grid, int64_t largest) {
 /// focal loss and of Gumbel sampling on an H100.
 bool hasLongFunctions(tile::GridOp grid, int64_t elements) {
   return llvm::count_if(collect<Operation *>(grid), [&](Operation *op) {
-           return isa<math::ExpOp, math::LogOp, math::Log1pOp, math::PowFOp>(op) &&
+           return isLongFunction(op) &&
                   ShapedType::getNumElements(tile::shapeOf(op->getResult(0))) == elements;
          }) > 1;
 }
@@ -178,8 +176,7 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
   if (const int64_t warps = warpsForWholeColumns(grid, largest);
       warps > 0 && warps < usual && Registers(grid, warps).needed() <= registerLimit(warps))
     return warps;
-  if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps &&
-                                   !hasLongFunctions(grid, largest) && fitsTwice(grid, warps)) {
+  if (constexpr int64_t warps = 8; dots.empty() && usual == 2 * warps && fitsTwice(grid, warps)) {
     grid.setResident(2);
     return warps;
   }

@@ -98,8 +98,12 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, Value size) {
 /// where a loop starts.
 bool packsSequences(tile::GridOp grid) {
   Slice starts(grid);
-  for (scf::ForOp loop : collect<scf::ForOp>(grid))
+  for (scf::ForOp loop : collect<scf::ForOp>(grid)) {
     starts.add(loop.getLowerBound());
+    for (const Value first : loop.getInitArgs())
+      if (first.getType().isInteger())
+        starts.add(first);
+  }
   Slice places(grid);
   for (Operation *op : starts.operations())
     if (auto load = dyn_cast<tile::LoadOp>(op))

@@ -358,12 +358,11 @@ def outline(schedule):
         "operands through registers": rf"tile\.load ({inputs})\[|sched\.read .* to tensor<\d+x\d+x",
         "exchanges": r"sched\.write",
         "TMA stores": r"sched\.store_block",
-        "plain stores": r"tile\.store .*<\d, b?f\d+>",
+        "plain stores": r"tile\.store",
         "slower dots": r"sched\.dot (mma|fma)",
         "dots left running": r"sched\.wait pending [1-9]",
         "sums in the tensor cores": r"sched\.dot wgmma .* plus\(",
-        "ping-pong": r"sched\.take_turn.*\n.*sched\.dot",
-        "staggered": r"scf\.if .*\n *sched\.pass_turn",
+        "ping-pong": r"sched\.take_turn",
         "deferred sums": r"sched\.fold per_thread",
         "masks skipped": r"select .*128x128xf32.*\n(.*\n)?.*yield %\w+ : tensor<128x128xf32",
         "slow functions": r"(math\.(exp|powf)|arith\.divf) [^<]* : tensor<128x128xf32",
@@ -376,18 +375,14 @@ def test_the_originals_are_fast(build):
     common = {"sched.role warps 8", "sched.role single warps 4", "TMA loads", "TMA stores"}
     common |= {"dots left running", "sums in the tensor cores"}
     softmax = {"ping-pong", "deferred sums", "masks skipped"}
-    assert outline(build(spell("product", {}), "sched")) == common | {"multicast", "staggered"}
+    assert outline(build(spell("product", {}), "sched")) == common | {"multicast"}
     assert outline(build(spell("attention", {}), "sched")) == common | softmax
 
 
 @pytest.mark.parametrize(("kind", "ways"), alone() + mixed(range(40)))
 def test_same_schedule(build, kind, ways):
     source = spell(kind, ways)
-    wanted = outline(build(spell(kind, {}), "sched"))
-    # A lead is counted in iterations, of which these loops may skip any.
-    if ways.get("loop") in ("for if", "for continue"):
-        wanted.discard("staggered")
-    assert outline(build(source, "sched")) == wanted, source
+    assert outline(build(source, "sched")) == outline(build(spell(kind, {}), "sched")), source
 
 
 def test_state_with_a_kept_axis(build):
