@@ -233,7 +233,6 @@ Vals Builder::ptx(StringRef text, ArrayRef<Operand> operands, Val guard) {
 // Only a profiler could notice the event.
 void Builder::keepOrder(ArrayRef<Val> after) { ptx("pmevent 0;", list(after)); }
 
-static bool kx(const char *s) { return getenv("KILN_KX") && strstr(getenv("KILN_KX"), s); }
 void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
   Block *block = ir.getInsertionBlock();
   const SmallVector<Operation *> earlier(llvm::make_pointer_range(*block));
@@ -246,8 +245,6 @@ void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
     for (Operation *op = firsts.back(); op; op = op->getNextNode())
       partOf[op] = part;
   }
-  if (kx("nosink"))
-    return;
   for (Operation *op : llvm::reverse(earlier)) {
     size_t part = op->use_empty() || !isMemoryEffectFree(op) ? 0 : count - 1;
     for (Operation *user : op->getUsers())

@@ -1,7 +1,7 @@
 """A Llama model on Kiln's kernels, with a paged cache."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,39 +109,36 @@ class Batch:
         model, (tokens, requests, positions) = self.model, self.prompts
         H, G, D = model.heads
 
-        def attend(x: Tensor, qkv: Tensor, cache: Tensor) -> Tensor:
-            q, k, v = ops.linear(x, qkv).view(len(x), -1, D).split([H, G, G], 1)
+        x = model.embeddings[tokens]
+        for layer, cache in zip(model.layers, self.caches, strict=True):
+            qkv = ops.linear(ops.rms_norm(x, layer.attention_norm, model.eps), layer.qkv)
+            q, k, v = qkv.view(len(x), -1, D).split([H, G, G], 1)
             paged = cache[:, :, 0], cache[:, :, 1]
             q = ops.rope_append(
                 q, k, v, positions, model.cos_sin, *paged, self.table, requests, interleaved=True
             )
-            return ops.prefill_attention(q, *paged, self.lengths, self.table, self.offsets)
-
-        return self._logits(self._layers(model.embeddings[tokens], attend)[self.offsets[1:] - 1])
+            attended = ops.prefill_attention(q, *paged, self.lengths, self.table, self.offsets)
+            x = ops.linear(attended.flatten(1), layer.out, residual=x)
+            hidden = ops.swiglu(ops.rms_norm(x, layer.mlp_norm, model.eps), layer.gate, layer.up)
+            x = ops.linear(hidden, layer.down, residual=x)
+        return self._logits(x[self.offsets[1:] - 1])
 
     def step(self, tokens: Tensor) -> Tensor:
         """Adds a token to each request, and gives the next logits. The host reads nothing."""
-        model = self.model
+        model, eps = self.model, self.model.eps
         H, G, D = model.heads
-        embedded, angles, slots = kernels.embed(
-            tokens, self.lengths, model.embeddings, model.cos_sin, self.table, PAGE=PAGE
+        first_norm, *next_norms = *(layer.attention_norm for layer in model.layers), model.norm
+        x, *normed, angles, slots = kernels.embed(
+            tokens, self.lengths, model.embeddings, model.cos_sin, self.table, first_norm, PAGE=PAGE
         )
-
-        def attend(x: Tensor, qkv: Tensor, cache: Tensor) -> Tensor:
-            q = x.new_empty(len(x), H, D)
-            kernels.project(x, qkv, angles, slots, q.flatten(1), cache.view(-1, 2 * G * D), H, G, D)
-            return ops.decode_attention(q, cache[:, :, 0], cache[:, :, 1], self.lengths, self.table)
-
-        return self._logits(self._layers(embedded, attend))
-
-    def _layers(self, x: Tensor, attend: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
-        eps = self.model.eps
-        for layer, cache in zip(self.model.layers, self.caches, strict=True):
-            attended = attend(ops.rms_norm(x, layer.attention_norm, eps), layer.qkv, cache)
-            x = ops.linear(attended.flatten(1), layer.out, residual=x)
-            hidden = ops.swiglu(ops.rms_norm(x, layer.mlp_norm, eps), layer.gate, layer.up)
-            x = ops.linear(hidden, layer.down, residual=x)
-        return x
+        for layer, cache, next_norm in zip(model.layers, self.caches, next_norms, strict=True):
+            q, rows = x.new_empty(len(x), H, D), cache.view(-1, 2 * G * D)
+            kernels.project(*normed, eps, layer.qkv, angles, slots, q.flatten(1), rows, H, G, D)
+            attended = ops.decode_attention(q, *cache.unbind(2), self.lengths, self.table)
+            x, *normed = kernels.add(attended.flatten(1), layer.out, x, layer.mlp_norm)
+            hidden = kernels.gate(*normed, eps, layer.gate, layer.up)
+            x, *normed = kernels.add(hidden, layer.down, x, next_norm)
+        return self._logits(x)
 
     def _logits(self, x: Tensor) -> Tensor:
         model = self.model

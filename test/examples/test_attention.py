@@ -95,6 +95,12 @@ def test_grouped(check_grouped, qkv, lengths, causal):
     check_grouped(qkv(*lengths, heads=4), causal)
 
 
+@EITHER
+@pytest.mark.parametrize("lengths", [(201, 150), (0, 5)], ids=str)
+def test_a_large_group(check_grouped, qkv, lengths, causal):
+    check_grouped(qkv(*lengths, heads=5, groups=1), causal)
+
+
 @pytest.mark.parametrize(("d", "dv"), [(128, 128), (192, 128), (256, 256)])
 def test_widths(check_grouped, qkv, d, dv):
     check_grouped(qkv(130, 150, heads=1, groups=1, d=d, dv=dv), causal=True)

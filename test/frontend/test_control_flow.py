@@ -97,6 +97,15 @@ BODIES = {
             note(i)
         return 0
     """,
+    "ranges that count down by one": """
+        for i in range(x % 7, x % 4, -1):
+            note(i)
+        for i in reversed(range(x % 5, -1, -1)):
+            note(i)
+        for i in range(x, 8, -1):
+            note(i)
+        return 0
+    """,
     "the loop variable outlives its loop": """
         i = -5
         for i in range(x):

@@ -102,9 +102,7 @@ def f(x: f32[128, 8], inside: Out[f32[128, 8]], after: Out[i64[128]], trips: i64
     assert after.tolist() == list(range(2, 130))
 
 
-def test_attention_with_dropout_does_not_spill(tmp_path):
-    path = tmp_path / "dropout.tile"
-    path.write_text("""
+DROPOUT = """
 from online_softmax import absorb, begin, finish
 @kernel
 def f(q: bf16[H, S, 128], k: bf16[H, S, 128], v: bf16[H, S, 128], o: Out[bf16[H, S, 128]],
@@ -116,10 +114,25 @@ def f(q: bf16[H, S, 128], k: bf16[H, S, 128], v: bf16[H, S, 128], o: Out[bf16[H,
             kept = random(seed, (h * S + m[:, None]) * S + n[None, :]) >= rate
             state = absorb(state, s, v[h, n, :], 0.1, lambda p, x: dot(where(kept, p, 0), x))
         o[h, m, :] = finish(state)[0]
-""")
-    ptx = tmp_path / "dropout.ptx"
+"""
+GROUP_NORM = """
+from activations import silu
+@kernel
+def f(x: bf16[B, C, S], gamma: bf16[C], beta: bf16[C], y: Out[bf16[B, C, S]]):
+    for b, c in grid(B, tiles(C, 10)):
+        s = span(0, 4096, S)
+        centred = f32(x[b, c, s]) - mean(f32(x[b, c, s]))
+        normal = centred * rsqrt(mean(centred * centred) + 1e-5)
+        y[b, c, s] = silu(normal * gamma[c][:, None] + beta[c][:, None])
+"""
+
+
+@pytest.mark.parametrize("source", [DROPOUT, GROUP_NORM], ids=["dropout", "group norm"])
+def test_a_crowded_kernel_does_not_spill(tmp_path, source):
+    path, ptx = tmp_path / "f.tile", tmp_path / "f.ptx"
+    path.write_text(source)
     subprocess.check_call([BUILD / "bin/kiln", "build", path, "-o", ptx])
-    command = [BUILD / "tools/ptxas", "-v", "-arch=sm_90a", ptx, "-o", tmp_path / "dropout.cubin"]
+    command = [BUILD / "tools/ptxas", "-v", "-arch=sm_90a", ptx, "-o", tmp_path / "f.cubin"]
     assert " 0 bytes spill stores" in subprocess.check_output(
         command, text=True, stderr=subprocess.STDOUT
     )
