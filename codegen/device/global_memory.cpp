@@ -357,8 +357,7 @@ static bool writesPartsOfSectors(Emitter &e, tile::StoreOp op) {
 void emit(Emitter &e, tile::StoreOp op) {
   const Vals values = e[op.getValue()];
   if (writesPartsOfSectors(e, op)) {
-    const Val policy =
-        e.b.purePtx("createpolicy.fractional.L2::evict_last.b64 $, 1.0;", e.b.i64, {});
+    const Val policy = e.b.l2Policy("evict_last");
     for (const Vector &vector : Addresses(e, op).vectors(maskOf(e, op), 1))
       e.b.ptx(fmt::format("st.global.L2::cache_hint.b32 [$+{}], $, $;", vector.address.offset),
               {vector.address.base, vector.of(values)[0], policy}, vector.valid);

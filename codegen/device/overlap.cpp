@@ -35,9 +35,16 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
     if (waits(earlier))
       return;
+  // Any earlier, the next launch's prefetches would slow the end of the one ahead. But one that
+  // only finishes that one's work is over before they would have begun.
+  const bool admits = launch.getOps<sched::RoleOp>().empty();
+  const bool finishes = llvm::any_of(passes::collect<tile::LoadOp>(launch), [](tile::LoadOp load) {
+    return load.getMemory().getDefiningOp<tile::ScratchOp>() != nullptr;
+  });
+  if (admits && finishes)
+    admitNextLaunch(e, launch);
   e.b.ptx("griddepcontrol.wait;");
-  // Any earlier, the next launch's prefetches would slow the end of the one ahead.
-  if (launch.getOps<sched::RoleOp>().empty())
+  if (admits && !finishes)
     admitNextLaunch(e, launch);
 }
 

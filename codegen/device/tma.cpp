@@ -36,15 +36,20 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   const std::string copy =
       fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes",
                   op.getCorner().size(), e.card.multicast ? "cluster" : "cta");
+  const Val policy = op.getOnce() ? b.select(e.scalar(op.getOnce()), b.l2Policy("evict_first"),
+                                             b.l2Policy("evict_normal"))
+                                  : Val();
   auto copyRows = [&](Val row, Val blocks, Val through) {
+    const auto [modifier, extra] = blocks.isSet()   ? std::pair(".multicast::cluster", blocks)
+                                   : policy.isSet() ? std::pair(".L2::cache_hint", policy)
+                                                    : std::pair("", Val());
     for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
       SmallVector<Operand> operands = {
           buffer[0] + (row + (firstRow + panel * type.getRows())) * type.getSwizzle(), through,
           boxAt(e, map, op.getCorner(), row, b.int32(panel * width)), buffer[1]};
-      if (blocks.isSet())
-        operands.emplace_back(blocks);
-      b.ptx(copy + (blocks.isSet() ? ".multicast::cluster [$], [$, $], [$], $;"
-                                   : " [$], [$, $], [$];"),
+      if (extra.isSet())
+        operands.emplace_back(extra);
+      b.ptx(fmt::format("{}{} [$], [$, $], [$]{};", copy, modifier, extra.isSet() ? ", $" : ""),
             operands);
     }
   };

@@ -256,6 +256,10 @@ void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
   }
 }
 
+Val Builder::l2Policy(StringRef priority) {
+  return purePtx(("createpolicy.fractional.L2::" + priority + ".b64 $, 1.0;").str(), i64);
+}
+
 Val Builder::purePtx(StringRef text, Type type, ArrayRef<Val> arguments) {
   SmallVector<Operand> operands = {result(type)};
   llvm::append_range(operands, arguments);

@@ -133,6 +133,8 @@ public:
   void inParts(size_t count, llvm::function_ref<void(size_t)> emit);
   /// Inline PTX with one result, its first `$`, and no other effect.
   Val purePtx(llvm::StringRef text, mlir::Type type, llvm::ArrayRef<Val> arguments = {});
+  /// The operand of an access with `L2::cache_hint`, for a priority such as `evict_first`.
+  Val l2Policy(llvm::StringRef priority);
 
   /// A mutable register, which LLVM turns back into SSA form.
   Val variable(Val initial);

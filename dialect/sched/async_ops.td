@@ -33,22 +33,23 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
     and `steps` of `sched.tensor_map`. Whatever lies outside the tensor is zero.
     If `rows` is given, the rows from there on are zero too. `shares` is the size of the clusters
     whose blocks all fetch this same block wherever `together` holds. With several corners, one after
-    another, each has an equal run of the rows. Becomes copies through a channel before it is emitted.
+    another, each has an equal run of the rows. `once` says that no other program reads the block.
+    Becomes copies through a channel before it is emitted.
 
     ```mlir
     %b = sched.fetch %a[%m, %k] rows on 0 : <2, bf16> to !buffer
     ```
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory, Variadic<I64>:$corner,
-                       Optional<I64>:$rows, Optional<I1>:$together, I64Attr:$row_axis,
-                       OptionalAttr<I64Attr>:$stages,
+                       Optional<I64>:$rows, Optional<I1>:$together, Optional<I1>:$once,
+                       I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$folds,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps,
                        DefaultValuedAttr<I64Attr, "1">:$shares);
   let results = (outs Sched_Buffer:$result);
   let assemblyFormat = [{
-    $memory `` `[` $corner `]` `rows` ($rows^)? `on` $row_axis (`if` $together^)? attr-dict
-    `:` type($memory) `to` qualified(type($result))
+    $memory `` `[` $corner `]` `rows` ($rows^)? `on` $row_axis (`if` $together^)? (`once` $once^)?
+    attr-dict `:` type($memory) `to` qualified(type($result))
   }];
 }
 
@@ -121,7 +122,8 @@ def Sched_CopyOp : Sched_Op<"copy", [AttrSizedOperandSegments]> {
   let description = [{
     With `multicast`, the blocks of a cluster all ask for the same data, and each fetches a share
     of it for all. Where a condition is given and false, each fetches the whole for itself. With
-    `first_row`, it fills only one box of rows, from there on.
+    `first_row`, it fills only one box of rows, from there on. Where `once` holds, the data is the
+    first to leave L2.
 
     Where `again` holds, the buffer has zeros in the rows that lie past the tensor's end. The copy may
     then leave them, and take the last box from the map `edge`.
@@ -131,16 +133,12 @@ def Sched_CopyOp : Sched_Op<"copy", [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, Sched_Buffer:$buffer,
-                       Optional<I1>:$together, UnitAttr:$multicast,
+                       Optional<I1>:$together, Optional<I1>:$once, UnitAttr:$multicast,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$first_row,
                        Optional<Sched_Map>:$edge, Optional<I1>:$again);
-  let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::ValueRange":$corner,
-                                 "::mlir::Value":$buffer, "::mlir::Value":$together, "bool":$multicast), [{
-    build($_builder, $_state, map, corner, buffer, together, multicast, nullptr, nullptr, nullptr);
-  }]>];
   let assemblyFormat = [{
     (`multicast` $multicast^)? $map `` `[` $corner `]` `to` $buffer (`if` $together^)?
-    (`edge` $edge^)? (`again` $again^)? attr-dict
+    (`once` $once^)? (`edge` $edge^)? (`again` $again^)? attr-dict
     `:` qualified(type($buffer))
   }];
   let hasVerifier = 1;

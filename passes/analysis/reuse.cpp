@@ -99,6 +99,29 @@ Reuse reuseIn(tile::GridOp grid, int64_t cluster) {
   return reuse;
 }
 
+SmallVector<size_t> axesThatRepeat(sched::FetchOp fetch, tile::GridOp grid) {
+  auto loop = fetch->getParentOfType<scf::ForOp>();
+  if (loopDepth(fetch) != 1 || !loop || !grid->isAncestor(loop))
+    return {};
+  const ValueRange indices = grid.getBody()->getArguments();
+  DenseSet<Value> movers;
+  for (const Value coordinate : fetch.getCorner()) {
+    const std::optional<Linear> form = Linear::of(coordinate);
+    if (!form || form->terms.size() > 1)
+      return {};
+    movers.insert_range(llvm::make_first_range(form->terms));
+  }
+  if (!movers.erase(loop.getInductionVar()) ||
+      !llvm::all_of(movers, [&](Value mover) { return llvm::is_contained(indices, mover); }))
+    return {};
+  // The shares of a split differ in where the loop starts.
+  Slice start(grid);
+  start.add(loop.getLowerBound());
+  return llvm::filter_to_vector(llvm::seq(indices.size()), [&](size_t axis) {
+    return !movers.contains(indices[axis]) && !start.contains(indices[axis]);
+  });
+}
+
 int64_t loopDepth(Operation *op) {
   int64_t depth = 0;
   for (; !isa<tile::GridOp, sched::LaunchOp>(op); op = op->getParentOp())

@@ -21,6 +21,10 @@ struct Reuse {
 /// `cluster` is the number of programs among which each shared fetch must divide.
 Reuse reuseIn(tile::GridOp grid, int64_t cluster);
 
+/// The grid's axes along which programs repeat a stream of fetches. Empty unless it plainly moves
+/// on with its one loop and with each other axis, so that nothing else can read its blocks again.
+llvm::SmallVector<size_t> axesThatRepeat(sched::FetchOp fetch, tile::GridOp grid);
+
 /// The number of loops of its program that an op is inside.
 int64_t loopDepth(mlir::Operation *op);
 

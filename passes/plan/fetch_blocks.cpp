@@ -92,9 +92,9 @@ Value fetch(Value tile, sched::BufferType type, const DenseSet<Value> &written,
   const int64_t rowAxis = tmaRowAxis(load);
   if (rowAxis >= 0 && load == spaced.load)
     pages.rows = rowsBeforeStop(load, corners[rowAxis], integers, writer);
-  const Value buffer =
-      writer.make<sched::FetchOp>(type, load.getMemory(), corners, pages.rows, Value(), rowAxis,
-                                  load.getStagesAttr(), tmaFolds(load), spaced.steps);
+  const Value buffer = writer.make<sched::FetchOp>(
+      type, load.getMemory(), corners, pages.rows, /*together=*/Value(), /*once=*/Value(), rowAxis,
+      load.getStagesAttr(), tmaFolds(load), spaced.steps);
   // Reading late keeps registers free.
   Operation *first = nullptr;
   for (Operation *user : tile.getUsers())

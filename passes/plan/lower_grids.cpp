@@ -94,6 +94,23 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, Value size) {
     fetch.getTogetherMutable().assign(together);
 }
 
+/// Finds the streams that are read just once at a call's sizes, such as the weights of a few rows.
+/// They would otherwise push out of L2 the little that the next launch waits for.
+void markSingleReads(tile::GridOp grid) {
+  Writer writer(grid);
+  writer.setInsertionPointToStart(grid.getBody());
+  for (sched::FetchOp fetch : collect<sched::FetchOp>(grid)) {
+    Value repeats;
+    for (const size_t axis : axesThatRepeat(fetch, grid)) {
+      const Value count = grid.getCounts()[axis];
+      repeats = repeats ? writer.make<arith::MaxSIOp>(repeats, count) : count;
+    }
+    if (repeats)
+      fetch.getOnceMutable().assign(
+          writer.compare(arith::CmpIPredicate::eq, repeats, writer.index(1)));
+  }
+}
+
 /// Whether the last of a grid's axes runs through several sequences: it decides, through memory,
 /// where a loop starts.
 bool packsSequences(tile::GridOp grid) {
@@ -125,6 +142,7 @@ sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
+  markSingleReads(grid);
   if (grid.getCluster() > 1 && reuse.shared.empty() && !grid.getTogether())
     ruledOut(grid, "clusters",
              wanted == 1 ? "the card has no multicast"

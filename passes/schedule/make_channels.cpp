@@ -206,8 +206,10 @@ Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
 void copy(sched::FetchOp fetch, Value map, Value buffer, Writer &writer) {
   const int64_t pages = pagesOf(fetch), rank = fetch.getMemory().getType().getRank();
   for (const int64_t page : llvm::seq(pages)) {
-    auto one = writer.make<sched::CopyOp>(map, fetch.getCorner().slice(page * rank, rank), buffer,
-                                          fetch.getTogether(), fetch.getShares() > 1);
+    auto one =
+        writer.make<sched::CopyOp>(map, fetch.getCorner().slice(page * rank, rank), buffer,
+                                   fetch.getTogether(), fetch.getOnce(), fetch.getShares() > 1,
+                                   /*first_row=*/nullptr, /*edge=*/Value(), /*again=*/Value());
     if (pages > 1)
       one.setFirstRow(page * fetch.getType().getRows() / pages);
   }

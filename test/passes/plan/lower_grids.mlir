@@ -19,7 +19,7 @@ tile.kernel @plain {
 // CHECK-LABEL: @crosswise
 // CHECK: sched.launch persistent
 // CHECK: sched.program {{.*}} {band = 4 : i64, cluster_axis = 0 : i64}
-// CHECK: sched.fetch {{.*}} rows on 0 :
+// CHECK: sched.fetch {{.*}} rows on 0 once %{{.*}} :
 // CHECK: sched.fetch {{.*}} rows on 0 if %{{.*}} {shares = 2 : i64}
 // CHECK: sched.fetch {{.*}} rows on 0 :
 tile.kernel @crosswise {
@@ -31,6 +31,25 @@ tile.kernel @crosswise {
       %b = sched.fetch %x[%j, %k] rows on 0 : <2, f16> to !b
       // expected-remark @+1 {{no multicast: it differs along every axis of the grid}}
       %c = sched.fetch %x[%i, %j] rows on 0 : <2, f16> to !b
+    }
+  }
+}
+
+// A stream is read once if its axis has one program. Windows may overlap, so they never are.
+// CHECK-LABEL: @once
+// CHECK: %[[M:.*]] = tile.size "M"
+// CHECK: %[[ONE:.*]] = arith.cmpi eq, %[[M]], %c1_i64
+// CHECK: sched.fetch {{.*}} rows on 0 once %[[ONE]] :
+// CHECK: sched.fetch {{.*}} rows on 0 :
+tile.kernel @once {
+  %m = tile.size "M"
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] : <2, f16>
+  tile.grid (%i, %j) in (%m, %n) attributes {warps = 4, cluster = 1} {
+    scf.for %k = %n to %n step %n : i64 {
+      %weights = sched.fetch %x[%j, %k] rows on 0 : <2, f16> to !b
+      %shifted = arith.addi %j, %k : i64
+      %window = sched.fetch %x[%shifted, %k] rows on 0 : <2, f16> to !b
     }
   }
 }
