@@ -81,7 +81,9 @@ CONSTANTS: dict[str, Sequence[str]] = {
     "sample": ["T=f32 V=128256 top_p=True"],
     "route_softmax": ["T=f32 E=64 K=8"],
     "embed": ["K=4096 D=128 PAGE=128"],
-    "project": ["M=1 H=32 G=8 D=128"],
+    "project": ["M=1 H=32 G=8 D=128 P=64"],
+    "gate": ["M=1 P=64"],
+    "add_product": ["M=1"],
 }
 
 BUILDS = [

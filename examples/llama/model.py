@@ -135,9 +135,9 @@ class Batch:
             q, rows = x.new_empty(len(x), H, D), cache.view(-1, 2 * G * D)
             kernels.project(*normed, eps, layer.qkv, angles, slots, q.flatten(1), rows, H, G, D)
             attended = ops.decode_attention(q, *cache.unbind(2), self.lengths, self.table)
-            x, *normed = kernels.add(attended.flatten(1), layer.out, x, layer.mlp_norm)
+            x, *normed = kernels.add_product(attended.flatten(1), layer.out, x, layer.mlp_norm)
             hidden = kernels.gate(*normed, eps, layer.gate, layer.up)
-            x, *normed = kernels.add(hidden, layer.down, x, next_norm)
+            x, *normed = kernels.add_product(hidden, layer.down, x, next_norm)
         return self._logits(x)
 
     def _logits(self, x: Tensor) -> Tensor:

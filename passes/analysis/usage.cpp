@@ -186,6 +186,8 @@ struct Meter::Tally {
   /// The bytes of channels that have only one slot.
   double unbuffered = 0;
   bool waitsForDots = false, waitsForOperand = false, isPipelined = false;
+  /// Whether all warpgroups write a right operand together, and so cannot hide each other's work.
+  bool inStep = false;
 };
 
 Meter::Meter(sched::LaunchOp op)
@@ -280,6 +282,8 @@ void Meter::count(Operation *any, Tally &tally) const {
           tally.issue += dot.getPromoted() * perThread(dot) * each;
         }
         tally.isPipelined |= isa<BlockArgument>(dot.getLhs());
+        auto written = sched::underlying(dot.getRhs()).getDefiningOp<sched::AllocOp>();
+        tally.inStep |= loop && written && loop->isAncestor(written);
       })
       .Case([&](sched::CopyOp copy) {
         const sched::BufferType type = copy.getBuffer().getType();
@@ -441,6 +445,8 @@ Usage Meter::usageOf(ArrayRef<Operation *> ops) const {
          work = std::max({chain, busy, tally.isPipelined * groups * turnCycles});
   if (groups > 2 && tally.waitsForOperand && !tally.isPipelined)
     work = std::max(work, arithmetic + pipelinedShare * dots);
+  if (groups >= 2 && tally.inStep && !tally.isPipelined)
+    work = std::max(work, arithmetic + tally.stalls + dots);
   const bool synchronous = !card.wgmma && tally.dots > 0;
   if (synchronous) {
     const double reads = (tally.shared - tally.copied) / bankBytes;

@@ -358,7 +358,7 @@ def outline(schedule):
         "operands through registers": rf"tile\.load ({inputs})\[|sched\.read .* to tensor<\d+x\d+x",
         "exchanges": r"sched\.write",
         "TMA stores": r"sched\.store_block",
-        "plain stores": r"tile\.store",
+        "plain stores": r"tile\.store .*<\d, b?f\d+>",
         "slower dots": r"sched\.dot (mma|fma)",
         "dots left running": r"sched\.wait pending [1-9]",
         "sums in the tensor cores": r"sched\.dot wgmma .* plus\(",
