@@ -54,6 +54,19 @@ bool branches(Operation *op) {
          llvm::is_contained({Div, Pow, Sqrt, Sin, Cos}, arithmetic->op);
 }
 
+/// The loads of less than a word that bring a tile of bytes. Each keeps a register of its own.
+int64_t piecesOfWords(tile::LoadOp load) {
+  auto tile = dyn_cast<RankedTensorType>(load.getType());
+  if (!tile || !tile.getEncoding() || tile.getElementTypeBitWidth() != 8 || isOnlyCopied(load))
+    return 0;
+  const layout::Layout layout = layout::layoutOf(load);
+  int64_t vector = 1;
+  if (tile::factsOf(load.getMemory()).getAligned())
+    for (const int64_t axis : llvm::seq(tile.getRank()))
+      vector = std::max(vector, layout.vector(axis));
+  return vector < 4 ? layout.count(layout::Owner::Register) / vector : 0;
+}
+
 /// What an op holds only while it runs: the address and the bound of each row of a gather, the
 /// address of each row of a scatter, or a dot's share of its operands or of its partial sums.
 int64_t workingSet(Operation *op) {
@@ -70,8 +83,12 @@ int64_t workingSet(Operation *op) {
   auto dot = dyn_cast<sched::DotOp>(op);
   if (!dot || !dot.getTile().getEncoding())
     return 0;
-  if (dot.getUnit() == sched::Unit::Wgmma)
-    return dot.getPromoted() ? stripColumns / 2 : 0;
+  if (dot.getUnit() == sched::Unit::Wgmma) {
+    int64_t held = dot.getPromoted() ? stripColumns / 2 : 0;
+    for (const tile::LoadOp load : op->getBlock()->getOps<tile::LoadOp>())
+      held += piecesOfWords(load);
+    return held;
+  }
   const layout::Layout result = sched::tileLayout(dot);
   const int64_t rows = result.count(layout::Owner::Register, 0);
   // ptxas reads the thread's rows and columns of the operands for two steps of the sum at a time,
@@ -138,15 +155,17 @@ bool hasLatencies(sched::LaunchOp launch) {
   });
 }
 
-/// Whether a launch stores one value in several vectors a thread. Its tile takes no registers, but
-/// ptxas makes all their addresses first.
+/// Whether a launch stores one value at many addresses a thread. Its tile takes no registers, but
+/// ptxas makes all those first. The vectors of one row share theirs.
 bool fills(sched::LaunchOp launch) {
+  constexpr int64_t many = 8;
   return llvm::any_of(collect<tile::StoreOp>(launch), [](tile::StoreOp store) {
-    const Value tile = store.getValue();
-    return tile.getDefiningOp<tile::BroadcastOp>() &&
-           layout::layoutOf(tile).count(layout::Owner::Register) *
-                   bytesOf(tile::dtypeOf(tile.getType())) >
-               2 * vectorBytes;
+    if (!store.getValue().getDefiningOp<tile::BroadcastOp>())
+      return false;
+    const layout::Layout layout = layout::layoutOf(store.getValue());
+    const int64_t last = std::ssize(tile::shapeOf(store.getValue())) - 1;
+    return layout.count(layout::Owner::Register) >=
+           many * (layout.vector(last) > 1 ? layout.count(layout::Owner::Register, last) : 1);
   });
 }
 
@@ -233,8 +252,11 @@ int64_t Registers::expected() const {
   if (saves) {
     // Scalars are counted one by one here. Nothing is gained by saving below 32 registers.
     constexpr int64_t usualScalars = 3, free = 20, spent = 27;
-    const int64_t all =
+    int64_t all =
         std::max(tiles, std::min(inRuns, free)) + untiled - usualScalars + pointersIn(launch);
+    // Beyond that it saves a few across a wait, and overlaps a little of a run of elementwise ops.
+    if (all > spent)
+      all = std::max(spent, all - (hasLatencies(launch) ? 4 : 0) + (inRuns - tiles) / 12);
     return std::min(onlyReduces(launch, *this) ? fullOccupancy : limit,
                     hasLatencies(launch) || fills(launch) ? std::max(all, spent) : all);
   }
@@ -242,8 +264,9 @@ int64_t Registers::expected() const {
   const bool multiplies = llvm::any_of(collect<sched::DotOp>(scope), [](sched::DotOp dot) {
     return dot.getUnit() == sched::Unit::Fma;
   });
-  return multiplies ? limit
-                    : std::min(limit, std::max(fullOccupancy, (tiles + 2 * inRuns) / 3 + untiled));
+  // The shares of a split come in from the other blocks several at a time.
+  const int64_t least = fullOccupancy + (collect<sched::CombineOp>(scope).empty() ? 0 : 8);
+  return multiplies ? limit : std::min(limit, std::max(least, (tiles + 2 * inRuns) / 3 + untiled));
 }
 
 Registers Registers::keepingFloats(bool withScalars) const {

@@ -130,6 +130,14 @@ def test_the_choice_follows_the_sizes():
     assert "BM" not in chosen(MATMUL, M=1, N=1024, K=8192, BM=128)[0]["constants"]
 
 
+def test_decoded_weights_stay_in_registers():
+    """With more than 256 rows they would be the right operand, and pass through shared memory."""
+    path, sizes = ROOT / "examples/dequantize_gemm/dequantize.tile", {"N": 16384, "K": 16384}
+    for rows in (384, 8192):
+        schedule = command("build", path, "--kernel=matmul_i4", "--emit=sched", M=rows, **sizes)
+        assert "sched.dot wgmma transposed" in schedule
+
+
 def test_auto_keeps_to_asserts_and_reaches_called_kernels(device):
     source = """
 @kernel
