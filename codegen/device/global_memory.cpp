@@ -215,6 +215,8 @@ private:
     first = first + b.resize(index, b.i64, /*isSigned=*/true) * stride;
     const bool natural = e.integers[subscripts[axis].index].low >= 0 && type == b.i32;
     const Val room = limit - index;
+    // A copy keeps the length that it was planned with, even if less is known of its start by now.
+    const bool mayDivide = along == run.axis && length > (run.evenEdge ? run.vector : 1);
     DenseMap<int64_t, Part> distinct;
     return llvm::map_to_vector(offsets, [&](const Point &offset) {
       const int64_t step = offset[along];
@@ -222,7 +224,7 @@ private:
       if (part.valid.isSet() || !starts(offset, length))
         return part;
       const Val valid = natural ? room > step : below(index + step, limit);
-      const Val left = along == run.axis && !run.evenEdge && length > 1 ? room - step : Val();
+      const Val left = mayDivide ? room - step : Val();
       return part = stride.constant() ? Part{zero, valid, step * bytes, left}
                                       : Part{step ? stride * step : zero, valid};
     });

@@ -63,7 +63,9 @@ bool sharesOutRegisters(const llvm::Function &function) {
   return llvm::any_of(llvm::instructions(function), [](const llvm::Instruction &instruction) {
     const auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
     return call && call->isInlineAsm() &&
-           llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->getAsmString().contains("setmaxnreg");
+           llvm::cast<llvm::InlineAsm>(call->getCalledOperand())
+               ->getAsmString()
+               .contains("setmaxnreg");
   });
 }
 

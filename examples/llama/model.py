@@ -134,7 +134,8 @@ class Batch:
         for layer, cache, next_norm in zip(model.layers, self.caches, next_norms, strict=True):
             q, rows = x.new_empty(len(x), H, D), cache.view(-1, 2 * G * D)
             kernels.project(*normed, eps, layer.qkv, angles, slots, q.flatten(1), rows, H, G, D)
-            attended = ops.decode_attention(q, *cache.unbind(2), self.lengths, self.table)
+            keys, values = cache.unbind(2)
+            attended = ops.decode_attention(q, keys, values, self.lengths, self.table)
             x, *normed = kernels.add_product(attended.flatten(1), layer.out, x, layer.mlp_norm)
             hidden = kernels.gate(*normed, eps, layer.gate, layer.up)
             x, *normed = kernels.add_product(hidden, layer.down, x, next_norm)

@@ -81,14 +81,19 @@ public:
     for (Operation *op = &body->front(); !(isa<sched::DotOp>(op) && schedule.second.contains(op));
          op = op->getNextNode())
       cleared = isa<sched::ClearOp>(op) && schedule.second.contains(op) ? op : cleared;
+    // An iteration that is skipped has no second stage either.
+    auto guards = body->getOps<sched::GuardOp>();
     auto place = [&](Operation *op) {
+      if (!guards.empty() && !(*guards.begin())->isBeforeInBlock(op) &&
+          !schedule.second.contains(op) && !late.contains(op))
+        return -2;
       if (cleared && schedule.second.contains(op) && !cleared->isBeforeInBlock(op))
         return -1;
       if (schedule.second.contains(op))
         return trailingEnd->isBeforeInBlock(op) ? 3 : 1;
       return late.contains(op) ? 4 : leadingEnd->isBeforeInBlock(op) ? 2 : 0;
     };
-    for (const int wanted : llvm::seq(-1, 5))
+    for (const int wanted : llvm::seq(-2, 5))
       for (Operation &op : body->without_terminator())
         if (place(&op) == wanted)
           schedule.order.push_back(&op);

@@ -345,3 +345,37 @@ def f(x: bf16[M, N], y: Out[f32[M, N]]):
 """).f
     with pytest.raises(kiln.Error, match=complaint):
         kernel(torch.ones(256, 256, dtype=torch.bfloat16))
+
+
+def test_a_chain_that_skips_iterations_and_has_a_ragged_end(device, integers):
+    kernel = device.compile("""
+@kernel
+def f(q: bf16[128, 64], k: bf16[N, 64], v: bf16[N, 64], kept: i32[B], o: Out[f32[128, 64]], stop: i32):
+    for _ in grid(1):
+        query, acc = q[:, :], zeros(f32, 128, 64)
+        for n in tiles(minimum(N, stop), 16):
+            if kept[n.start // 16] != 0:
+                acc += dot(bf16(maximum(dot(query, k[n, :].T), 0)), v[n, :])
+        o[:, :] = acc
+""").f
+    q, k, v = integers(128, 64).sign(), integers(144, 64).sign(), integers(144, 64)
+    kept = torch.tensor([1, 0, 0, 1, 1, 0, 1, 0, 1], dtype=torch.int32, device=device.torch)
+    weights = (q.double() @ k.double().T).relu() * kept.repeat_interleave(16)
+    assert_same(kernel(q, k, v, kept, stop=140), weights[:, :140] @ v[:140].double())
+
+
+def test_a_copy_stops_inside_a_vector_whatever_its_start(device, integers):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[64, H], b: bf16[64, K], kept: i32[B], c: Out[f32[64, 64]]):
+    for _ in grid(1):
+        acc = zeros(f32, 64, 64)
+        for k in reversed(tiles(K, 128)):
+            if kept[k.start // 128] != 0:
+                half = span(k.start // 2, 64)
+                acc += dot(a[:, half], b[:, half].T)
+        c[:, :] = acc
+""").f
+    a, b = integers(64, 24)[:, :18], integers(64, 40)[:, :36]
+    kept = torch.ones(1, dtype=torch.int32, device=device.torch)
+    assert_same(kernel(a, b, kept), a.double() @ b[:, :18].double().T)
