@@ -24,6 +24,17 @@ bool waitsInside(Operation *op) {
          (role && passes::isProgramLoop(op) && !passes::collect<sched::AcquireOp>(op).empty());
 }
 
+/// Whether a launch reads a scratch tensor that a launch with roles writes.
+bool mergesPipeline(sched::LaunchOp launch) {
+  DenseSet<Value> written;
+  for (sched::RoleOp role :
+       passes::collect<sched::RoleOp>(launch->getParentOfType<tile::KernelOp>()))
+    written.insert_range(passes::writtenIn(role));
+  return llvm::any_of(passes::collect<tile::LoadOp>(launch), [&](tile::LoadOp load) {
+    return load.getMemory().getDefiningOp<tile::ScratchOp>() && written.contains(load.getMemory());
+  });
+}
+
 } // namespace
 
 void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
@@ -36,11 +47,8 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
     if (waits(earlier))
       return;
   // Any earlier, the next launch's prefetches would slow the end of the one ahead. But one that
-  // only finishes that one's work is over before they would have begun.
-  const bool admits = launch.getOps<sched::RoleOp>().empty();
-  const bool finishes = llvm::any_of(passes::collect<tile::LoadOp>(launch), [](tile::LoadOp load) {
-    return load.getMemory().getDefiningOp<tile::ScratchOp>() != nullptr;
-  });
+  // only merges the results of a pipeline is over before they would have begun.
+  const bool admits = launch.getOps<sched::RoleOp>().empty(), finishes = mergesPipeline(launch);
   if (admits && finishes)
     admitNextLaunch(e, launch);
   e.b.ptx("griddepcontrol.wait;");

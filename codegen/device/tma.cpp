@@ -4,6 +4,7 @@
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 using namespace mlir;
 
@@ -36,9 +37,7 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   const std::string copy =
       fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes",
                   op.getCorner().size(), e.card.multicast ? "cluster" : "cta");
-  const Val policy = op.getOnce() ? b.select(e.scalar(op.getOnce()), b.l2Policy("evict_first"),
-                                             b.l2Policy("evict_normal"))
-                                  : Val();
+  Val policy;
   auto copyRows = [&](Val row, Val blocks, Val through) {
     const auto [modifier, extra] = blocks.isSet()   ? std::pair(".multicast::cluster", blocks)
                                    : policy.isSet() ? std::pair(".L2::cache_hint", policy)
@@ -73,26 +72,36 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
     return op.getMulticast() ? b.ifElse((e.clusterSize == 1) | (together == 0), copyAll, copyShare)
                              : copyAll();
   };
-  if (!op.getEdge()) {
-    copyWhole();
+  const int64_t axis = map.getRowAxisAttr().getInt();
+  auto copyTrimmed = [&] {
+    if (!op.getEdge())
+      return copyWhole();
+    const Val start = b.resize(e.scalar(op.getCorner()[axis]), b.i32);
+    const Val inside = b.resize(e.scalar(tile::extentsOf(map.getMemory())[axis]), b.i32) - start;
+    auto copyInside = [&] {
+      for (int64_t row = 0; row < type.getRows(); row += boxRows)
+        b.when(inside > row, [&] {
+          copyRows(b.int32(row), {},
+                   b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
+        });
+      b.ptx("mbarrier.complete_tx.shared::cta.b64 [$], $;",
+            {buffer[1], (b.int32(type.getRows()) - inside) * (type.getBytes() / type.getRows())});
+      return Vals();
+    };
+    return b.ifElse(e.scalar(op.getAgain()) & below(inside, b.int32(type.getRows())) &
+                        (start >= 0) & (start % boxRows == 0),
+                    copyInside, copyWhole);
+  };
+  if (!op.getOnce()) {
+    copyTrimmed();
     return;
   }
-  const int64_t axis = map.getRowAxisAttr().getInt();
-  const Val start = b.resize(e.scalar(op.getCorner()[axis]), b.i32);
-  const Val inside = b.resize(e.scalar(tile::extentsOf(map.getMemory())[axis]), b.i32) - start;
-  auto copyInside = [&] {
-    for (int64_t row = 0; row < type.getRows(); row += boxRows)
-      b.when(inside > row, [&] {
-        copyRows(b.int32(row), {},
-                 b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
-      });
-    b.ptx("mbarrier.complete_tx.shared::cta.b64 [$], $;",
-          {buffer[1], (b.int32(type.getRows()) - inside) * (type.getBytes() / type.getRows())});
-    return Vals();
+  // No policy is neutral: `evict_normal` can halve the speed of what many blocks read.
+  auto copyOnce = [&] {
+    const llvm::SaveAndRestore hinted(policy, b.l2Policy("evict_first"));
+    return copyTrimmed();
   };
-  b.ifElse(e.scalar(op.getAgain()) & below(inside, b.int32(type.getRows())) & (start >= 0) &
-               (start % boxRows == 0),
-           copyInside, copyWhole);
+  b.ifElse(e.scalar(op.getOnce()), copyOnce, copyTrimmed);
 }
 
 /// Where the boxes that one warp stores lie, from its first element.

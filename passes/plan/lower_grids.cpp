@@ -95,7 +95,8 @@ void exceptLeftovers(tile::GridOp grid, const Reuse &reuse, Value size) {
 }
 
 /// Finds the streams that are read just once at a call's sizes, such as the weights of a few rows.
-/// They would otherwise push out of L2 the little that the next launch waits for.
+/// In a chain of launches, they would otherwise push out of L2 the little that the next launch
+/// waits for.
 void markSingleReads(tile::GridOp grid) {
   Writer writer(grid);
   writer.setInsertionPointToStart(grid.getBody());
@@ -142,7 +143,8 @@ sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
     reuse.shared.clear();
   for (sched::FetchOp fetch : reuse.shared)
     fetch.setShares(wanted);
-  markSingleReads(grid);
+  if (grid.getOverlap() == true)
+    markSingleReads(grid);
   if (grid.getCluster() > 1 && reuse.shared.empty() && !grid.getTogether())
     ruledOut(grid, "clusters",
              wanted == 1 ? "the card has no multicast"

@@ -12,6 +12,21 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
+/// What decides some ops or values in a loop. A branch is copied whole, so all its results count.
+template <class Range>
+Slice sourcesIn(scf::ForOp loop, const Range &roots) {
+  Slice slice(loop);
+  for (const auto root : roots)
+    slice.add(root);
+  for (size_t known = 0; known != slice.operations().size();) {
+    known = slice.operations().size();
+    for (Operation *op : llvm::filter_to_vector(slice.operations(), llvm::IsaPred<scf::IfOp>))
+      for (Operation *inner : collect<Operation *>(op))
+        slice.add(inner);
+  }
+  return slice;
+}
+
 class Expander {
 public:
   explicit Expander(const LoopSchedule &schedule)
@@ -26,6 +41,9 @@ public:
         op.walk([&](Operation *user) {
           llvm::for_each(user->getOperands(), [&](Value v) { keep(v); });
         });
+    const Slice early = sourcesIn(loop, llvm::make_first_range(schedule.lead));
+    counters = llvm::filter_to_vector(ValueRange(loop.getRegionIterArgs()),
+                                      [&](Value carried) { return early.contains(carried); });
   }
 
   scf::IfOp run() {
@@ -77,6 +95,25 @@ private:
     return later;
   }
 
+  /// Gives an iteration the counters that follow `count` steps after those in `now`, at `index`.
+  void stepCounters(Iteration &later, const IRMapping &now, Value index, int64_t count) {
+    const Slice steps = sourcesIn(loop, counters);
+    SmallVector<Value> values = valuesIn(now, counters);
+    for (; count > 0 && !counters.empty(); --count) {
+      IRMapping copies;
+      copies.map(counters, values);
+      copies.map(loop.getInductionVar(), index);
+      for (Operation &op : body->without_terminator())
+        if (steps.contains(&op))
+          writer.clone(op, copies);
+      for (auto [value, counter] : llvm::zip(values, counters))
+        value = copies.lookupOrDefault(
+            loop.getTiedLoopYieldedValue(cast<BlockArgument>(counter))->get());
+      index = writer.make<arith::AddIOp>(index, loop.getStep());
+    }
+    later.copies.map(counters, values);
+  }
+
   void cloneInto(Iteration &iteration, Operation *op) {
     Operation *copy = writer.clone(*op, iteration.copies);
     if (auto load = dyn_cast<tile::LoadOp>(copy);
@@ -96,6 +133,7 @@ private:
     for (const int64_t round : llvm::seq(rounds)) {
       early.push_back(iterationAfter(loop.getLowerBound(), round));
       early.back().copies.map(loop.getRegionIterArgs(), loop.getInitArgs());
+      stepCounters(early.back(), early.front().copies, loop.getLowerBound(), round);
       // A loop with a guard starts at an iteration that passes it.
       for (Operation &op : body->without_terminator())
         if (const int64_t number = round - rounds + leadOf(&op);
@@ -143,7 +181,8 @@ private:
     const Value index = steady.getInductionVar();
     if (schedule.speculative)
       older.map(loop.getInductionVar(), index);
-    std::map<int64_t, Iteration> ahead = {{1, iterationAfter(index, schedule.speculative)}};
+    std::map<int64_t, Iteration> ahead = {{1, iterationAfter(index, schedule.speculative)}},
+                                 counted;
     IRMapping &newer = ahead[1].copies;
     auto carryRound = [&] {
       newer.map(loop.getRegionIterArgs(), valuesIn(older, loop.getYieldedValues()));
@@ -157,9 +196,11 @@ private:
         continue;
       }
       const int64_t lead = leadOf(op);
-      if (!ahead.contains(lead))
-        ahead[lead] = iterationAfter(index, lead);
-      cloneInto(ahead[lead], op);
+      // The counters of the next iteration are needed before the second stage has made them.
+      std::map<int64_t, Iteration> &iterations = counters.empty() ? ahead : counted;
+      if (!iterations.contains(lead))
+        stepCounters(iterations[lead] = iterationAfter(index, lead), older, index, lead);
+      cloneInto(iterations[lead], op);
     }
     writer.make<scf::YieldOp>(stateIn(newer));
     return steady;
@@ -177,6 +218,8 @@ private:
   Block *body;
   Writer writer;
   llvm::SetVector<Value> state;
+  /// What the ops with a lead take from the iteration before.
+  SmallVector<Value> counters;
   /// Whether the first stage does, as opposed to only copying.
   bool loadsRegisters = false;
 };
@@ -190,6 +233,22 @@ bool staysUnchanged(tile::LoadOp load, scf::ForOp loop, const DenseSet<Value> &w
                    (other->getBlock() == load->getBlock() && load->isBeforeInBlock(other) &&
                     haveSameOwners(load, other));
           }));
+}
+
+/// Whether an op is a branch that does nothing but arithmetic on scalars, or ends one.
+bool choosesScalars(Operation *op) {
+  return isa<scf::YieldOp>(op) ||
+         (isa<scf::IfOp>(op) && llvm::all_of(collect<Operation *>(op), [](Operation *inner) {
+            return (isMovable(inner) || isa<scf::IfOp, scf::YieldOp>(inner)) &&
+                   llvm::none_of(inner->getResultTypes(), llvm::IsaPred<RankedTensorType>);
+          }));
+}
+
+bool isCounter(Value carried, scf::ForOp loop) {
+  const Slice steps = sourcesIn(loop, std::array{carried});
+  return carried.getType().isInteger() && llvm::all_of(steps.operations(), [](Operation *op) {
+           return isMovable(op) || choosesScalars(op);
+         });
 }
 
 } // namespace
@@ -234,11 +293,11 @@ scf::ForOp unroll(scf::ForOp loop, int64_t factor) {
 }
 
 Obstacle obstacleToLoadingEarly(tile::LoadOp load, scf::ForOp loop, const DenseSet<Value> &written,
-                                bool throughLoads) {
-  Slice slice(loop);
-  slice.add(load.getOperation());
-  if (llvm::any_of(loop.getRegionIterArgs(),
-                   [&](Value carried) { return slice.contains(carried); }))
+                                bool throughLoads, bool throughCounters) {
+  const Slice slice = sourcesIn(loop, std::array{load.getOperation()});
+  if (llvm::any_of(loop.getRegionIterArgs(), [&](Value carried) {
+        return slice.contains(carried) && !(throughCounters && isCounter(carried, loop));
+      }))
     return "its position depends on the iteration before";
   for (Operation *op : slice.operations()) {
     auto read = dyn_cast<tile::LoadOp>(op);
@@ -246,7 +305,7 @@ Obstacle obstacleToLoadingEarly(tile::LoadOp load, scf::ForOp loop, const DenseS
       return "the loop may write what it reads";
     if (read && op != load && !throughLoads)
       return "its position comes from another load, for which the dots would have to wait";
-    if (!read && !isMovable(op))
+    if (!read && !isMovable(op) && !(throughCounters && choosesScalars(op)))
       return "its position is not a matter of arithmetic alone";
   }
   return nullptr;
@@ -256,12 +315,11 @@ Obstacle obstacleToSkewing(tile::LoadOp load) {
   auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
   if (!loop || isProgramLoop(loop))
     return "it is inside a branch or a while loop, or follows a break or a continue";
-  return obstacleToLoadingEarly(load, loop, {}, /*throughLoads=*/true);
+  return obstacleToLoadingEarly(load, loop, {}, /*throughLoads=*/true, /*throughCounters=*/true);
 }
 
 void cloneWithSubscripts(tile::LoadOp load, scf::ForOp loop, IRMapping &copies, Writer &writer) {
-  Slice slice(loop);
-  slice.add(load.getOperation());
+  const Slice slice = sourcesIn(loop, std::array{load.getOperation()});
   for (Operation &op : *loop.getBody())
     if (slice.contains(&op) && !copies.contains(&op))
       writer.clone(op, copies);

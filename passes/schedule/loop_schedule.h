@@ -28,7 +28,7 @@ struct LoopSchedule {
   bool speculative = false;
   /// How many iterations ahead these ops of a speculative first stage run, in place of one. They
   /// hand the second stage nothing but the slots of channels, and take one only for an iteration
-  /// that exists. The loop's step must be far from overflowing.
+  /// that exists. They may use the loop's counters. Its step must be far from overflowing.
   llvm::DenseMap<mlir::Operation *, int64_t> lead{};
   /// Ops after the loop that are to run before its epilogue too, in place of where they are.
   llvm::SmallVector<mlir::Operation *> beforeEpilogue;
@@ -49,9 +49,11 @@ mlir::scf::ForOp unroll(mlir::scf::ForOp loop, int64_t factor);
 ///     other such loads;
 ///  2. a tensor that is not `written`, except at the elements that the load has just read.
 Obstacle obstacleToLoadingEarly(tile::LoadOp load, mlir::scf::ForOp loop,
-                                const llvm::DenseSet<mlir::Value> &written, bool throughLoads);
+                                const llvm::DenseSet<mlir::Value> &written, bool throughLoads,
+                                bool throughCounters = false);
 
 /// The same for the load of a relay, wherever it is. Nothing writes the tensors that it depends on.
+/// Its position may also follow from *counters*: scalars that the loop carries round by arithmetic.
 Obstacle obstacleToSkewing(tile::LoadOp load);
 
 /// Copies a load, and what in the loop it depends on and `copies` lacks, to the writer.

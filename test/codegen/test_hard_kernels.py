@@ -379,3 +379,24 @@ def f(a: bf16[64, H], b: bf16[64, K], kept: i32[B], c: Out[f32[64, 64]]):
     a, b = integers(64, 24)[:, :18], integers(64, 40)[:, :36]
     kept = torch.ones(1, dtype=torch.int32, device=device.torch)
     assert_same(kernel(a, b, kept), a.double() @ b[:, :18].double().T)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 11])
+def test_operands_placed_by_counters(device, integers, steps):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[3, 64, 256], b: bf16[3, 64, 256], c: Out[f32[64, 64]], steps: i32):
+    for _ in grid(1):
+        acc, part, start = zeros(f32, 64, 64), 0, 3
+        for i in range(steps):
+            k = span(start * 64, 64)
+            acc += dot(a[part, :, k], b[(part + i) % 3, :, k].T)
+            part += 1
+            if part == 3:
+                part, start = 0, start - 1
+        c[:, :] = acc
+""").f
+    a, b = integers(2, 3, 64, 256)
+    left, right = (x.double().unflatten(2, (4, 64)) for x in (a, b))
+    terms = (left[i % 3, :, 3 - i // 3] @ right[2 * i % 3, :, 3 - i // 3].T for i in range(steps))
+    assert_same(kernel(a, b, steps=steps), sum(terms, left.new_zeros(64, 64)))

@@ -19,7 +19,7 @@ tile.kernel @plain {
 // CHECK-LABEL: @crosswise
 // CHECK: sched.launch persistent
 // CHECK: sched.program {{.*}} {band = 4 : i64, cluster_axis = 0 : i64}
-// CHECK: sched.fetch {{.*}} rows on 0 once %{{.*}} :
+// CHECK: sched.fetch {{.*}} rows on 0 :
 // CHECK: sched.fetch {{.*}} rows on 0 if %{{.*}} {shares = 2 : i64}
 // CHECK: sched.fetch {{.*}} rows on 0 :
 tile.kernel @crosswise {
@@ -45,7 +45,7 @@ tile.kernel @once {
   %m = tile.size "M"
   %n = tile.size "N"
   %x = tile.tensor in "x"[%n, %n] : <2, f16>
-  tile.grid (%i, %j) in (%m, %n) attributes {warps = 4, cluster = 1} {
+  tile.grid (%i, %j) in (%m, %n) attributes {warps = 4, cluster = 1, overlap = true} {
     scf.for %k = %n to %n step %n : i64 {
       %weights = sched.fetch %x[%j, %k] rows on 0 : <2, f16> to !b
       %shifted = arith.addi %j, %k : i64
