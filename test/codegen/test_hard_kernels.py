@@ -350,7 +350,8 @@ def f(x: bf16[M, N], y: Out[f32[M, N]]):
 def test_a_chain_that_skips_iterations_and_has_a_ragged_end(device, integers):
     kernel = device.compile("""
 @kernel
-def f(q: bf16[128, 64], k: bf16[N, 64], v: bf16[N, 64], kept: i32[B], o: Out[f32[128, 64]], stop: i32):
+def f(q: bf16[128, 64], k: bf16[N, 64], v: bf16[N, 64], kept: i32[B], o: Out[f32[128, 64]],
+      stop: i32):
     for _ in grid(1):
         query, acc = q[:, :], zeros(f32, 128, 64)
         for n in tiles(minimum(N, stop), 16):
