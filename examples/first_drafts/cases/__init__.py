@@ -1,0 +1,1 @@
+"""The cases of the driver: one module for each file of kernels."""
