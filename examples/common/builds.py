@@ -84,6 +84,22 @@ CONSTANTS: dict[str, Sequence[str]] = {
     "project": ["M=1 H=32 G=8 D=128 P=64"],
     "gate": ["M=1 P=64"],
     "add_product": ["M=1"],
+    "kl_distill": ["V=32000"],
+    "focal_loss": ["C=80"],
+    "linear_logprob": ["M=8192 V=32000 K=768"],
+    **dict.fromkeys(["softmax_backward", "quant_int8"], ("N=4096",)),
+    "w8a8_gemm": ["M=4096 N=4096 K=4096"],
+    "repetition_penalty": ["L=2048"],
+    "moe_gate": ["E=128 K=4"],
+    "lora_linear": ["M=4096 N=4096 K=4096 R=16"],
+    "small_bmm": ["M=32 N=32 K=32"],
+    "selective_state_update": ["P=64 N=128"],
+    "causal_conv1d": ["W=4"],
+    "group_norm_silu": ["C=320"],
+    "adaln_modulate": ["D=3072"],
+    "depthwise_conv": ["K=7"],
+    "edge_softmax": ["H=8"],
+    "kmeans_assign": ["D=128"],
 }
 
 BUILDS = [

@@ -40,6 +40,7 @@ SMALL = {
     "paged_prefill": ["small-*"],
     "sampling": ["*-2x*"],
     "llama": ["*small-*"],
+    "first_drafts": ["*-small"],
 }
 
 
