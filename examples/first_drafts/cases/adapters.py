@@ -16,7 +16,7 @@ def moe_gate(small: bool) -> bench.Case:
     def inputs() -> list[Tensor]:
         """The products are exact in bf16 and the bias breaks their ties, so one choice is right."""
         x, w = (torch.randint(-1, 2, (rows, d)).bfloat16() for rows in (m, experts))
-        return [x, w / 32, torch.randperm(experts) / 4096]
+        return [x, w / 32, torch.randperm(experts) / 32768]
 
     def formula(x: Tensor, w: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         top, chosen = (wide(x @ w.T) + bias).topk(k)
