@@ -1,6 +1,7 @@
 // TMA transfers into and out of shared memory.
 #include "codegen/device/kernel.h"
 #include "codegen/device/shared_tile.h"
+#include "passes/analysis/registers.h"
 #include "passes/support/rewriting.h"
 
 #include <fmt/format.h>
@@ -96,7 +97,7 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
     copyTrimmed();
     return;
   }
-  // No policy is neutral: `evict_normal` can halve the speed of what many blocks read.
+  // `evict_normal` is not known to be neutral for what many blocks read, so those get no policy.
   auto copyOnce = [&] {
     const llvm::SaveAndRestore hinted(policy, b.l2Policy("evict_first"));
     return copyTrimmed();
@@ -124,6 +125,33 @@ size_t batchOf(sched::StoreBlockOp op) {
       op.getStaging().getType().getRows() / (2 * sched::warpRows * sched::warpsAt(op));
   const bool alone = llvm::hasSingleElement(op->getBlock()->getOps<sched::StoreBlockOp>());
   return alone && boxesOf(op).size() <= 2 * half ? 2 * half : half;
+}
+
+/// What an epilogue loads after its dots, if the registers cannot hold all its inputs at once, as
+/// with a scale and a bias for each column. Most of that has to wait for the first boxes to leave.
+Vals crowdedLoads(Emitter &e, sched::StoreBlockOp op) {
+  llvm::SetVector<Value> tiles;
+  tiles.insert(op.getValue());
+  SmallVector<Value> inputs;
+  for (size_t next = 0; next < tiles.size(); ++next) {
+    Operation *maker = tiles[next].getDefiningOp();
+    if (maker && (maker->hasTrait<OpTrait::Elementwise>() || isa<tile::BroadcastOp>(maker)))
+      tiles.insert_range(maker->getOperands());
+    else
+      inputs.push_back(tiles[next]);
+  }
+  Vals loaded;
+  for (const Value input : inputs)
+    if (auto load = input.getDefiningOp<tile::LoadOp>();
+        load && !e.changing.contains(load.getMemory()))
+      loaded.append(e[input]);
+  if (loaded.empty())
+    return {};
+  const passes::Registers registers(op->getParentOp());
+  int64_t held = passes::besideTiles;
+  for (const Value input : inputs)
+    held += registers.of(input);
+  return held > passes::registerLimit(op) ? loaded : Vals();
 }
 
 } // namespace
@@ -193,7 +221,7 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
       op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
   const SmallVector<Point> corners = boxesOf(op);
   // ptxas moves nothing down past a wait, so it would hold all results beside their accumulator.
-  b.inParts(llvm::divideCeil(corners.size(), batch), [&](size_t turn) {
+  b.inParts(llvm::divideCeil(corners.size(), batch), crowdedLoads(e, op), [&](size_t turn) {
     const ArrayRef<Point> some = ArrayRef(corners).drop_front(turn * batch).take_front(batch);
     auto boxFor = [&](size_t index) {
       return mine + ((turn % 2 ? halfBytes : 0) + static_cast<int64_t>(index) * box.getBytes());

@@ -233,7 +233,7 @@ Vals Builder::ptx(StringRef text, ArrayRef<Operand> operands, Val guard) {
 // Only a profiler could notice the event.
 void Builder::keepOrder(ArrayRef<Val> after) { ptx("pmevent 0;", list(after)); }
 
-void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
+void Builder::inParts(size_t count, ArrayRef<Val> late, function_ref<void(size_t)> emit) {
   Block *block = ir.getInsertionBlock();
   const SmallVector<Operation *> earlier(llvm::make_pointer_range(*block));
   DenseMap<Operation *, size_t> partOf;
@@ -245,8 +245,17 @@ void Builder::inParts(size_t count, function_ref<void(size_t)> emit) {
     for (Operation *op = firsts.back(); op; op = op->getNextNode())
       partOf[op] = part;
   }
+  DenseSet<Operation *> mayWait;
+  for (const Val value : late) {
+    Operation *op = value.value.getDefiningOp();
+    while (op && isMemoryEffectFree(op) && op->getNumOperands() > 0)
+      op = op->getOperand(0).getDefiningOp();
+    mayWait.insert(op);
+  }
   for (Operation *op : llvm::reverse(earlier)) {
-    size_t part = op->use_empty() || !isMemoryEffectFree(op) ? 0 : count - 1;
+    size_t part = op->use_empty()          ? 0
+                  : isMemoryEffectFree(op) ? count - 1
+                                           : mayWait.contains(op) && count > 1;
     for (Operation *user : op->getUsers())
       part = std::min(part, partOf.lookup(user));
     if (part == 0)

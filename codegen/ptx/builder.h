@@ -129,8 +129,9 @@ public:
   /// Keeps ptxas from moving any instruction across this point, and has `after` computed before it.
   void keepOrder(llvm::ArrayRef<Val> after = {});
   /// Emits parts in turn, and moves the block's earlier arithmetic to the first part that needs it.
-  /// Each part has to emit something, and must not branch.
-  void inParts(size_t count, llvm::function_ref<void(size_t)> emit);
+  /// The ordered instructions that give `late` move too, as far as the second part. Each part has
+  /// to emit something.
+  void inParts(size_t count, llvm::ArrayRef<Val> late, llvm::function_ref<void(size_t)> emit);
   /// Inline PTX with one result, its first `$`, and no other effect.
   Val purePtx(llvm::StringRef text, mlir::Type type, llvm::ArrayRef<Val> arguments = {});
   /// The operand of an access with `L2::cache_hint`, for a priority such as `evict_first`.

@@ -5,7 +5,7 @@
 //                                                       } else { ...as before... }
 //
 // A mask that compares monotonic functions of indices and scalars holds everywhere if it holds at
-// its worst corner, which takes a few scalar instructions to test. That pays in a loop with a dot,
+// its worst corner, which takes a few scalar instructions to test. That pays in a loop with dots,
 // where masks guard a diagonal or an edge and the arithmetic competes with the tensor cores. Of a
 // conjunction, the terms of that kind are skipped, and the others keep a select of their own.
 #include "passes/analysis/integers.h"
@@ -24,6 +24,21 @@ namespace {
 constexpr size_t maxMaskOps = 64;
 /// A conjunction is taken apart through this many ops.
 constexpr size_t maxTermDepth = 6;
+
+Value beneathBroadcasts(Value value) {
+  while (auto broadcast = value.getDefiningOp<tile::BroadcastOp>())
+    value = broadcast.getSource();
+  return value;
+}
+
+/// The comparison of signed integers by their order that makes a tile, or null.
+arith::CmpIOp orderingOf(Value mask) {
+  auto compare = mask.getDefiningOp<arith::CmpIOp>();
+  return compare && !tile::shapeOf(mask).empty() &&
+                 llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate())
+             ? compare
+             : nullptr;
+}
 
 /// Works out scalar bounds on the elements of tiles. Each method gives null where it cannot.
 class Corners : Writer {
@@ -50,8 +65,8 @@ private:
       return holdsEverywhere(op->getOperand(0));
     if (isa<arith::AndIOp, arith::OrIOp>(op))
       return onScalars(op, holdsEverywhere(op->getOperand(0)), holdsEverywhere(op->getOperand(1)));
-    auto compare = dyn_cast<arith::CmpIOp>(op);
-    if (!compare || !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
+    arith::CmpIOp compare = orderingOf(mask);
+    if (!compare)
       return {};
     const bool less = compare.getPredicate() == slt || compare.getPredicate() == sle;
     return onScalars(op, extreme(compare.getLhs(), less), extreme(compare.getRhs(), !less));
@@ -117,10 +132,8 @@ private:
 /// index, and the limit a scalar of 31 bits. Each element then takes one instruction. May be null.
 Value againstLimit(Value mask, const Integers &integers, Writer &writer) {
   constexpr int64_t far = int64_t{1} << 30, steepest = 256;
-  Value inner = mask;
-  while (auto broadcast = inner.getDefiningOp<tile::BroadcastOp>())
-    inner = broadcast.getSource();
-  auto compare = inner.getDefiningOp<arith::CmpIOp>();
+  const Value inner = beneathBroadcasts(mask);
+  arith::CmpIOp compare = orderingOf(inner);
   if (!compare || !getElementTypeOrSelf(compare.getLhs()).isInteger(64) ||
       !llvm::all_of(compare->getOperands(),
                     [&](Value side) { return integers[side].isModerate(); }))
@@ -203,6 +216,15 @@ void addInside(scf::IfOp branch) {
   replace(sum, mask);
 }
 
+/// Whether a select's result is held whole anyway, in place of the tile that it masks.
+bool replacesItsTile(arith::SelectOp select) {
+  return !select->hasOneUse() &&
+         llvm::all_of(select.getTrueValue().getUsers(), [&](Operation *user) {
+           user = select->getBlock()->findAncestorOpInBlock(*user);
+           return user && !select->isBeforeInBlock(user);
+         });
+}
+
 void guard(arith::SelectOp select, const Integers &integers) {
   Writer writer(select);
   // The terms that have a worst corner, and the others.
@@ -214,7 +236,7 @@ void guard(arith::SelectOp select, const Integers &integers) {
   Corners corners(select, integers);
   const Value unneeded = bounded ? corners.isUnneeded(bounded) : Value();
   // A condition on data is no mask.
-  if (rest && !rest.getDefiningOp<arith::CmpFOp>())
+  if (rest && !beneathBroadcasts(rest).getDefiningOp<arith::CmpFOp>())
     emitRemark(select.getLoc()) << (unneeded ? "part of this mask" : "this mask")
                                 << " is computed in every iteration: only <, <=, > and >= on "
                                    "indices can be decided for a whole tile";
@@ -243,18 +265,22 @@ struct GuardMasks : impl::GuardMasksBase<GuardMasks> {
   using Base::Base;
 
   LogicalResult run(KernelOp kernel) override {
-    llvm::SetVector<Operation *> loops;
+    // The loops with a dot, and whether that is in no further loop.
+    DenseMap<Operation *, bool> loops;
     kernel.walk([&](sched::DotOp dot) {
-      if (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
-          loop && loop->getParentOfType<tile::GridOp>())
-        loops.insert(loop);
+      for (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+           loop && loop->getParentOfType<tile::GridOp>();
+           loop = loop->getParentOfType<LoopLikeOpInterface>())
+        loops[loop] |= loop == dot->getParentOfType<LoopLikeOpInterface>();
     });
     if (loops.empty())
       return success();
     const Integers integers(kernel);
     for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
       const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
-      if (loops.contains(select->getParentOfType<LoopLikeOpInterface>()) &&
+      const auto loop = loops.find(select->getParentOfType<LoopLikeOpInterface>());
+      // Beside a finished sum of dots, there is no room for the branch to make a second tile.
+      if (loop != loops.end() && (loop->second || replacesItsTile(select)) &&
           ShapedType::getNumElements(shape) >=
               leastElements * layout::warpSize * sched::warpsAt(select))
         guard(select, integers);

@@ -1,5 +1,7 @@
 """Programs that reach each of the Hopper rewrites, or its edge, give the plain answer."""
 
+import random
+
 import pytest
 import torch
 
@@ -235,6 +237,67 @@ def f(q: bf16[128, 64], k: bf16[L, 64], own: i32[128], theirs: i32[L], y: Out[f3
     own, theirs = (integers(device, n, dtype=torch.int32) for n in (128, 200))
     scores = (q.float() @ k.float().T) * (own[:, None] == theirs)
     assert torch.equal(kernel(q, k, own, theirs), scores[:, :-9] @ k[:-9].float())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_masks_of_indices_and_scalars(device, seed):
+    pick = random.Random(seed).choice
+    tests = ["<", "<=", ">", ">=", "==", "!="]
+    edge = f"(columns {pick(tests[:4])} {pick(['rows', 'rows + 64', '2 * rows - 30', '100'])})"
+    scalar = f"({pick(['j', 'j - 1', '2 * j'])} {tests[seed % 6]} flag)"
+    other = f"({pick(['rows', 'columns', 'j * 70'])} {pick(tests)} 70)"
+    short = f"({edge} {'&|'[seed // 6]} {scalar})"
+    long = f"{short} {pick('&|')} {other}"
+    kernel = device.compile(f"""
+@kernel
+def f(q: bf16[128, 64], k: bf16[L, 64], flag: i64, y: Out[f32[2, 128, L]]):
+    for _ in grid(1):
+        for j in range(L // 64):
+            n = span(j * 64, 64)
+            rows, columns, scores = arange(128)[:, None], n[None, :], dot(q[:, :], k[n, :].T)
+            y[0, :, n] = where({short}, scores, 0)
+            y[1, :, n] = where({long}, scores, 0)
+""").f
+    q, k = integers(device, 128, 64), integers(device, 256, 64)
+    columns = torch.arange(256, device=device.torch)
+    names = {"rows": columns[:128, None], "columns": columns, "j": columns // 64, "flag": 2}
+    seen = torch.stack([eval(mask, names).expand(128, 256) for mask in (short, long)])
+    assert torch.equal(kernel(q, k, 2), seen * (q.float() @ k.float().T))
+
+
+def test_a_mask_on_a_finished_sum_of_dots(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[128, K], b: bf16[N, K], y: Out[f32[2, 128]]):
+    for _ in grid(1):
+        top, total = full(f32, -inf, 128), zeros(f32, 128)
+        for n in tiles(N, 128):
+            acc = zeros(f32, 128, 128)
+            for k in tiles(K, 64):
+                acc += dot(a[:, k], b[n, k].T)
+            acc = where(n.valid, acc, -999)
+            top, total = maximum(top, max(acc, axis=1)), total + sum(acc, axis=1)
+        y[0, :], y[1, :] = top, total
+""").f
+    a, b = integers(device, 128, 128), integers(device, 300, 128)
+    acc = a.float() @ b.float().T
+    assert torch.equal(kernel(a, b), torch.stack([acc.amax(1), acc.sum(1) - 999 * 84]))
+
+
+def test_an_epilogue_with_more_inputs_than_registers(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[M, K], b: bf16[N, K], scale: f32[N], bias: f32[N], c: Out[bf16[M, N]]):
+    for m, n in grid(tiles(M, 128), tiles(N, 256)):
+        acc = zeros(f32, 128, 256)
+        for k in tiles(K, 64):
+            acc += dot(a[m, k], b[n, k].T)
+        c[m, n] = acc * scale[n] + bias[n]
+""").f
+    a, b = integers(device, 130, 72), integers(device, 328, 72)
+    scale, bias = integers(device, 2, 328, dtype=torch.float32)
+    expected = (a.float() @ b.float().T * scale + bias).bfloat16()
+    assert torch.equal(kernel(a, b, scale, bias), expected)
 
 
 def test_a_dot_that_is_folded_away_after_its_operand_is_fetched(device):
