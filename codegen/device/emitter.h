@@ -92,7 +92,7 @@ public:
   llvm::DenseMap<mlir::Operation *, Val> strides;
   /// For each token, the registers of the operands that its dots are reading.
   llvm::DenseMap<mlir::Value, Vals> beingRead;
-  /// The registers that the current block's wgmmas take from outside their loop.
+  /// The registers that the current block's wgmmas may read again in their loop's next iteration.
   Vals invariants;
   /// The elements that the windows of the current block have loaded, by their corner and offsets.
   using WindowKey = llvm::SmallVector<int64_t, 16>;

@@ -4,6 +4,7 @@
 #include "dialect/sched/layout_rules.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/linear.h"
+#include "passes/analysis/slice.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/analysis/twins.h"
 #include "passes/support/hardware.h"
@@ -160,6 +161,58 @@ void delayArithmetic(Operation *pin) {
     op->moveBefore(pin->getBlock(), pin->getBlock()->end());
 }
 
+/// Finds the operands whose registers are surely all written anew between two runs of a dot in a
+/// loop. Slices and joins only rename registers, and LLVM or ptxas may do arithmetic just once.
+class Renewals {
+public:
+  explicit Renewals(sched::DotOp dot)
+      : dot(dot), loop(dot->getParentOfType<LoopLikeOpInterface>()) {}
+
+  bool mayBeReadAgain(Value operand) {
+    return loop && operand && isa<RankedTensorType>(operand.getType()) && !isRenewed(operand);
+  }
+
+private:
+  bool isRenewed(Value value) {
+    Region *region = value.getParentRegion();
+    if (!loop->isAncestor(region->getParentOp()) || stale.contains(value))
+      return false;
+    if (fresh.contains(value))
+      return true;
+    // What an inner loop passes round unchanged is as new as what entered it.
+    if (!asked.insert(value).second)
+      return region->getParentOfType<LoopLikeOpInterface>() != loop;
+    const bool renewed = comesAnew(value);
+    asked.erase(value);
+    // Earlier answers may have rested on that assumption.
+    if (!renewed)
+      fresh.clear();
+    (renewed ? fresh : stale).insert(value);
+    return renewed;
+  }
+
+  bool comesAnew(Value value) {
+    auto renewed = [&](Value source) { return isRenewed(source); };
+    Operation *op = value.getDefiningOp();
+    if (isa_and_present<tile::ConcatOp>(op))
+      return llvm::all_of(op->getOperands(), renewed);
+    if (op && !isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op))
+      return isa<sched::DotOp>(op) || !isMemoryEffectFree(op) ||
+             llvm::any_of(op->getOperands(), renewed);
+    // Neither the way into the loop follows a run of the dot, nor a branch that goes round it.
+    SmallVector<Value> sources;
+    for (OpOperand *source : passes::incoming(value))
+      if (Operation *from = source->getOwner();
+          from != loop &&
+          !(op && op->isAncestor(dot) && !from->getBlock()->findAncestorOpInBlock(*dot)))
+        sources.push_back(source->get());
+    return !sources.empty() && llvm::all_of(sources, renewed);
+  }
+
+  Operation *dot, *loop;
+  DenseSet<Value> asked, fresh, stale;
+};
+
 class Wgmma {
 public:
   Wgmma(Emitter &e, sched::DotOp op)
@@ -181,12 +234,8 @@ public:
     if (firstColumn != 0)
       b.keepOrder();
     const Vals all = wordsOf(e, op, step);
-    auto isInvariant = [&](Value operand) {
-      auto loop = op->getParentOfType<LoopLikeOpInterface>();
-      return isa_and_present<RankedTensorType>(operand ? operand.getType() : Type()) && loop &&
-             loop.isDefinedOutsideOfLoop(operand);
-    };
-    if (isInvariant(op.getLhs()) || isInvariant(op.getMetadata()))
+    if (Renewals renewals(op);
+        renewals.mayBeReadAgain(op.getLhs()) || renewals.mayBeReadAgain(op.getMetadata()))
       llvm::append_range(e.invariants, all);
     Vals sums = accumulatorOf(e, op), reading = e.beingRead.lookup(op.getAccumulator());
     Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(!sums.empty());

@@ -43,16 +43,28 @@ def writes(instruction, register):
 
 
 def sources(code, before, at, register):
-    """The kinds of instruction that may have been the last to write a register."""
-    kinds, seen, left = set(), set(), list(before[at])
+    """The instructions that may have been the last to write a register: their kinds, by place."""
+    kinds, seen, left = {}, set(), list(before[at])
     while left:
         if (at := left.pop()) not in seen:
             seen.add(at)
             if writes(code[at][1], register):
-                kinds.add(re.match(r"\w+", code[at][1])[0])
+                kinds[at] = re.match(r"\w+", code[at][1])[0]
             else:
                 left += before[at]
     return kinds
+
+
+def operands(path, options, folder):
+    """The sources of each wgmma's operand in registers."""
+    cubin = folder / "k.cubin"
+    subprocess.run([KILN, "build", path, *options, "--emit", "cubin", "-o", cubin], check=True)
+    return [
+        sources(code, before, at, int(found[1]))
+        for code, before in functions(cubin)
+        for at, (_, instruction) in enumerate(code)
+        if (found := re.match(r"HGMMA\S+ R\d+, R(\d+),", instruction))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -65,12 +77,27 @@ def sources(code, before, at, register):
 )
 def test_nothing_overwrites_a_held_operand(path, kernel, constants, tmp_path):
     options = [f"-D{constant}" for constant in ["T=bf16", *constants.split()]]
-    options += ["--kernel", kernel, "--emit", "cubin", "-o", tmp_path / "k.cubin"]
-    subprocess.run([KILN, "build", EXAMPLES / path, *options], check=True)
-    operands = [
-        sources(code, before, at, int(found[1]))
-        for code, before in functions(tmp_path / "k.cubin")
-        for at, (_, instruction) in enumerate(code)
-        if (found := re.match(r"HGMMA\S+ R\d+, R(\d+),", instruction))
-    ]
-    assert {frozenset(kinds) for kinds in operands if "LDSM" in kinds} == {frozenset(["LDSM"])}
+    found = operands(EXAMPLES / path, [*options, "--kernel", kernel], tmp_path)
+    kinds = {frozenset(writers.values()) for writers in found}
+    assert {own for own in kinds if "LDSM" in own} == {frozenset(["LDSM"])}
+
+
+@pytest.mark.parametrize("keys", ["both[:, :64]", "concat((right, left), axis=1)", "bf16(halved)"])
+def test_nor_one_that_is_only_spelt_inside_the_loop(keys, tmp_path):
+    (tmp_path / "f.tile").write_text(f"""
+@kernel
+def f(q: bf16[S, 64], do: bf16[S, 64], kv: bf16[L, 128], w: bf16[128, 128],
+      dk: Out[f32[L, 64]], dv: Out[f32[L, 64]]):
+    for n in grid(tiles(L, 128), warps=8):
+        wide = dot(kv[n, :], w[:, :])
+        both, halved = bf16(wide), wide[:, :64] * 0.5
+        left, right = both[:, :32], both[:, 32:64]
+        a, b = zeros(f32, 128, 64), zeros(f32, 128, 64)
+        for m in tiles(S, 64):
+            p = exp2(dot({keys}, q[m, :].T))
+            ds = bf16(p * dot(both[:, 64:], do[m, :].T))
+            b += dot(bf16(p), do[m, :])
+            a += dot(ds, q[m, :])
+        dk[n, :], dv[n, :] = a, b
+""")
+    assert {len(writers) for writers in operands(tmp_path / "f.tile", [], tmp_path)} == {1}
