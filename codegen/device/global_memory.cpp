@@ -347,8 +347,7 @@ void emit(Emitter &e, tile::LoadOp op) {
 static bool writesPartsOfSectors(Emitter &e, tile::StoreOp op) {
   constexpr int64_t few = 16;
   if (passes::runOf(op, e.integers).axis >= 0 || tile::shapeOf(op.getValue()).size() != 1 ||
-      llvm::any_of(tile::Access(op).getSubscripts(), std::mem_fn(&tile::Subscript::isGather)) ||
-      !isa<sched::LaunchOp>(op->getParentOp()) ||
+      passes::isIndexed(op) || !isa<sched::LaunchOp>(op->getParentOp()) ||
       bytesOf(tile::dtypeOf(op.getMemory().getType())) != 4)
     return false;
   return llvm::any_of(op->getBlock()->getOps<tile::LoadOp>(), [&](tile::LoadOp load) {
@@ -365,8 +364,9 @@ void emit(Emitter &e, tile::StoreOp op) {
               {vector.address.base, vector.of(values)[0], policy}, vector.valid);
     return;
   }
-  const char *instruction =
-      sched::hasMark(op, sched::Mark::Streamed) ? "st.global.cs" : "st.global";
+  const char *instruction = sched::hasMark(op, sched::Mark::Contested)  ? "st.relaxed.gpu.global"
+                            : sched::hasMark(op, sched::Mark::Streamed) ? "st.global.cs"
+                                                                        : "st.global";
   Addresses(e, op).inVectors(maskOf(e, op), [&](ArrayRef<Vector> vectors) {
     for (const Vector &vector : vectors)
       storeVector(instruction, vector.address, vector.valid, vector.of(values));

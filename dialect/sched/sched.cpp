@@ -36,11 +36,12 @@ void writeTactics(Operation *kernel, StringRef mark, Tactics tactics) {
 }
 
 /// Each mark's name, and that of the op that it goes on; then any other op that may have it.
-constexpr std::array<std::pair<StringLiteral, StringLiteral>, 5> marks = {
+constexpr std::array<std::pair<StringLiteral, StringLiteral>, 6> marks = {
     {{"sched.rounded", "arith.mulf"},
      {"sched.streamed", "tile.load"},
      {"sched.staggered", "tile.reduce"},
      {"sched.prefetched", "tile.load"},
+     {"sched.contested", "tile.store"},
      {"sched.streamed", "tile.store"}}};
 
 StringRef keyOf(Mark mark) { return marks[static_cast<size_t>(mark)].first; }

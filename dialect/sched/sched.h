@@ -29,7 +29,7 @@ void setTactics(tile::KernelOp kernel, Tactics tactics);
 Tactics offersOf(tile::KernelOp kernel);
 
 /// The marks on other dialects' ops, which sched.td describes.
-enum class Mark : uint8_t { Rounded, Streamed, Staggered, Prefetched };
+enum class Mark : uint8_t { Rounded, Streamed, Staggered, Prefetched, Contested };
 bool hasMark(mlir::Operation *op, Mark mark);
 void setMark(mlir::Operation *op, Mark mark);
 

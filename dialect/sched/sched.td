@@ -22,7 +22,8 @@ def Sched_Dialect : Dialect {
     that they found a place for. A `sched.rounded` product never fuses with a sum. A `sched.streamed` load reads
     what nothing will read again, and so keeps it out of L1; such a store is the first to leave L2. A `sched.prefetched` load gives nothing, and only
     brings its tile to L2. A `sched.staggered` reduction finishes
-    each thread's first row before it starts on the others.
+    each thread's first row before it starts on the others. A `sched.contested` store may meet itself in another
+    block, at an element that both pieces of a scatter name.
   }];
   let dependentDialects = ["::kiln::layout::LayoutDialect", "::kiln::tile::TileDialect"];
   let useDefaultTypePrinterParser = 1;

@@ -132,6 +132,10 @@ bool isProgramLoop(Operation *loop) {
          !loop->getRegions().back().getOps<sched::ProgramOp>().empty();
 }
 
+bool isIndexed(tile::Access access) {
+  return llvm::any_of(access.getSubscripts(), std::mem_fn(&tile::Subscript::isGather));
+}
+
 bool touchesOnce(tile::Access access) {
   for (Operation *parent = access->getParentOp(); !isa<tile::GridOp, sched::LaunchOp>(parent);
        parent = parent->getParentOp())

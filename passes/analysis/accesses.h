@@ -46,6 +46,9 @@ bool advancesWith(tile::Access access, mlir::Operation *loop);
 /// Whether this is the loop in which a persistent block goes from program to program.
 bool isProgramLoop(mlir::Operation *loop);
 
+/// Whether an access is a gather or a scatter along any axis.
+bool isIndexed(tile::Access access);
+
 /// Whether no element is touched twice through an access by one program.
 bool touchesOnce(tile::Access access);
 

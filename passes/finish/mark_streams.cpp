@@ -39,10 +39,7 @@ struct MarkStreams : impl::MarkStreamsBase<MarkStreams> {
       if (collect<sched::DotOp>(launch).empty())
         markLastWalk(launch);
     SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(kernel);
-    llvm::erase_if(loads, [](tile::LoadOp load) {
-      return !isStreamed(load) || llvm::any_of(tile::Access(load).getSubscripts(),
-                                               std::mem_fn(&tile::Subscript::isGather));
-    });
+    llvm::erase_if(loads, [](tile::LoadOp load) { return !isStreamed(load) || isIndexed(load); });
     if (loads.empty())
       return success();
     const Integers integers(kernel);

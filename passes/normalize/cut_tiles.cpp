@@ -171,9 +171,7 @@ private:
 
 /// Whether the pieces of a program could meet in memory through a write.
 bool mayMeet(tile::Access write, tile::GridOp grid, const Cut &cut) {
-  const bool ownPiece =
-      cut.cuts(write.getTile()) &&
-      llvm::none_of(write.getSubscripts(), std::mem_fn(&tile::Subscript::isGather));
+  const bool ownPiece = cut.cuts(write.getTile()) && !isIndexed(write);
   if (cut.cuts(write.getTile()) && !touchesOnce(write))
     return true;
   return llvm::any_of(write.getMemory().getUsers(), [&](Operation *user) {
@@ -232,6 +230,10 @@ void spread(tile::GridOp grid, Cut &cut, ArrayRef<Operation *> ops, ArrayRef<Ope
   SmallVector<Operation *> once(llvm::make_filter_range(ops, [&](Operation *op) {
     return isa<tile::StoreOp, tile::AtomicOp, tile::PrintOp, tile::FailOp>(op) && !cut.touches(op);
   }));
+  for (Operation *op : ops)
+    if (auto store = dyn_cast<tile::StoreOp>(op);
+        store && cut.cuts(store.getValue()) && isIndexed(store))
+      sched::setMark(store, sched::Mark::Contested);
   const Value rank = insertAxis(grid, grid.getCounts().size(), Writer(grid).index(cut.count()));
   const SmallVector<Cut::Part> parts = cut.apply(ops, rank, Writer(&grid.getBody()->front()));
   for (auto [op, combiner] : parts) {

@@ -105,6 +105,20 @@ def test_long_rows(device, length, tile):
     assert_close(device.load(TACTICS).softmax(x, B=tile), x.softmax(1), rtol=1e-4, atol=0)
 
 
+@pytest.mark.parametrize("value", ["f32(i)", "y[i] + 1"])
+def test_a_long_scatter_may_name_an_element_twice(device, value):
+    kernel = device.compile(f"""
+@kernel
+def f(y: InOut[f32[V]], index: i64[L]):
+    for _ in grid(1):
+        i = index[span(0, 32768, L)]
+        y[i] = {value}
+""").f
+    y = torch.zeros(101, device=device.torch)
+    kernel(y, torch.arange(20000, device=device.torch) % 100)
+    assert y.tolist() == [*(range(100) if value == "f32(i)" else [1] * 100), 0]
+
+
 def test_a_long_row_is_read_once():
     schedule = command("build", TACTICS, "--kernel", "softmax", "--emit", "sched", N=131072)
     loads = [line for line in schedule.splitlines() if "tile.load" in line]
