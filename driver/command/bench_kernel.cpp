@@ -94,7 +94,7 @@ private:
     Guard guard = Binder(selection.signature).assume(selection.arguments);
     auto work =
         selection.library.explain(selection.signature.name, guard, target, selection.values()).work;
-    if (work && work->complete) {
+    if (work && work->isComplete()) {
       result.flops = work->dotFlops;
       result.arithmetic = work->dotType;
     }

@@ -109,10 +109,9 @@ Value originOf(Value tile) {
 
 std::string adviceOnSpills(Operation *scope, const passes::Registers &model, bool isCertain) {
   std::string advice = isCertain ? "registers spill" : "registers are likely to spill";
-  if (const Value largest = model.largest()) {
-    const Place place = placeOf(originOf(largest).getLoc());
-    advice += fmt::format(": the tiles of {}:{} hold the most", place.file, place.line);
-  }
+  if (const Value largest = model.largest())
+    advice +=
+        fmt::format(": the tiles of {} hold the most", nameOf(placeOf(originOf(largest).getLoc())));
   if (isa<sched::RoleOp>(scope) && !passes::collect<sched::AcquireOp>(scope).empty())
     return advice + "; gather fewer rows at a time";
   // A thread has at most 255 registers, so it takes 8 warps to use all of a multiprocessor's.

@@ -5,6 +5,7 @@
 #include "runtime/base/variant.h"
 
 #include <optional>
+#include <set>
 
 namespace kiln::explain {
 
@@ -26,6 +27,9 @@ struct Place {
   auto operator<=>(const Place &) const = default;
 };
 
+/// As in `matmul.tile:7`.
+std::string nameOf(const Place &place);
+
 /// The work of one call, and the least time in which a card could do it.
 struct Work {
   struct Tensor {
@@ -40,12 +44,16 @@ struct Work {
   /// The operand type of the dots that take longest, or `tf32`. Empty if there are none.
   std::string dotType;
   std::vector<Tensor> tensors;
-  /// False if some loop or branch was left out, because its course cannot be known beforehand.
-  bool complete = true;
+  /// Whether a sample of some loop's iterations stands for all, or counting had to stop early.
+  enum class Counting : uint8_t { Exact, Sampled, CutShort } counting = Counting::Exact;
+  /// The loops and branches whose course cannot be known beforehand.
+  std::set<Place> leftOut;
 
   std::string card;
   double computeSeconds = 0;
   double memorySeconds = 0;
+
+  bool isComplete() const { return counting == Counting::Exact && leftOut.empty(); }
 };
 
 /// What `ptxas` made of a launch.

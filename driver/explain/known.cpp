@@ -51,13 +51,15 @@ void Known::forget(ValueRange values) {
     tiles.erase(value);
 }
 
-void Known::evaluate(Operation *op) {
+bool Known::evaluate(Operation *op) {
   const auto isKnown = [&](Value operand) { return find(operand) || inputs.contains(operand); };
-  if (op->getNumResults() != 1 || !llvm::all_of(op->getOperands(), isKnown))
-    return forget(op->getResults());
-  const Value result = op->getResult(0);
-  if (!compute(op, tiles.try_emplace(result, tile::shapeOf(result).vec()).first->second))
-    forget(result);
+  if (op->getNumResults() == 1 && llvm::all_of(op->getOperands(), isKnown)) {
+    const Value result = op->getResult(0);
+    if (compute(op, tiles.try_emplace(result, tile::shapeOf(result).vec()).first->second))
+      return true;
+  }
+  forget(op->getResults());
+  return false;
 }
 
 bool Known::compute(Operation *op, Tile &result) {

@@ -13,6 +13,8 @@ public:
   /// `given` must outlive it.
   Known(tile::KernelOp kernel, const Card &card, const Values &given);
 
+  /// Whether it has the elements of a tensor.
+  bool holds(mlir::Value memory) const { return inputs.contains(memory); }
   /// Of a scalar.
   std::optional<int64_t> integer(mlir::Value value) const;
   void assign(mlir::Value scalar, Bits bits);
@@ -20,8 +22,8 @@ public:
   void assign(mlir::ValueRange targets, mlir::ValueRange sources);
   void forget(mlir::ValueRange values);
 
-  /// Works out the results of an op that has no regions, or else forgets them.
-  void evaluate(mlir::Operation *op);
+  /// Works out the results of an op that has no regions, or else forgets them and gives false.
+  bool evaluate(mlir::Operation *op);
 
 private:
   /// Null if the value is absent or not known.

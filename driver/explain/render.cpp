@@ -29,8 +29,6 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
-
 std::string scheduleOf(const Loop &loop) {
   std::vector<std::string> parts;
   if (!loop.stages.empty())
@@ -60,8 +58,13 @@ public:
   }
 
   void add(const Work &work) {
-    line("\nwork{}",
-         work.complete ? "" : ", without the loops and branches that could not be followed");
+    constexpr std::array countings = {"", ", estimated from a sample of the iterations",
+                                      ", cut short: there are too many iterations to count"};
+    line("\nwork{}{}", work.leftOut.empty() ? "" : ", in part",
+         countings.at(static_cast<size_t>(work.counting)));
+    for (const Place &place : work.leftOut)
+      line("  left out    {}: the course of this loop or branch is not known before the call",
+           nameOf(place));
     line("  arithmetic  {} in dots, {} elsewhere", withPrefix(work.dotFlops, "FLOP"),
          withPrefix(work.otherFlops, "FLOP"));
     for (const Work::Tensor &tensor : work.tensors)
@@ -130,16 +133,26 @@ Json textJson(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
+Json placesJson(const std::set<Place> &places) {
+  Array all;
+  for (const Place &place : places)
+    all.push_back(Object{{"file", textJson(place.file)}, {"line", place.line}});
+  return all;
+}
+
 Json workJson(const Work &work) {
+  constexpr std::array countings = {"exact", "sampled", "cut short"};
   Array tensors;
   for (const Work::Tensor &tensor : work.tensors)
-    tensors.push_back(Object{{"name", tensor.name},
+    tensors.push_back(Object{{"name", textJson(tensor.name)},
                              {"moved_bytes", tensor.movedBytes},
                              {"requested_bytes", tensor.requestedBytes}});
   return Object{{"dot_flops", work.dotFlops},
                 {"other_flops", work.otherFlops},
                 {"tensors", std::move(tensors)},
-                {"complete", work.complete},
+                {"complete", work.isComplete()},
+                {"counting", countings.at(static_cast<size_t>(work.counting))},
+                {"left_out", placesJson(work.leftOut)},
                 {"card", work.card},
                 {"compute_seconds", work.computeSeconds},
                 {"memory_seconds", work.memorySeconds},
@@ -210,6 +223,8 @@ Json lineJson(const Place &place, const Line &line) {
 }
 
 } // namespace
+
+std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
 
 std::string toText(const Explanation &explanation) {
   Page page;

@@ -3,15 +3,20 @@
 //
 // A loop or grid axis whose counter decides no branch or bound inside it is followed once and
 // counted for every iteration, so only loops like causal attention's are followed one by one.
+// Where that takes too long, a sample of their iterations stands for all.
 #include "dialect/tile/scalar.h"
 #include "driver/explain/explain.h"
 #include "driver/explain/known.h"
 #include "driver/explain/rates.h"
 #include "passes/analysis/tensor_cores.h"
+#include "passes/support/rewriting.h"
 
+#include <fmt/format.h>
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/SaveAndRestore.h>
+
+#include <random>
 
 using namespace mlir;
 
@@ -50,10 +55,17 @@ SmallVector<Value> sourcesOf(Value value, Operation *owner) {
   return {loop.getConditionOp().getArgs()[number]};
 }
 
-/// The values on which some bound or branch depends.
-DenseSet<Value> decidingValues(tile::KernelOp kernel) {
+/// The values on which some bound or branch depends. What comes of a tensor that is not known
+/// cannot be worked out, so its other sources need not be either.
+DenseSet<Value> decidingValues(tile::KernelOp kernel, const Known &known) {
   SmallVector<Value> pending;
+  DenseSet<Value> unknowable;
+  const auto isUnknowable = [&](Value value) { return unknowable.contains(value); };
   kernel.walk([&](Operation *op) {
+    if (auto access = dyn_cast<tile::Access>(op);
+        (access && !known.holds(access.getMemory())) ||
+        (!op->getNumRegions() && llvm::any_of(op->getOperands(), isUnknowable)))
+      unknowable.insert_range(op->getResults());
     if (isa<tile::GridOp, scf::IfOp>(op))
       llvm::append_range(pending, op->getOperands());
     if (auto test = dyn_cast<scf::ConditionOp>(op))
@@ -64,7 +76,7 @@ DenseSet<Value> decidingValues(tile::KernelOp kernel) {
   DenseSet<Value> deciding;
   while (!pending.empty()) {
     Value value = pending.pop_back_val();
-    if (!deciding.insert(value).second)
+    if (isUnknowable(value) || !deciding.insert(value).second)
       continue;
     Operation *op = value.getDefiningOp();
     if (op && !op->getNumRegions())
@@ -75,19 +87,33 @@ DenseSet<Value> decidingValues(tile::KernelOp kernel) {
   return deciding;
 }
 
+/// Scratch goes by the line that makes it, and by a number if that line makes several.
+std::string nameOfTensor(Value memory) {
+  Operation *op = memory.getDefiningOp();
+  if (auto parameter = dyn_cast<tile::TensorOp>(op))
+    return parameter.getName().str();
+  const Place place = placeOf(op->getLoc());
+  auto all = passes::collect<tile::ScratchOp>(op->getParentOfType<tile::KernelOp>());
+  llvm::erase_if(all, [&](Operation *other) { return placeOf(other->getLoc()) != place; });
+  const auto number = llvm::find(all, op) - all.begin() + 1;
+  return fmt::format("scratch{} at {}", all.size() > 1 ? fmt::format(" {}", number) : "",
+                     nameOf(place));
+}
+
 class Counter {
 public:
-  Counter(tile::KernelOp kernel, Target target, const Values &given)
-      : card(cardOf(target)), known(kernel, card, given), deciding(decidingValues(kernel)) {
+  /// It follows at most `samples` iterations of a loop whose iterations it can take in any order.
+  Counter(tile::KernelOp kernel, Target target, const Values &given, uint64_t samples)
+      : card(cardOf(target)), known(kernel, card, given), deciding(decidingValues(kernel, known)),
+        samples(samples) {
     follow(*kernel.getBody(), 1);
   }
 
   Work finish() {
     double moved = 0;
     for (const auto &[memory, traffic] : tensors) {
-      auto parameter = memory.getDefiningOp<tile::TensorOp>();
       const Work::Tensor &tensor = work.tensors.emplace_back(
-          parameter ? parameter.getName().str() : "scratch", traffic.read + traffic.written,
+          nameOfTensor(memory), traffic.read + traffic.written,
           std::min(traffic.read, traffic.size) + std::min(traffic.written, traffic.size));
       moved += tensor.movedBytes;
     }
@@ -123,30 +149,42 @@ private:
     const Value result = op->getResult(0);
     if (!deciding.contains(result) && (inGrid || !tile::shapeOf(result).empty()))
       return;
-    known.evaluate(op);
-    steps += static_cast<int64_t>(elementsOf(result)) / elementsPerStep;
+    if (known.evaluate(op))
+      steps += static_cast<int64_t>(elementsOf(result)) / elementsPerStep;
   }
 
-  /// Runs `body` for each of `range(start, stop, step)`, or once for all if they are `alike`. False
-  /// if it could not follow them to the end.
+  /// Runs `body` for each of `range(start, stop, step)`, or once for all if neither the counter nor
+  /// the `carried` values decide anything. False if it could not follow them to the end.
   bool repeat(Value counter, std::optional<int64_t> start, std::optional<int64_t> stop,
-              std::optional<int64_t> step, bool alike, double times,
+              std::optional<int64_t> step, ValueRange carried, double times,
               function_ref<void(double)> body) {
     if (!start || !stop || !step || *step < 1)
       return false;
     if (*stop <= *start)
       return true;
     const uint64_t count = (static_cast<uint64_t>(*stop) - *start - 1) / *step + 1;
-    if (alike) {
+    if (!decides(counter) && !decides(carried)) {
       body(times * static_cast<double>(count));
       return true;
     }
-    uint64_t done = 0;
-    for (; done < count && steps < maxSteps; ++done, ++steps) {
-      known.assign(counter, *start + done * *step);
-      body(times);
+    // One iteration stands for each run. A fixed place in it would always be odd, or always even.
+    const uint64_t run = decides(carried) ? 1 : (count - 1) / samples + 1;
+    if (run > 1)
+      work.counting = std::max(work.counting, Work::Counting::Sampled);
+    for (uint64_t done = 0, length = 0; done < count; done += length, ++steps) {
+      if (runsOut())
+        return false;
+      length = std::min(run, count - done);
+      known.assign(counter, *start + (done + random() % length) * *step);
+      body(times * static_cast<double>(length));
     }
-    return done == count;
+    return true;
+  }
+
+  bool runsOut() {
+    if (steps >= maxSteps)
+      work.counting = Work::Counting::CutShort;
+    return steps >= maxSteps;
   }
 
   bool decides(ValueRange values) const {
@@ -155,7 +193,9 @@ private:
 
   /// Gives a loop or a branch its results, if it was followed to the end.
   void leave(Operation *op, bool followed, ValueRange results) {
-    work.complete &= followed;
+    // Once a loop is cut short, what depends on its results is unknown through no fault of its own.
+    if (!followed && work.counting != Work::Counting::CutShort)
+      work.leftOut.insert(placeOf(op->getLoc()));
     if (followed)
       known.assign(op->getResults(), results);
     else
@@ -167,9 +207,8 @@ private:
     if (axis == grid.getCounts().size())
       return follow(*grid.getBody(), times);
     const Value index = grid.getBody()->getArgument(axis);
-    const bool followed =
-        repeat(index, 0, known.integer(grid.getCounts()[axis]), 1, !decides(index), times,
-               [&](double inner) { count(grid, inner, axis + 1); });
+    const bool followed = repeat(index, 0, known.integer(grid.getCounts()[axis]), 1, {}, times,
+                                 [&](double inner) { count(grid, inner, axis + 1); });
     leave(grid, followed, {});
   }
 
@@ -179,7 +218,7 @@ private:
     known.assign(carried, loop.getInitArgs());
     const bool followed = repeat(loop.getInductionVar(), known.integer(loop.getLowerBound()),
                                  known.integer(loop.getUpperBound()), known.integer(loop.getStep()),
-                                 alike, times, [&](double inner) {
+                                 carried, times, [&](double inner) {
                                    follow(*loop.getBody(), inner);
                                    known.assign(carried, loop.getYieldedValues());
                                  });
@@ -200,7 +239,7 @@ private:
     for (;;) {
       follow(*loop.getBeforeBody(), times);
       const std::optional<int64_t> goesOn = known.integer(test.getCondition());
-      if (goesOn.value_or(0) == 0 || steps >= maxSteps)
+      if (goesOn.value_or(0) == 0 || runsOut())
         return leave(loop, goesOn == 0, test.getArgs());
       known.assign(loop.getAfterArguments(), test.getArgs());
       follow(*loop.getAfterBody(), times);
@@ -259,6 +298,8 @@ private:
   const Card &card;
   Known known;
   DenseSet<Value> deciding;
+  uint64_t samples;
+  std::mt19937_64 random;
   bool inGrid = false;
   std::map<std::string_view, double> dotSeconds;
   llvm::MapVector<Value, Traffic> tensors;
@@ -270,7 +311,13 @@ private:
 } // namespace
 
 Work countWork(tile::KernelOp kernel, Target target, const Values &values) {
-  return Counter(kernel, target, values).finish();
+  Work work;
+  for (const uint64_t samples : {UINT64_MAX, uint64_t{1024}, uint64_t{16}}) {
+    work = Counter(kernel, target, values, samples).finish();
+    if (work.counting != Work::Counting::CutShort)
+      break;
+  }
+  return work;
 }
 
 } // namespace kiln::explain
