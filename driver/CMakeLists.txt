@@ -2,8 +2,8 @@ kiln_mlir_library(kiln-driver
   library/ahead.cpp library/cache.cpp library/compilation.cpp library/cover.cpp library/cubin.cpp
   library/devices.cpp library/library.cpp library/mlir_signature.cpp library/names.cpp
   library/scalars.cpp library/source.cpp library/survey.cpp
-  explain/drawing.cpp explain/explain.cpp explain/known.cpp explain/loops.cpp
-  explain/render.cpp explain/work.cpp
+  explain/drawing.cpp explain/explain.cpp explain/forecast.cpp explain/known.cpp
+  explain/loops.cpp explain/render.cpp explain/work.cpp
   LINK kiln-codegen kiln-interpreter kiln-runtime kiln-simulator kiln-frontend)
 
 add_subdirectory(bench)

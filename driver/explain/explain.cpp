@@ -9,6 +9,7 @@
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/registers.h"
 #include "passes/support/rewriting.h"
+#include "runtime/base/menu.h"
 #include "runtime/simulator/syntax.h"
 
 #include <fmt/format.h>
@@ -89,6 +90,7 @@ void workOutOccupancy(Launch &launch, const Card &card) {
     limits.emplace_back(4 * (quarterRegisters / (perWarp * layout::warpSize)) / warps, "registers");
   }
   launch.blocksPerSm = llvm::min_element(limits)->first;
+  launch.blocksAtOnce = launch.blocksPerSm * card.multiprocessors;
   for (const auto &[blocks, name] : limits)
     if (blocks == launch.blocksPerSm)
       launch.limitedBy += (launch.limitedBy.empty() ? "" : " and ") + name.str();
@@ -107,21 +109,32 @@ Value originOf(Value tile) {
   return tile;
 }
 
-std::string adviceOnSpills(Operation *scope, const passes::Registers &model, bool isCertain) {
-  std::string advice = isCertain ? "registers spill" : "registers are likely to spill";
+/// `smaller` is the advice to use smaller tiles.
+std::string adviceOnSpills(Operation *scope, const passes::Registers &model,
+                           const std::optional<Assembled> &assembled, const std::string &smaller) {
+  // Registers come in eights. What a role claims for itself is not in the count at launch.
+  auto role = dyn_cast<sched::RoleOp>(scope);
+  if (const int64_t limit = passes::registerLimit(scope);
+      assembled && assembled->registers + 8 <= limit && !(role && role.getRegisters()))
+    return fmt::format(
+        "registers spill though a thread takes only {} of its {}: the tiles are not too large, but "
+        "ptxas saves registers, as a rule to fit more blocks on an SM",
+        assembled->registers, limit);
+  std::string advice = assembled ? "registers spill" : "registers are likely to spill";
   if (const Value largest = model.largest())
     advice +=
         fmt::format(": the tiles of {} hold the most", nameOf(placeOf(originOf(largest).getLoc())));
-  if (isa<sched::RoleOp>(scope) && !passes::collect<sched::AcquireOp>(scope).empty())
+  if (role && !passes::collect<sched::AcquireOp>(scope).empty())
     return advice + "; gather fewer rows at a time";
   // A thread has at most 255 registers, so it takes 8 warps to use all of a multiprocessor's.
-  return advice + (sched::warpsAt(scope) < 8
-                       ? "; use smaller tiles, or spread them with grid(..., warps=8)"
-                       : "; more warps would bring no more registers, so use smaller tiles");
+  return advice +
+         (sched::warpsAt(scope) < 8 ? "; spread them with grid(..., warps=8), or "
+                                    : "; more warps would bring no more registers, so ") +
+         smaller;
 }
 
 /// Asks the register model about each role, or else about the whole launch.
-void modelRegisters(sched::LaunchOp op, Launch &launch) {
+void modelRegisters(sched::LaunchOp op, Launch &launch, const std::string &smaller) {
   SmallVector<Operation *> scopes(op.getOps<sched::RoleOp>());
   if (scopes.empty())
     scopes.push_back(op);
@@ -139,28 +152,56 @@ void modelRegisters(sched::LaunchOp op, Launch &launch) {
     const bool spills = launch.assembled ? launch.assembled->spillBytes > 0 : excess.second > 0;
     if (spills && worst < excess)
       std::tie(worst, advice) =
-          std::pair(excess, adviceOnSpills(scope, model, launch.assembled.has_value()));
+          std::pair(excess, adviceOnSpills(scope, model, launch.assembled, smaller));
   }
   if (worst)
     launch.advice.push_back(advice);
 }
 
-/// A launch with no loop that only helps others is too short for its idle multiprocessors to
-/// matter.
-void setAgainstCard(Launch &launch, const Card &card, bool helps) {
-  constexpr double busyEnough = 0.75;
-  launch.blocksAtOnce = launch.blocksPerSm * card.multiprocessors;
-  const int64_t programs = launch.programs.value_or(0);
-  if (programs < 1 || (helps && launch.loops.empty()))
+/// Idle multiprocessors do not matter in a launch that is a small part of the call, or that has no
+/// loop and only helps others.
+void warnIfIdle(Launch &launch, const Card &card, Forecast::Launch expected,
+                const std::string &smaller) {
+  constexpr double busyEnough = 0.75, smallPart = 0.1;
+  const int64_t blocks = launch.blocks();
+  if (blocks < 1 || expected.share < smallPart || (expected.share < 1 && launch.loops.empty()))
     return;
-  const int64_t most = llvm::divideCeilSigned(programs, card.multiprocessors);
-  const double busy = 1.0 * programs / (most * card.multiprocessors);
-  if (busy < busyEnough)
-    launch.advice.push_back(fmt::format(
-        "the card is {:.0f}% idle: {} of its {} multiprocessors {}; use smaller tiles, or split a "
-        "long loop among programs",
-        100 * (1 - busy), most * card.multiprocessors - programs, card.multiprocessors,
-        most == 1 ? "get no program" : "get one program fewer than the others"));
+  const int64_t most = llvm::divideCeilSigned(blocks, card.multiprocessors);
+  const double busy = 1.0 * blocks / (most * card.multiprocessors);
+  if (busy >= busyEnough || (expected.balanced && most > 1))
+    return;
+  const char *unit = launch.blocksPerProgram > 1 ? "block" : "program";
+  launch.advice.push_back(fmt::format(
+      "the card is {:.0f}% idle: {} of its {} multiprocessors get {}; split a long loop among "
+      "programs, or {}",
+      100 * (1 - busy), most * card.multiprocessors - blocks, card.multiprocessors,
+      most == 1 ? fmt::format("no {}", unit) : fmt::format("one {} fewer than the others", unit),
+      smaller));
+}
+
+void countPrograms(sched::LaunchOp op, const Known &host, Launch &launch) {
+  const std::optional<int64_t> blocks = host.integer(op.getBlocks()),
+                               each = op.getTogether() ? host.integer(op.getCluster()) : 1;
+  if (!blocks || !each)
+    return;
+  launch.blocksPerProgram = std::max<int64_t>(*each, 1);
+  launch.programs = *blocks / launch.blocksPerProgram;
+}
+
+/// Whether the host takes the branches round a launch, if that is known.
+std::optional<bool> isReached(Operation *op, const Known &host) {
+  std::optional<bool> reached = true;
+  for (; op->getParentOp(); op = op->getParentOp()) {
+    auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
+    if (!branch)
+      continue;
+    const std::optional<int64_t> condition = host.integer(branch.getCondition());
+    if (!condition)
+      reached.reset();
+    else if ((*condition != 0) != (op->getBlock() == branch.thenBlock()))
+      return false;
+  }
+  return reached;
 }
 
 /// The values that host code has outside its loops and branches.
@@ -201,12 +242,13 @@ std::string shortened(StringRef opcode) {
   return llvm::join(kept, ".");
 }
 
-void countInstructions(const std::string &ptx, std::map<Place, Line> &lines) {
-  sim::ModuleSyntax module = sim::parse(ptx);
+void countInstructions(sim::ModuleSyntax &module, std::string_view name,
+                       std::map<Place, Line> &lines) {
   for (const sim::EntrySyntax &entry : module.entries)
-    for (const sim::Statement &statement : entry.statements)
-      if (const sim::Location at = statement.location; at.line && isOfNote(statement.opcode))
-        ++lines[{module.files[at.file], at.line}].instructions[shortened(statement.opcode)];
+    if (entry.name == name)
+      for (const sim::Statement &statement : entry.statements)
+        if (const sim::Location at = statement.location; at.line && isOfNote(statement.opcode))
+          ++lines[{module.files[at.file], at.line}].instructions[shortened(statement.opcode)];
 }
 
 void quoteSource(const driver::Source &source, std::map<Place, Line> &lines) {
@@ -218,16 +260,21 @@ void quoteSource(const driver::Source &source, std::map<Place, Line> &lines) {
   }
 }
 
-void remarkOnNarrowAccesses(tile::KernelOp kernel, const passes::Integers &integers) {
-  kernel.walk([&](tile::Access access) {
+void remarkOnNarrowAccesses(sched::LaunchOp launch, const passes::Integers &integers) {
+  launch.walk([&](tile::Access access) {
     const Value tile = access.getTile();
     // A thread that has only one element to move loses nothing.
     if (!isa<tile::AtomicOp>(access) && !tile::shapeOf(tile).empty() &&
-        ShapedType::getNumElements(tile::shapeOf(tile)) >
-            sched::warpsAt(access) * layout::warpSize &&
-        !access.getMemory().getDefiningOp<sched::ReportOp>())
+        ShapedType::getNumElements(tile::shapeOf(tile)) > sched::warpsAt(access) * layout::warpSize)
       passes::ruledOut(access, "16-byte accesses", passes::obstacleToVectors(access, integers));
   });
+}
+
+/// Whether a remark is about a load or store that a pass made, and the user cannot change.
+bool isAboutAddedAccess(const Diagnostic &remark, const DenseSet<Location> &inSource) {
+  const std::string text = remark.str();
+  return !inSource.contains(remark.getLocation()) &&
+         (text.starts_with("no 16-byte accesses") || text.starts_with("no TMA store"));
 }
 
 } // namespace
@@ -238,11 +285,15 @@ Place placeOf(Location location) {
 }
 
 Explanation explain(const driver::Source &source, std::string_view name, const Guard &guard,
-                    Target target, const Values &values) {
+                    Target target, const Values &values,
+                    const std::map<std::string, Literal> &chosen) {
   Explanation explanation{std::string(name), target};
   driver::Compilation compilation(source, name, guard);
   tile::KernelOp kernel = compilation.kernel();
+  Forecast expected;
   if (!compilation.isScheduled()) {
+    expected = forecast(source, name, guard, target, values);
+    explanation.guessedLoops = expected.guessedLoops;
     for (tile::SizeOp size : kernel.getOps<tile::SizeOp>())
       if (!values.integers.contains(std::string_view(size.getName())))
         explanation.missing.push_back(size.getName().str());
@@ -250,9 +301,13 @@ Explanation explain(const driver::Source &source, std::string_view name, const G
       explanation.work = countWork(kernel, target, values);
   }
 
+  DenseSet<Location> accesses;
+  kernel.walk([&](tile::Access access) { accesses.insert(access.getLoc()); });
   const ScopedDiagnosticHandler remarks(kernel.getContext(), [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
       return failure();
+    if (isAboutAddedAccess(diagnostic, accesses))
+      return success();
     std::vector<std::string> &own = explanation.lines[placeOf(diagnostic.getLocation())].remarks;
     if (!llvm::is_contained(own, diagnostic.str()))
       own.push_back(diagnostic.str());
@@ -260,23 +315,34 @@ Explanation explain(const driver::Source &source, std::string_view name, const G
   });
   compilation.schedule(target);
   const passes::Integers integers(kernel);
-  remarkOnNarrowAccesses(kernel, integers);
 
   const std::string ptx = driver::Compilation(source, name, guard).variant(target).ptx;
-  countInstructions(ptx, explanation.lines);
-  quoteSource(source, explanation.lines);
+  sim::ModuleSyntax module = sim::parse(ptx);
   const std::string log = driver::hasPtxas() ? driver::assemble(ptx, target).log : "";
   const Known host = hostValues(kernel, cardOf(target), values);
   const SmallVector<sched::LaunchOp> launches = passes::collect<sched::LaunchOp>(kernel);
+  // A schedule that was given has no forecast, nor one whose hints were dropped after it was made.
+  if (expected.launches.size() != launches.size())
+    expected.launches.assign(launches.size(), {.share = 1.0 / launches.size()});
+  const std::string smaller =
+      chosen.empty() ? "use smaller tiles"
+                     : "set smaller tiles than `auto` chose: " + kiln::describe(chosen, 0);
   for (auto [index, op] : llvm::enumerate(launches)) {
+    const std::string entry = codegen::entryName(kernel, index);
     Launch &launch = explanation.launches.emplace_back(describeLaunch(op, integers));
     if (!log.empty())
-      launch.assembled = readLog(log, codegen::entryName(kernel, index));
+      launch.assembled = readLog(log, entry);
     workOutOccupancy(launch, cardOf(target));
-    modelRegisters(op, launch);
-    launch.programs = host.integer(sched::LaunchOp(op).getBlocks());
-    setAgainstCard(launch, cardOf(target), /*helps=*/launches.size() > 1);
+    modelRegisters(op, launch, smaller);
+    countPrograms(op, host, launch);
+    launch.runs = isReached(op, host);
+    if (launch.runs == false)
+      continue;
+    warnIfIdle(launch, cardOf(target), expected.launches[index], smaller);
+    remarkOnNarrowAccesses(op, integers);
+    countInstructions(module, entry, explanation.lines);
   }
+  quoteSource(source, explanation.lines);
   return explanation;
 }
 

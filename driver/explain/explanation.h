@@ -107,6 +107,8 @@ struct Launch {
   };
 
   Place place;
+  /// Nothing if that depends on arguments that were not given.
+  std::optional<bool> runs;
   int64_t threads = 0;
   bool persistent = false;
   /// The largest cluster that it may run in.
@@ -123,12 +125,15 @@ struct Launch {
   std::string limitedBy;
   /// Nothing unless the sizes of its grid were given.
   std::optional<int64_t> programs;
+  /// More than one if a cluster works on each program.
+  int64_t blocksPerProgram = 1;
   /// On the whole card.
   int64_t blocksAtOnce = 0;
   /// That it spills or leaves the card idle, and what to change.
   std::vector<std::string> advice;
 
-  double waves() const { return blocksAtOnce ? 1.0 * programs.value_or(0) / blocksAtOnce : 0; }
+  int64_t blocks() const { return programs.value_or(0) * blocksPerProgram; }
+  double waves() const { return blocksAtOnce ? 1.0 * blocks() / blocksAtOnce : 0; }
 };
 
 struct Line {
@@ -154,6 +159,8 @@ struct Explanation {
   std::vector<std::string> missing;
   /// The one that is explained comes first. Empty if there is nothing to choose.
   std::vector<Prediction> choices;
+  /// The loops whose length the predictions only guess.
+  std::set<Place> guessedLoops;
   std::vector<Launch> launches;
   std::map<Place, Line> lines;
 };

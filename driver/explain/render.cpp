@@ -78,7 +78,9 @@ public:
   }
 
   void add(const Launch &launch) {
-    line("\nlaunch at {}", nameOf(launch.place));
+    if (launch.runs == false)
+      return line("\nlaunch at {} does not run with these arguments", nameOf(launch.place));
+    line("\nlaunch at {}{}", nameOf(launch.place), launch.runs ? "" : ", only with some arguments");
     line("  block       {} threads{}{}", launch.threads, launch.persistent ? ", persistent" : "",
          launch.cluster > 1 ? fmt::format(", in clusters of up to {}", launch.cluster) : "");
     for (const Launch::Role &role : launch.roles)
@@ -95,7 +97,8 @@ public:
     line("  occupancy   {} an SM, limited by {}", counted(launch.blocksPerSm, "block"),
          launch.limitedBy);
     if (launch.programs)
-      line("  programs    {}, with {} blocks at once: {:.2f} waves", *launch.programs,
+      line("  programs    {}{}, with {} blocks at once: {:.2f} waves", *launch.programs,
+           launch.blocksPerProgram > 1 ? fmt::format(" of {} blocks", launch.blocksPerProgram) : "",
            launch.blocksAtOnce, launch.waves());
     for (const Loop &loop : launch.loops)
       line("  loop        {}: {}", nameOf(loop.place), scheduleOf(loop));
@@ -191,6 +194,7 @@ Json launchJson(const Launch &launch) {
   const std::optional<Assembled> &assembled = launch.assembled;
   return Object{{"file", textJson(launch.place.file)},
                 {"line", launch.place.line},
+                {"runs", launch.runs},
                 {"threads", launch.threads},
                 {"persistent", launch.persistent},
                 {"cluster", launch.cluster},
@@ -202,6 +206,7 @@ Json launchJson(const Launch &launch) {
                 {"register_limit", launch.modelled.limit},
                 {"advice", std::move(advice)},
                 {"programs", launch.programs},
+                {"blocks_per_program", launch.programs ? Json(launch.blocksPerProgram) : nullptr},
                 {"blocks_at_once", launch.blocksAtOnce},
                 {"waves", launch.programs ? Json(launch.waves()) : nullptr},
                 {"loops", std::move(loops)},
@@ -242,6 +247,9 @@ std::string toText(const Explanation &explanation) {
     page.line("  {:>9}  {}{}", duration(choice.seconds), words.empty() ? "as written" : words,
               &choice == explanation.choices.data() ? "  (chosen)" : "");
   }
+  if (!explanation.choices.empty())
+    for (const Place &loop : explanation.guessedLoops)
+      page.line("  these times rest on a guess at how often the loop at {} runs", nameOf(loop));
   for (const Launch &launch : explanation.launches)
     page.add(launch);
   for (const auto &[place, line] : explanation.lines)
@@ -270,6 +278,7 @@ std::string toJson(const Explanation &explanation) {
                           {"target", std::string(driver::nameOf(explanation.target))},
                           {"work", explanation.work ? workJson(*explanation.work) : nullptr},
                           {"choices", std::move(choices)},
+                          {"guessed_loops", placesJson(explanation.guessedLoops)},
                           {"launches", std::move(launches)},
                           {"lines", std::move(lines)}};
   return llvm::formatv("{0:2}\n", all);

@@ -212,9 +212,10 @@ explain::Explanation Library::explain(std::string_view kernel, const Guard &guar
   state->requireKernel(kernel);
   const Menu choices = menu(kernel, guard, target);
   const int64_t multiprocessors = cardOf(target).multiprocessors;
-  explain::Explanation explanation = explain::explain(
-      *state->source, kernel,
-      choices.complete(guard, choices.choose(values.sizes, multiprocessors)), target, values);
+  const size_t chosen = choices.choose(values.sizes, multiprocessors);
+  explain::Explanation explanation =
+      explain::explain(*state->source, kernel, choices.complete(guard, chosen), target, values,
+                       choices.choices[chosen].constants);
   for (auto [choice, seconds] :
        llvm::zip(choices.choices, choices.predict(values.sizes, multiprocessors)))
     if (!choice.estimate.launches.empty())

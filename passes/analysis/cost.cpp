@@ -43,14 +43,20 @@ public:
   Id iterations(Operation *op) {
     auto loop = dyn_cast<scf::ForOp>(op);
     const std::optional<Id> step = loop ? of(loop.getStep()) : std::nullopt;
-    if (!step)
+    if (!step) {
+      guessed.insert(op);
       return constant(guessedIterations);
+    }
     const std::optional<Id> start = of(loop.getLowerBound()), stop = of(loop.getUpperBound());
-    if (!start || !stop)
+    if (!start || !stop) {
+      guessed.insert(op);
       return apply(Opcode::CeilDiv, guessLength(loop, *step), *step);
+    }
     return apply(Opcode::CeilDiv, *start == constant(0) ? *stop : apply(Opcode::Sub, *stop, *start),
                  *step);
   }
+
+  DenseSet<Operation *> guessed;
 
 private:
   static constexpr int64_t guessedIterations = 16;
@@ -152,6 +158,8 @@ public:
             followHost(inner, first.apply(Opcode::Mul, times, runsOf(region)));
     }
   }
+
+  const DenseSet<Operation *> &guessed() const { return first.guessed; }
 
   Estimate estimate;
 
@@ -260,9 +268,12 @@ private:
 
 } // namespace
 
-Estimate estimate(tile::KernelOp kernel, const Signature &signature, Counts &counts) {
+Estimate estimate(tile::KernelOp kernel, const Signature &signature, Counts &counts,
+                  DenseSet<Operation *> *guessed) {
   Estimator estimator(signature, counts);
   estimator.followHost(*kernel.getBody(), counts.add({.value = 1}));
+  if (guessed)
+    guessed->insert_range(estimator.guessed());
   return estimator.estimate;
 }
 
