@@ -2,6 +2,7 @@
 #include "driver/explain/explain.h"
 #include "passes/analysis/cost.h"
 #include "passes/pipeline.h"
+#include "passes/support/rewriting.h"
 
 namespace kiln::explain {
 
@@ -25,8 +26,10 @@ Forecast forecast(const driver::Source &source, std::string_view name, const Gua
     const double seconds = Estimate{{launch}}.seconds(numbers, multiprocessors);
     found.launches.push_back({total > 0 ? seconds / total : 1, launch.balanced});
   }
+  // A loop that prefetches has the place of the loop it was copied from, and takes next to no time.
   for (mlir::Operation *loop : guessed)
-    found.guessedLoops.insert(placeOf(loop->getLoc()));
+    if (passes::collect<sched::PrefetchOp>(loop).empty())
+      found.guessedLoops.insert(placeOf(loop->getLoc()));
   return found;
 }
 
