@@ -64,6 +64,35 @@ def test_small_case_is_checked_and_not_timed(drive):
     assert output.splitlines()[-1].split() == ["tiny", "kiln", "0.0e+00", "ok"]
 
 
+@pytest.fixture
+def on_the_host(monkeypatch):
+    monkeypatch.setattr(kiln._native, "defaults_to_gpu", lambda: False)
+
+
+def test_small_case_checks_the_quick_peers_that_run_on_the_host(drive, on_the_host):
+    peers = {"rough": lambda x, y: 2.1 * x, "wrong": lambda x, y: 3 * x, "gpu-only": refuse}
+    tiny = case("tiny", tolerance=0.01, peers=peers, slow_peers={"slow": peers["wrong"]})
+    status, _, rows = drive([tiny], "--all-peers")
+    assert status == 1
+    passed = {name: row["passed"] for (_, name), row in rows.items()}
+    assert passed == {"kiln": True, "rough": True, "wrong": False}
+
+
+def test_reference_and_candidates_may_all_work_in_place(drive, on_the_host):
+    def double(x):
+        return x.mul_(2)
+
+    peers = {"first": double, "second": double}
+    status, _, rows = drive(
+        [case("tiny", kernel=double, outputs=list, reference=double, peers=peers)]
+    )
+    assert status == 0
+    assert [row["relative_error"] for row in rows.values()] == [0, 0, 0]
+
+    # Had it the reference's tensor, a kernel that does nothing would pass.
+    assert drive([case("tiny", kernel=lambda x: x, outputs=list, reference=double)])[0] == 1
+
+
 def test_failures_stay_as_rows_and_the_rest_go_on(drive):
     cases = [
         case("wrong", reference=lambda x: 3 * x),
@@ -116,6 +145,11 @@ def test_relative_error_of_special_values():
     assert error([1.0, -math.inf, math.nan], [2.0, -math.inf, math.nan]) == 0.5
     assert error([1.0, math.nan], [1.0, 1.0]) == math.inf
     assert error([1.0, 1.0], [1.0, -math.inf]) == math.inf
+
+
+def test_error_of_several_results_is_the_worst():
+    large, small = torch.full([100], 1000.0), torch.ones(1)
+    assert relative_error([large, 1.5 * small], [large, small]) == 0.5
 
 
 @pytest.fixture

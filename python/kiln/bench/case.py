@@ -28,7 +28,7 @@ class Case:
     """Kiln's candidate. It also gets the constants of `-D`, as keywords."""
     _: KW_ONLY
     inputs: Callable[[], Sequence[Any]]
-    """Makes random inputs. PyTorch's default device and seed are set for it."""
+    """Makes new random inputs at each call. PyTorch's default device and seed are set for it."""
     outputs: Callable[[], Sequence[torch.Tensor]]
     """Makes the tensors that a call must write in full."""
     reference: Callable[..., Any]
@@ -51,7 +51,7 @@ class Case:
     beside_copy: bool = False
     """Adds a peer that only copies as many bytes: the ceiling for memory-bound work."""
     small: bool = False
-    """Small enough for the simulator. Kiln is checked on it, and nothing is timed."""
+    """Small enough for the simulator. Nothing is timed, and on a GPU only Kiln is checked."""
 
     def arguments(self, seed: int, device: str) -> tuple[list[Any], list[torch.Tensor]]:
         """Inputs that depend on the seed alone, and poisoned outputs."""
