@@ -23,7 +23,7 @@ ARCHITECTURES = {"sm_100": "sm_100f", "sm_103": "sm_103f", "sm_120": "sm_120f"}
 KERNELS = pytest.mark.parametrize(
     ("path", "kernel", "constants"),
     [
-        pytest.param(path, kernel, constants, id=" ".join([kernel, *constants]))
+        pytest.param(path, kernel, constants, id=" ".join([path.parent.name, kernel, *constants]))
         for path, kernel, constants in BUILDS
     ],
 )
