@@ -5,6 +5,7 @@
 #include "runtime/base/variant.h"
 
 #include <optional>
+#include <set>
 
 namespace kiln::explain {
 
@@ -26,6 +27,9 @@ struct Place {
   auto operator<=>(const Place &) const = default;
 };
 
+/// As in `matmul.tile:7`.
+std::string nameOf(const Place &place);
+
 /// The work of one call, and the least time in which a card could do it.
 struct Work {
   struct Tensor {
@@ -40,12 +44,16 @@ struct Work {
   /// The operand type of the dots that take longest, or `tf32`. Empty if there are none.
   std::string dotType;
   std::vector<Tensor> tensors;
-  /// False if some loop or branch was left out, because its course cannot be known beforehand.
-  bool complete = true;
+  /// Whether a sample of some loop's iterations stands for all, or counting had to stop early.
+  enum class Counting : uint8_t { Exact, Sampled, CutShort } counting = Counting::Exact;
+  /// The loops and branches whose course cannot be known beforehand.
+  std::set<Place> leftOut;
 
   std::string card;
   double computeSeconds = 0;
   double memorySeconds = 0;
+
+  bool isComplete() const { return counting == Counting::Exact && leftOut.empty(); }
 };
 
 /// What `ptxas` made of a launch.
@@ -99,6 +107,8 @@ struct Launch {
   };
 
   Place place;
+  /// Nothing if that depends on arguments that were not given.
+  std::optional<bool> runs;
   int64_t threads = 0;
   bool persistent = false;
   /// The largest cluster that it may run in.
@@ -115,12 +125,15 @@ struct Launch {
   std::string limitedBy;
   /// Nothing unless the sizes of its grid were given.
   std::optional<int64_t> programs;
+  /// More than one if a cluster works on each program.
+  int64_t blocksPerProgram = 1;
   /// On the whole card.
   int64_t blocksAtOnce = 0;
   /// That it spills or leaves the card idle, and what to change.
   std::vector<std::string> advice;
 
-  double waves() const { return blocksAtOnce ? 1.0 * programs.value_or(0) / blocksAtOnce : 0; }
+  int64_t blocks() const { return programs.value_or(0) * blocksPerProgram; }
+  double waves() const { return blocksAtOnce ? 1.0 * blocks() / blocksAtOnce : 0; }
 };
 
 struct Line {
@@ -146,6 +159,8 @@ struct Explanation {
   std::vector<std::string> missing;
   /// The one that is explained comes first. Empty if there is nothing to choose.
   std::vector<Prediction> choices;
+  /// The loops whose length the predictions only guess.
+  std::set<Place> guessedLoops;
   std::vector<Launch> launches;
   std::map<Place, Line> lines;
 };

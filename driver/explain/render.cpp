@@ -29,8 +29,6 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
-
 std::string scheduleOf(const Loop &loop) {
   std::vector<std::string> parts;
   if (!loop.stages.empty())
@@ -60,8 +58,13 @@ public:
   }
 
   void add(const Work &work) {
-    line("\nwork{}",
-         work.complete ? "" : ", without the loops and branches that could not be followed");
+    constexpr std::array countings = {"", ", estimated from a sample of the iterations",
+                                      ", cut short: there are too many iterations to count"};
+    line("\nwork{}{}", work.leftOut.empty() ? "" : ", in part",
+         countings.at(static_cast<size_t>(work.counting)));
+    for (const Place &place : work.leftOut)
+      line("  left out    {}: the course of this loop or branch is not known before the call",
+           nameOf(place));
     line("  arithmetic  {} in dots, {} elsewhere", withPrefix(work.dotFlops, "FLOP"),
          withPrefix(work.otherFlops, "FLOP"));
     for (const Work::Tensor &tensor : work.tensors)
@@ -75,7 +78,9 @@ public:
   }
 
   void add(const Launch &launch) {
-    line("\nlaunch at {}", nameOf(launch.place));
+    if (launch.runs == false)
+      return line("\nlaunch at {} does not run with these arguments", nameOf(launch.place));
+    line("\nlaunch at {}{}", nameOf(launch.place), launch.runs ? "" : ", only with some arguments");
     line("  block       {} threads{}{}", launch.threads, launch.persistent ? ", persistent" : "",
          launch.cluster > 1 ? fmt::format(", in clusters of up to {}", launch.cluster) : "");
     for (const Launch::Role &role : launch.roles)
@@ -92,7 +97,8 @@ public:
     line("  occupancy   {} an SM, limited by {}", counted(launch.blocksPerSm, "block"),
          launch.limitedBy);
     if (launch.programs)
-      line("  programs    {}, with {} blocks at once: {:.2f} waves", *launch.programs,
+      line("  programs    {}{}, with {} blocks at once: {:.2f} waves", *launch.programs,
+           launch.blocksPerProgram > 1 ? fmt::format(" of {} blocks", launch.blocksPerProgram) : "",
            launch.blocksAtOnce, launch.waves());
     for (const Loop &loop : launch.loops)
       line("  loop        {}: {}", nameOf(loop.place), scheduleOf(loop));
@@ -130,16 +136,26 @@ Json textJson(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
+Json placesJson(const std::set<Place> &places) {
+  Array all;
+  for (const Place &place : places)
+    all.push_back(Object{{"file", textJson(place.file)}, {"line", place.line}});
+  return all;
+}
+
 Json workJson(const Work &work) {
+  constexpr std::array countings = {"exact", "sampled", "cut short"};
   Array tensors;
   for (const Work::Tensor &tensor : work.tensors)
-    tensors.push_back(Object{{"name", tensor.name},
+    tensors.push_back(Object{{"name", textJson(tensor.name)},
                              {"moved_bytes", tensor.movedBytes},
                              {"requested_bytes", tensor.requestedBytes}});
   return Object{{"dot_flops", work.dotFlops},
                 {"other_flops", work.otherFlops},
                 {"tensors", std::move(tensors)},
-                {"complete", work.complete},
+                {"complete", work.isComplete()},
+                {"counting", countings.at(static_cast<size_t>(work.counting))},
+                {"left_out", placesJson(work.leftOut)},
                 {"card", work.card},
                 {"compute_seconds", work.computeSeconds},
                 {"memory_seconds", work.memorySeconds},
@@ -178,6 +194,7 @@ Json launchJson(const Launch &launch) {
   const std::optional<Assembled> &assembled = launch.assembled;
   return Object{{"file", textJson(launch.place.file)},
                 {"line", launch.place.line},
+                {"runs", launch.runs},
                 {"threads", launch.threads},
                 {"persistent", launch.persistent},
                 {"cluster", launch.cluster},
@@ -189,6 +206,7 @@ Json launchJson(const Launch &launch) {
                 {"register_limit", launch.modelled.limit},
                 {"advice", std::move(advice)},
                 {"programs", launch.programs},
+                {"blocks_per_program", launch.programs ? Json(launch.blocksPerProgram) : nullptr},
                 {"blocks_at_once", launch.blocksAtOnce},
                 {"waves", launch.programs ? Json(launch.waves()) : nullptr},
                 {"loops", std::move(loops)},
@@ -211,6 +229,8 @@ Json lineJson(const Place &place, const Line &line) {
 
 } // namespace
 
+std::string nameOf(const Place &place) { return fmt::format("{}:{}", place.file, place.line); }
+
 std::string toText(const Explanation &explanation) {
   Page page;
   page.line("{} for {}", explanation.kernel, driver::nameOf(explanation.target));
@@ -227,6 +247,9 @@ std::string toText(const Explanation &explanation) {
     page.line("  {:>9}  {}{}", duration(choice.seconds), words.empty() ? "as written" : words,
               &choice == explanation.choices.data() ? "  (chosen)" : "");
   }
+  if (!explanation.choices.empty())
+    for (const Place &loop : explanation.guessedLoops)
+      page.line("  these times rest on a guess at how often the loop at {} runs", nameOf(loop));
   for (const Launch &launch : explanation.launches)
     page.add(launch);
   for (const auto &[place, line] : explanation.lines)
@@ -255,6 +278,7 @@ std::string toJson(const Explanation &explanation) {
                           {"target", std::string(driver::nameOf(explanation.target))},
                           {"work", explanation.work ? workJson(*explanation.work) : nullptr},
                           {"choices", std::move(choices)},
+                          {"guessed_loops", placesJson(explanation.guessedLoops)},
                           {"launches", std::move(launches)},
                           {"lines", std::move(lines)}};
   return llvm::formatv("{0:2}\n", all);
