@@ -124,4 +124,4 @@ def test_driver_checks_its_small_cases():
         [sys.executable, GEMM / "bench.py", "--filter", "*x200"], capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    assert [row.split()[-1] for row in run.stdout.splitlines()[2:]] == ["ok"] * 16
+    assert [row.split()[-1] for row in run.stdout.splitlines()[2:]] == ["ok"] * 8

@@ -64,30 +64,13 @@ def test_small_case_is_checked_and_not_timed(drive):
     assert output.splitlines()[-1].split() == ["tiny", "kiln", "0.0e+00", "ok"]
 
 
-@pytest.fixture
-def on_the_host(monkeypatch):
-    monkeypatch.setattr(kiln._native, "defaults_to_gpu", lambda: False)
-
-
-def test_small_case_checks_the_quick_peers_that_run_on_the_host(drive, on_the_host):
-    peers = {"rough": lambda x, y: 2.1 * x, "wrong": lambda x, y: 3 * x, "gpu-only": refuse}
-    tiny = case("tiny", tolerance=0.01, peers=peers, slow_peers={"slow": peers["wrong"]})
-    status, _, rows = drive([tiny], "--all-peers")
-    assert status == 1
-    passed = {name: row["passed"] for (_, name), row in rows.items()}
-    assert passed == {"kiln": True, "rough": True, "wrong": False}
-
-
-def test_reference_and_candidates_may_all_work_in_place(drive, on_the_host):
+def test_the_reference_and_the_kernel_may_both_work_in_place(drive):
     def double(x):
         return x.mul_(2)
 
-    peers = {"first": double, "second": double}
-    status, _, rows = drive(
-        [case("tiny", kernel=double, outputs=list, reference=double, peers=peers)]
-    )
+    status, _, rows = drive([case("tiny", kernel=double, outputs=list, reference=double)])
     assert status == 0
-    assert [row["relative_error"] for row in rows.values()] == [0, 0, 0]
+    assert [row["relative_error"] for row in rows.values()] == [0]
 
     # Had it the reference's tensor, a kernel that does nothing would pass.
     assert drive([case("tiny", kernel=lambda x: x, outputs=list, reference=double)])[0] == 1

@@ -51,7 +51,7 @@ class Case:
     beside_copy: bool = False
     """Adds a peer that only copies as many bytes: the ceiling for memory-bound work."""
     small: bool = False
-    """Small enough for the simulator. Nothing is timed, and on a GPU only Kiln is checked."""
+    """Small enough for the simulator. Kiln is checked on it, and nothing is timed."""
 
     def arguments(self, seed: int, device: str) -> tuple[list[Any], list[torch.Tensor]]:
         """Inputs that depend on the seed alone, and poisoned outputs."""

@@ -13,10 +13,6 @@ from .rehearsal import Rehearsal
 
 Replay = Callable[[], None]
 
-SLACK_ON_THE_HOST = 10
-"""Widens a peer's tolerance on the CPU. PyTorch is less exact there: its gradient of a `bf16`
-layer norm is off by almost three times the tolerance."""
-
 
 class Row(NamedTuple):
     name: str
@@ -128,9 +124,7 @@ class Runner:
         candidates = self._candidates(case)
         rows = [self._check(case, name, call, expected) for name, call in candidates.items()]
         if case.small:
-            # Many peers run only on a GPU, so one that raises is left out.
-            own, *peers = rows
-            return moved, arithmetic, 1, [own, *(row for row in peers if row.error is not None)]
+            return moved, arithmetic, 1, rows
 
         sets = case.argument_sets(
             _native.sets_for(self.report, moved), self.options.seed, self.device
@@ -146,9 +140,9 @@ class Runner:
 
     def _candidates(self, case: Case) -> dict[str, Candidate]:
         kiln = {"kiln": functools.partial(case.kernel, **dict(self.options.constants))}
-        if case.small and self.on_gpu:
+        if case.small:
             return {**kiln}
-        if case.small or not self.options.all_peers:
+        if not self.options.all_peers:
             return {**kiln, **case.peers}
         # `torch.compile` allows one function only a few shapes.
         torch.compiler.reset()
@@ -162,9 +156,8 @@ class Runner:
             error = relative_error(case.compared(results, *inputs), expected)
         except Exception as failure:
             return Row(name, failure=describe(failure))
-        tolerance = case.tolerance * (SLACK_ON_THE_HOST if case.small and name != "kiln" else 1)
-        if error > tolerance:
-            return Row(name, error, f"wrong results: the error may be {tolerance:g} at most")
+        if error > case.tolerance:
+            return Row(name, error, f"wrong results: the error may be {case.tolerance:g} at most")
         return Row(name, error)
 
     def _yardstick_row(self, name: str, call: Candidate, sets: Sequence[Sequence[Any]]) -> Row:
