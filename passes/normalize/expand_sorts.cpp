@@ -93,7 +93,10 @@ private:
       return make<tile::ReduceOp>(tile::tileType(rest, getElementTypeOrSelf(source)), combiner,
                                   source, axis);
     };
-    // An element that has been picked gets the least key and the last position.
+    // An element that has been picked gets the least key, and the last position if another may
+    // have that key too. No float has in a descending order, so its positions take no registers.
+    const bool keepsPositions =
+        sort.getDescending() && isFloat(tile::dtypeOf(sort.getSource().getType()));
     const Value start = positions(shape), last = like(start, ~0ULL);
     const Value none = constant(tile::tileType(kept, getI32Type()), 0);
     return widen(repeat(index(kept[axis]), {key, start, none}, [&](Value turn, ValueRange state) {
@@ -103,7 +106,7 @@ private:
       const Value picked = compare(eq, state[1], broadcast(at, shape, others));
       const Value slot = compare(eq, indices(kept, axis), broadcast(turn, kept));
       return SmallVector<Value>{select(picked, like(key, 0), state[0]),
-                                select(picked, last, state[1]),
+                                keepsPositions ? state[1] : select(picked, last, state[1]),
                                 select(slot, broadcast(at, kept, others), state[2])};
     })[2]);
   }
