@@ -15,10 +15,14 @@ LogicalResult check(Operation *op, RankedTensorType tensor) {
   const DType element = tile::dtypeOf(tensor);
   if (tensor.getNumElements() * (element == DType::I64 ? 2 : bytesOf(element)) <= registerFileBytes)
     return success();
-  return emitError(op->getLoc()) << "this [" << tensor.getShape() << "] tile of " << nameOf(element)
-                                 << " takes " << tensor.getNumElements() * bytesOf(element)
-                                 << " bytes, but the registers of a program hold "
-                                 << registerFileBytes << "; use smaller tiles";
+  InFlightDiagnostic error = emitError(op->getLoc());
+  error.attachNote()
+      << "a larger tile is cut along its longest axis, unless two axes are that long, the program "
+         "has a dot, or something needs the whole axis, as `sort`, `topk` and slices do";
+  return error << "this [" << tensor.getShape() << "] tile of " << nameOf(element) << " takes "
+               << tensor.getNumElements() * bytesOf(element)
+               << " bytes, but the registers of a program hold " << registerFileBytes
+               << "; use smaller tiles";
 }
 
 } // namespace

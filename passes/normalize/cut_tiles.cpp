@@ -71,10 +71,14 @@ public:
     return axisAttrOf(op) >= 0 && axisOf(op->getOperand(0)) == axisAttrOf(op);
   }
 
-  bool allows(Operation *op) const {
+  Obstacle obstacleIn(Operation *op) const {
     if (llvm::any_of(definedBy(op),
                      [&](Value v) { return llvm::count(tile::shapeOf(v), extent) > 1; }))
-      return false;
+      return "it has two longest axes; walk one of them with `tiles`";
+    return allows(op) ? nullptr : "this needs the whole of its longest axis";
+  }
+
+  bool allows(Operation *op) const {
     if (!touches(op))
       return !isa<tile::AtomicOp>(op) || op->use_empty();
     auto before = [&](Value value) {
@@ -348,8 +352,7 @@ bool cutTiles(tile::GridOp grid, int64_t piece) {
     return false;
   Cut cut(std::ranges::max(tile::shapeOf(largest)));
   for (Operation *op : ops)
-    if (ruledOut(op, "spreading of a large tile over blocks",
-                 cut.allows(op) ? nullptr : "this needs the whole of its longest axis"))
+    if (ruledOut(op, "spreading of a large tile over blocks", cut.obstacleIn(op)))
       return false;
   // Folding leaves its constants outside the grid.
   for (Operation *op : llvm::to_vector(ops)) {

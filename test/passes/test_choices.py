@@ -119,6 +119,16 @@ def f(y: InOut[f32[V]], index: i64[L]):
     assert y.tolist() == [*(range(100) if value == "f32(i)" else [1] * 100), 0]
 
 
+def test_a_square_tile_says_why_it_is_not_cut(tmp_path):
+    (tmp_path / "f.tile").write_text("""
+@kernel
+def f(x: f32[256, 256], y: Out[f32[()]]):
+    for _ in grid(1):
+        y[()] = sum(x[:, :])
+""")
+    assert "it has two longest axes" in command("explain", tmp_path / "f.tile")
+
+
 def test_a_long_row_is_read_once():
     schedule = command("build", TACTICS, "--kernel", "softmax", "--emit", "sched", N=131072)
     loads = [line for line in schedule.splitlines() if "tile.load" in line]
