@@ -13,10 +13,6 @@ namespace {
 /// The named barriers below this one belong to the block and its roles.
 constexpr int64_t turnBarriers = 8;
 
-Val special(Builder &b, StringRef name) {
-  return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
-}
-
 void syncCluster(Builder &b, StringRef order = "") {
   b.ptx(("barrier.cluster.arrive" + order + ";").str());
   b.ptx("barrier.cluster.wait;");
@@ -51,7 +47,7 @@ void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   const Team outside = e.team;
   // ptxas spills the warp's number if both roles keep it beside the code of `mma.sync`.
   if (!e.card.wgmma) {
-    const Val thread = b.ptx("mov.u32 $, %tid.x;", b.result(b.i32))[0] & 1023;
+    const Val thread = b.threadAnew();
     e.team.lane = thread % layout::warpSize;
     e.team.warp = e.fromFirstLane(thread / layout::warpSize);
   }
@@ -111,7 +107,7 @@ void emitRoles(Emitter &e, ArrayRef<sched::RoleOp> roles, int64_t firstWarp, int
 
 void emitLaunch(Emitter &e, sched::LaunchOp op) {
   Builder &b = e.b;
-  const Val thread = special(b, "tid.x");
+  const Val thread = b.special("tid.x");
   const SmallVector<sched::RoleOp> roles = llvm::to_vector(op.getOps<sched::RoleOp>());
   Val warp = thread / layout::warpSize;
   // The shuffle tells ptxas that all lanes agree, which it needs for wgmma's and TMA's operands.
@@ -181,11 +177,11 @@ void emit(Emitter &e, scf::WhileOp op) {
 }
 
 void emit(Emitter &e, sched::BlockIndexOp op) {
-  e.define(op, e.b.resize(special(e.b, "ctaid.x"), e.b.i64));
+  e.define(op, e.b.resize(e.b.special("ctaid.x"), e.b.i64));
 }
 
 void emit(Emitter &e, sched::BlockCountOp op) {
-  e.define(op, e.b.resize(special(e.b, "nctaid.x"), e.b.i64));
+  e.define(op, e.b.resize(e.b.special("nctaid.x"), e.b.i64));
 }
 
 void emit(Emitter &e, sched::BarrierOp op) {

@@ -97,7 +97,7 @@ bool holdsDots(Operation *op) {
 /// Reads the thread's number anew, so that the addresses which follow from it are worked out again
 /// and not kept in registers from earlier.
 void forgetPlace(Emitter &e) {
-  const Val thread = e.b.ptx("mov.u32 $, %tid.x;", e.b.result(e.b.i32))[0] & 1023;
+  const Val thread = e.b.threadAnew();
   e.team.lane = thread % layout::warpSize;
   // A role's warp is in a uniform register, of which there are enough.
   if (!e.card.roles)

@@ -12,15 +12,11 @@ namespace {
 /// Places on the line of programs are in fixed point, with this many bits of fraction.
 constexpr int64_t fractionBits = 16;
 
-Val special(Builder &b, StringRef name) {
-  return b.intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, b.i32);
-}
-
 class Deal {
 public:
   Deal(Emitter &e, auto op)
       : e(e), b(e.b), programs(narrow(op.getPrograms())), steps(narrow(op.getSteps())),
-        block(special(b, "ctaid.x")), blocks(special(b, "nctaid.x")),
+        block(b.special("ctaid.x")), blocks(b.special("nctaid.x")),
         // The upper limit keeps the numbers of pieces within 32 bits.
         applies((narrow(op.getMostBlocks()) >= blocks) & (blocks < programs) &
                 (programs < (1 << 30))) {}
@@ -144,7 +140,7 @@ void emit(Emitter &e, sched::PieceOp op) {
 
 void emit(Emitter &e, sched::SuspendOp op) {
   Builder &b = e.b;
-  Handover place(e, op, special(b, "ctaid.x"));
+  Handover place(e, op, b.special("ctaid.x"));
   for (const Value tile : op.getValues()) {
     Vals registers = e[tile];
     place.forEachVector(tile, registers, [&](Address address, Vals &vector) {
@@ -157,7 +153,7 @@ void emit(Emitter &e, sched::SuspendOp op) {
 
 void emit(Emitter &e, sched::ResumeOp op) {
   Builder &b = e.b;
-  Handover place(e, op, special(b, "ctaid.x") - e.clusterSize);
+  Handover place(e, op, b.special("ctaid.x") - e.clusterSize);
   b.repeat(
       {},
       [&](ArrayRef<Val>) {

@@ -265,6 +265,12 @@ void Builder::inParts(size_t count, ArrayRef<Val> late, function_ref<void(size_t
   }
 }
 
+Val Builder::special(StringRef name) {
+  return intrinsic(("nvvm.read.ptx.sreg." + name).str(), {}, i32);
+}
+
+Val Builder::threadAnew() { return ptx("mov.u32 $, %tid.x;", result(i32))[0] & 1023; }
+
 Val Builder::l2Policy(StringRef priority) {
   return purePtx(("createpolicy.fractional.L2::" + priority + ".b64 $, 1.0;").str(), i64);
 }

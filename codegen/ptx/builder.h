@@ -126,6 +126,10 @@ public:
   /// Inline PTX that keeps its place among other such code, and runs where `guard` holds. Each `$`
   /// takes the next operand; operands left over are only tied to it. Gives the results in order.
   Vals ptx(llvm::StringRef text, llvm::ArrayRef<Operand> operands = {}, Val guard = {});
+  /// A special register, such as `ctaid.x`.
+  Val special(llvm::StringRef name);
+  /// The thread's number, read anew: nothing that followed from an earlier reading is reused.
+  Val threadAnew();
   /// Keeps ptxas from moving any instruction across this point, and has `after` computed before it.
   void keepOrder(llvm::ArrayRef<Val> after = {});
   /// Emits parts in turn, and moves the block's earlier arithmetic to the first part that needs it.

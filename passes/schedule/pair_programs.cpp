@@ -1,12 +1,11 @@
 // Lets two teams of warps take a block's programs in turn, from the same channels. One has the
 // tensor cores for the whole of its loops, while the other finishes its last program.
 //
-//   scf.for %p = block_index step block_count {       scf.for %p = ... + team * block_count step 2
-//   * ... {
-//     scf.for %k { sched.receive ... }          ->      sched.take_turn
-//     tile.store ...                                    scf.for %k { sched.receive ... }
-//   }                                                   sched.pass_turn
-//                                                       tile.store ...
+//   scf.for %p = %block step %count {         scf.for %p = %block + team * %count step 2 * %count {
+//     scf.for %k { sched.receive ... }   ->     sched.take_turn
+//     tile.store ...                            scf.for %k { sched.receive ... }
+//   }                                           sched.pass_turn
+//                                               tile.store ...
 //
 // The producer is unchanged: it fills the slots program by program, and a team starts at the slot
 // where the other stopped.
