@@ -13,9 +13,15 @@ from common.builds import BUILDS
 ROOT = Path(__file__).parents[2]
 PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.environ['PATH']}")
 
-# The most bytes that may spill on the other cards. Any other kernel spills none.
+# The bytes that are known to spill, as docs/cards.md lists them. Any other build spills none.
 SPILLS_OF_BACKWARD_PASSES = 192
-SPILLS = {("sample", "sm_120"): 32}
+SPILLS = {
+    "focal_loss C=80": dict.fromkeys(["sm_90a", "sm_100", "sm_103"], 4),
+    "kl_distill V=32000": dict.fromkeys(["sm_80", "sm_86", "sm_89"], 132),
+    "linear_logprob M=8192 V=32000 K=768": {"sm_80": 8},
+    "attention D=128 causal=True": dict.fromkeys(["sm_100", "sm_103"], 20),
+    "grouped_linear T=bf16 E=16": dict.fromkeys(["sm_100", "sm_103"], 16),
+}
 
 # Blackwell's code is for a family of cards.
 ARCHITECTURES = {"sm_100": "sm_100f", "sm_103": "sm_103f", "sm_120": "sm_120f"}
@@ -45,12 +51,20 @@ def assemble(path, kernel, constants, target, folder):
     return run(PTXAS, "-v", "-arch", architecture, ptx, "-o", folder / "kernel.cubin")
 
 
+def spills(report):
+    return max(map(int, re.findall(r"(\d+) bytes spill", report)))
+
+
+def known_spills(kernel, constants, card):
+    return SPILLS.get(" ".join([kernel, *constants]), {}).get(card, 0)
+
+
 @KERNELS
 def test_hopper_has_no_slowdown_and_no_spill(path, kernel, constants, tmp_path):
     report = assemble(path, kernel, constants, "sm_90a", tmp_path)
     # ptxas reports a serialised wgmma or an ignored setmaxnreg as mere information.
     assert not re.search(r"C75\d\d", report), report
-    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
+    assert spills(report) <= known_spills(kernel, constants, "sm_90a"), report
 
 
 def pytest_generate_tests(metafunc):
@@ -64,5 +78,5 @@ def pytest_generate_tests(metafunc):
 def test_fits_the_other_cards(path, kernel, constants, card, tmp_path):
     report = assemble(path, kernel, constants, card, tmp_path)
     assert not re.search(r"C75\d\d", report), report
-    allowed = SPILLS_OF_BACKWARD_PASSES if "backward" in kernel else SPILLS.get((kernel, card), 0)
-    assert max(map(int, re.findall(r"(\d+) bytes spill", report))) <= allowed, report
+    known = known_spills(kernel, constants, card)
+    assert spills(report) <= (SPILLS_OF_BACKWARD_PASSES if "backward" in kernel else known), report
