@@ -198,14 +198,14 @@ private:
     return findBreaks(leavesIfTrue ? choice->whenFalse : choice->whenTrue);
   }
 
-  /// A scalar's form while the loop goes on, with what it carries as the arguments of its test.
-  Linear formOf(Value value) {
-    const Linear own = *Linear::of(resolve(value, goingOn));
+  /// A scalar's form under some assumptions, with what it carries as the arguments of its test.
+  Linear formOf(Value value, const Assumptions &assumed) {
+    const Linear own = *Linear::of(resolve(value, assumed));
     Linear form{own.constant};
     for (auto [term, factor] : own.terms) {
       const Value carried = carriedAs(term);
-      form = form.plus(resolve(term, goingOn) != term
-                           ? formOf(term)
+      form = form.plus(resolve(term, assumed) != term
+                           ? formOf(term, assumed)
                            : Linear{.terms = {{carried ? carried : term, 1}}},
                        factor);
     }
@@ -218,15 +218,15 @@ private:
   }
 
   /// The first value and the growth of one side of a comparison.
-  std::optional<Limit> progressOf(Value side) {
+  std::optional<Limit> progressOf(Value side, const Assumptions &assumed) {
     if (isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(side.getDefiningOp()))
       side = side.getDefiningOp()->getOperand(0);
-    const Linear form = formOf(side);
+    const Linear form = formOf(side, assumed);
     Limit progress{.first = form, .type = side.getType()};
     for (auto [term, factor] : form.terms) {
       if (const BlockArgument counter = carriedAs(term)) {
         progress.first = progress.first.substitute(counter, *Linear::of(initialOf(counter)));
-        progress.growth = progress.growth.plus(formOf(nextOf(counter)), factor)
+        progress.growth = progress.growth.plus(formOf(nextOf(counter), goingOn), factor)
                               .plus({.terms = {{counter, 1}}}, -factor);
       }
     }
@@ -249,7 +249,9 @@ private:
       return false;
     const auto test = wanted ? compare.getPredicate() : invertPredicate(compare.getPredicate());
     const unsigned moving = isInvariant(compare.getLhs(), loop);
-    std::optional<Limit> limit = progressOf(op->getOperand(moving));
+    // A flag is read only if its iteration went on, but any other test may be in the last one.
+    std::optional<Limit> limit =
+        progressOf(op->getOperand(moving), firstFlag.first ? goingOn : Assumptions());
     if (!limit || !llvm::is_contained({slt, sle, sgt, sge, ne}, test) ||
         !isInvariant(op->getOperand(1 - moving), loop))
       return false;

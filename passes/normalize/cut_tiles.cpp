@@ -88,13 +88,17 @@ public:
     };
     if (isa<tile::ReshapeOp>(op))
       return before(op->getOperand(0)) == before(op->getResult(0));
+    if (isa<tile::ConcatOp>(op))
+      return axisOf(op->getResult(0)) != axisAttrOf(op) &&
+             llvm::all_of(op->getOperands(),
+                          [&](Value part) { return axisOf(part) == axisOf(op->getResult(0)); });
     if (runsAlong(op))
       return isa<tile::ReduceOp, tile::ScanOp>(op) ||
              (isa<tile::TakeOp, tile::HistogramOp>(op) && !cuts(op->getResult(0)));
     if (auto slice = dyn_cast<tile::SliceOp>(op);
         slice && cuts(slice) && slice.getSteps()[axisOf(slice)] != 1)
       return false;
-    if (isa<tile::SliceOp, tile::ConcatOp, tile::SortOp, tile::HistogramOp>(op))
+    if (isa<tile::SliceOp, tile::SortOp, tile::HistogramOp>(op))
       return axisOf(op->getOperand(0)) == axisOf(op->getResult(0));
     return !isa<tile::PrintOp>(op);
   }

@@ -11,6 +11,7 @@
 //  2. the layout has no padding and no replicas;
 //  3. nothing orders it with other accesses, so no element that a store touches is touched
 //     again by its program, though it may have been loaded, and a sum meets only other such sums;
+//     after an `acq_rel` atomic, any other program may touch it too;
 //  4. the staging leaves room for two stages of each fetch in a loop.
 //
 // Where the rows may stop before the tensor does, only the tiles that are whole go by TMA.
@@ -98,11 +99,16 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, Value tile, bool
   if (!ragged &&
       llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))
     return "an index may be negative";
+  const bool handsOver =
+      llvm::any_of(collect<tile::AtomicOp>(grid), std::mem_fn(&tile::AtomicOp::getAcqRel));
   if (!onlyAdds(store) && !touchesOnce(store))
     return "a program may store to an element twice";
+  // Programs may take turns at one tile, even through a single store.
+  if (!onlyAdds(store) && handsOver)
+    return "an `acq_rel` atomic may have to order it";
   if (llvm::any_of(store.getMemory().getUsers(), [&](Operation *user) {
         return user != store && grid->isAncestor(user) && !(onlyAdds(store) && onlyAdds(user)) &&
-               !liesBeside(store, user) && !isEarlierLoad(store, user);
+               (handsOver || (!liesBeside(store, user) && !isEarlierLoad(store, user)));
       }))
     return "the grid has another access to this tensor";
   return nullptr;

@@ -119,6 +119,20 @@ def f(y: InOut[f32[V]], index: i64[L]):
     assert y.tolist() == [*(range(100) if value == "f32(i)" else [1] * 100), 0]
 
 
+@pytest.mark.parametrize("parts", [("head[:]", "sums"), ("sums", "head[:]")])
+def test_a_long_axis_in_any_part_of_a_concat(device, parts):
+    kernel = device.compile(f"""
+@kernel
+def f(x: f32[4, 8192], head: f32[8], y: Out[f32[8200]]):
+    for _ in grid(1):
+        sums = sum(x[:, :], axis=0)
+        y[:] = concat(({", ".join(parts)}))
+""").f
+    x, head = whole(device, 4, 8192, dtype=torch.float32), whole(device, 8, dtype=torch.float32)
+    tiles = {"head[:]": head, "sums": x.sum(0)}
+    assert torch.equal(kernel(x, head), torch.cat([tiles[part] for part in parts]))
+
+
 def test_a_square_tile_says_why_it_is_not_cut(tmp_path):
     (tmp_path / "f.tile").write_text("""
 @kernel

@@ -247,6 +247,27 @@ def f(x: f32[8], ends: i64[N, 2], y: Out[f32[N, 2, 8]]):
     assert torch.equal(found, torch.where(seen, n + 1.0, 0)[:, None].expand(-1, 2, -1))
 
 
+def test_an_exit_that_depends_on_a_later_one(device):
+    kernel = device.compile("""
+@kernel
+def f(y: Out[i32[8]], last: i64, limit: i64):
+    for _ in grid(1):
+        i = 0
+        while True:
+            done = i >= last
+            if (1000 if done else i) >= limit:
+                break
+            y[i] = 1
+            if done:
+                break
+            i += 1
+""").f
+    for limit, count in [(3, 3), (10, 5), (2000, 6)]:
+        y = torch.zeros(8, dtype=torch.int32, device=device.torch)
+        kernel(y, 5, limit)
+        assert y.tolist() == [1] * count + [0] * (8 - count)
+
+
 def test_a_load_that_its_tensor_s_store_must_not_overtake(device):
     kernel = device.compile("""
 @kernel

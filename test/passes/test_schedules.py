@@ -300,6 +300,23 @@ def f(a: bf16[M, K], b: bf16[N, K], scale: f32[N], bias: f32[N], c: Out[bf16[M, 
     assert torch.equal(kernel(a, b, scale, bias), expected)
 
 
+def test_an_accumulator_that_is_handed_to_a_neighbour(device):
+    kernel = device.compile("""
+@kernel
+def f(a: bf16[512, K], b: bf16[K, 64], c: Out[f32[512, 64]], sums: Out[f32[2, 128, 64]]):
+    arrived = scratch(i32, 2, zeroed=True)
+    for p in grid(4):
+        m, acc = span(p * 128, 128), zeros(f32, 128, 64)
+        for k in tiles(K, 64):
+            acc += dot(a[m, k], b[k, :])
+        c[m, :] = acc
+        if atomic_add(arrived[p // 2], 1, order="acq_rel") == 1:
+            sums[p // 2, :, :] = acc + (c[m + 128, :] if p % 2 == 0 else c[m - 128, :])
+""").f
+    a, b = integers(device, 512, 128), integers(device, 128, 64)
+    assert torch.equal(kernel(a, b)[1], (a.float() @ b.float()).view(2, 2, 128, 64).sum(1))
+
+
 def test_a_dot_that_is_folded_away_after_its_operand_is_fetched(device):
     kernel = device.compile("""
 @kernel
