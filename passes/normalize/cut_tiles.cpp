@@ -27,6 +27,9 @@ namespace {
 
 using enum arith::CmpIPredicate;
 
+/// Pieces are multiples of this long, so that they keep their vectors.
+constexpr int64_t shortestPiece = 16;
+
 int64_t elementsOf(Value value) { return ShapedType::getNumElements(tile::shapeOf(value)); }
 
 int64_t axisAttrOf(Operation *op) {
@@ -48,10 +51,10 @@ public:
 
   /// Threads share a power of two evenly, so such an extent is cut into more of those.
   void into(int64_t pieces) {
-    constexpr int64_t whole = 16;
     if (llvm::isPowerOf2_64(extent))
       pieces = static_cast<int64_t>(llvm::PowerOf2Ceil(pieces));
-    length = static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(extent, pieces), whole));
+    length =
+        static_cast<int64_t>(llvm::alignTo(llvm::divideCeilSigned(extent, pieces), shortestPiece));
   }
   int64_t count() const { return llvm::divideCeilSigned(extent, length); }
 
@@ -75,6 +78,8 @@ public:
     if (llvm::any_of(definedBy(op),
                      [&](Value v) { return llvm::count(tile::shapeOf(v), extent) > 1; }))
       return "it has two longest axes; walk one of them with `tiles`";
+    if (extent <= shortestPiece)
+      return "its longest axis is too short";
     return allows(op) ? nullptr : "this needs the whole of its longest axis";
   }
 

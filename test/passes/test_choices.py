@@ -133,6 +133,17 @@ def f(x: f32[4, 8192], head: f32[8], y: Out[f32[8200]]):
     assert torch.equal(kernel(x, head), torch.cat([tiles[part] for part in parts]))
 
 
+def test_a_large_tile_with_only_short_axes(device):
+    kernel = device.compile("""
+@kernel
+def f(x: i32[12, 10, 9, 8, 7], y: Out[i64[()]]):
+    for _ in grid(1):
+        y[()] = sum(x[:, :, :, :, :])
+""").f
+    x = whole(device, 12, 10, 9, 8, 7, dtype=torch.int32)
+    assert kernel(x) == x.sum()
+
+
 def test_a_square_tile_says_why_it_is_not_cut(tmp_path):
     (tmp_path / "f.tile").write_text("""
 @kernel
