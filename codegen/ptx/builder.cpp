@@ -248,7 +248,7 @@ void Builder::inParts(size_t count, ArrayRef<Val> late, function_ref<void(size_t
   DenseSet<Operation *> mayWait;
   for (const Val value : late) {
     Operation *op = value.value.getDefiningOp();
-    while (op && isMemoryEffectFree(op) && op->getNumOperands() > 0)
+    while (op && isMemoryEffectFree(op) && op->getNumOperands() > 0 && !isa<LLVM::SelectOp>(op))
       op = op->getOperand(0).getDefiningOp();
     mayWait.insert(op);
   }

@@ -191,11 +191,23 @@ private:
     return renewed;
   }
 
+  static bool isConstant(Value tile) {
+    auto slice = tile.getDefiningOp<tile::SliceOp>();
+    return slice ? isConstant(slice.getSource())
+                 : passes::constantReal(tile) || passes::constantInteger(tile);
+  }
+
   bool comesAnew(Value value) {
     auto renewed = [&](Value source) { return isRenewed(source); };
     Operation *op = value.getDefiningOp();
     if (isa_and_present<tile::ConcatOp>(op))
       return llvm::all_of(op->getOperands(), renewed);
+    // LLVM may decide a mask register by register. ptxas makes constants anew as it needs them.
+    if (auto select = dyn_cast_if_present<arith::SelectOp>(op);
+        select && !isRenewed(select.getCondition()))
+      return llvm::any_of(op->getOperands(), renewed) &&
+             llvm::all_of(op->getOperands().drop_front(),
+                          [&](Value side) { return isConstant(side) || isRenewed(side); });
     if (op && !isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op))
       return isa<sched::DotOp>(op) || !isMemoryEffectFree(op) ||
              llvm::any_of(op->getOperands(), renewed);

@@ -82,7 +82,15 @@ def test_nothing_overwrites_a_held_operand(path, kernel, constants, tmp_path):
     assert {own for own in kinds if "LDSM" in own} == {frozenset(["LDSM"])}
 
 
-@pytest.mark.parametrize("keys", ["both[:, :64]", "concat((right, left), axis=1)", "bf16(halved)"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "both[:, :64]",
+        "concat((right, left), axis=1)",
+        "bf16(halved)",
+        "where(arange(64) == 63, q[m.start, 0], both[:, :64])",
+    ],
+)
 def test_nor_one_that_is_only_spelt_inside_the_loop(keys, tmp_path):
     (tmp_path / "f.tile").write_text(f"""
 @kernel
