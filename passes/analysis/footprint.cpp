@@ -69,4 +69,11 @@ Obstacle Room::obstacleTo(tile::LoadOp load, sched::BufferType type) const {
   return after.least < 0 || after.comfortable < 0 ? "shared memory has no room for it" : nullptr;
 }
 
+int64_t heldBytes(Type tile) {
+  // Tiles of indices are wide only in name: they are computed where they are used.
+  const DType element = tile::dtypeOf(tile);
+  return ShapedType::getNumElements(tile::shapeOf(tile)) *
+         (element == DType::I64 ? 2 : bytesOf(element));
+}
+
 } // namespace kiln::passes

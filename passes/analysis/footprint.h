@@ -29,4 +29,7 @@ private:
   int64_t hinted = 0;
 };
 
+/// The bytes that count against the limit on one tile.
+int64_t heldBytes(mlir::Type tile);
+
 } // namespace kiln::passes

@@ -1,6 +1,7 @@
 // Refuses tiles that the registers of a program cannot hold. It runs before sorts are expanded, as
 // the limit is on the tiles that the user wrote, and not on a sort's padded keys.
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/footprint.h"
 #include "passes/support/hardware.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
@@ -11,10 +12,9 @@ namespace kiln::passes {
 namespace {
 
 LogicalResult check(Operation *op, RankedTensorType tensor) {
-  // Tiles of indices are wide only in name: they are computed where they are used.
-  const DType element = tile::dtypeOf(tensor);
-  if (tensor.getNumElements() * (element == DType::I64 ? 2 : bytesOf(element)) <= registerFileBytes)
+  if (heldBytes(tensor) <= registerFileBytes)
     return success();
+  const DType element = tile::dtypeOf(tensor);
   InFlightDiagnostic error = emitError(op->getLoc());
   error.attachNote()
       << "a larger tile is cut along its longest axis, unless two axes are that long, the program "

@@ -4,10 +4,12 @@
 //   tile.dot %q, %k                             ->     tile.dot %q, %k
 //
 // Each operand is made anew at the greater length, so it has to be computed element by element from
-// loads, indices, and tiles that are the same all along the sum.
+// loads, indices, and tiles that are the same all along the sum. None of those may grow too large.
 #include "dialect/tile/scalar.h"
+#include "passes/analysis/footprint.h"
 #include "passes/analysis/tensor_cores.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/hardware.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -29,19 +31,21 @@ int64_t axisOf(OpOperand &operand, int64_t axis) {
   return shape.empty() || (load && operand.get() != load.getMask()) ? -1 : axis;
 }
 
-bool canLengthen(Value tile, int64_t axis, int depth = 12) {
+bool canLengthen(Value tile, int64_t axis, int64_t length, int depth = 12) {
   Operation *op = tile.getDefiningOp();
   if (auto load = dyn_cast_if_present<tile::LoadOp>(op);
       load && llvm::any_of(tile::Access(load).getSubscripts(), [&](const tile::Subscript &s) {
         return s.isGather() && s.axis <= axis && axis < s.axis + std::ssize(tile::shapeOf(s.index));
       }))
     return false;
-  return op && depth > 0 &&
+  // The indices that mask the new elements may take twice the bytes of the tile.
+  const int64_t bytes = heldBytes(tile.getType()) / tile::shapeOf(tile)[axis] * length;
+  return op && depth > 0 && 2 * bytes <= registerFileBytes &&
          (op->hasTrait<OpTrait::Elementwise>() ||
           isa<tile::LoadOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp>(op)) &&
          llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
            const int64_t own = axisOf(operand, axis);
-           return own < 0 || canLengthen(operand.get(), own, depth - 1);
+           return own < 0 || canLengthen(operand.get(), own, length, depth - 1);
          });
 }
 
@@ -78,12 +82,12 @@ bool pad(tile::DotOp dot) {
   const ArrayRef<int64_t> shape = tile::shapeOf(dot);
   const int64_t terms = tile::shapeOf(dot.getLhs())[1],
                 step = stepBytes / bytesOf(tile::dtypeOf(dot.getLhs().getType()));
+  const auto length = static_cast<int64_t>(llvm::alignTo(terms, step));
   if (obstacleToTensorCores(dot) || dot.getMetadata() || terms % step == 0 ||
-      (shape[0] % 64 != 0 && shape[1] % 64 != 0) || !canLengthen(dot.getLhs(), 1) ||
-      !canLengthen(dot.getRhs(), 0))
+      (shape[0] % 64 != 0 && shape[1] % 64 != 0) || !canLengthen(dot.getLhs(), 1, length) ||
+      !canLengthen(dot.getRhs(), 0, length))
     return false;
   Writer writer(dot);
-  const auto length = static_cast<int64_t>(llvm::alignTo(terms, step));
   dot.getLhsMutable().assign(padded(dot.getLhs(), 1, length, writer));
   dot.getRhsMutable().assign(padded(dot.getRhs(), 0, length, writer));
   return true;

@@ -317,6 +317,17 @@ def f(a: bf16[512, K], b: bf16[K, 64], c: Out[f32[512, 64]], sums: Out[f32[2, 12
     assert torch.equal(kernel(a, b)[1], (a.float() @ b.float()).view(2, 2, 128, 64).sum(1))
 
 
+def test_a_short_sum_of_a_tile_too_large_to_pad(device):
+    kernel = device.compile("""
+@kernel
+def f(a: f64[4096, 2], b: f16[2, 2], y: Out[f32[2]]):
+    for _ in grid(1):
+        y[:] = sum(dot(f16(a[:, :]), b[:, :]), axis=0)
+""").f
+    a, b = integers(device, 4096, 2, dtype=torch.float64), integers(device, 2, 2, dtype=torch.half)
+    assert torch.equal(kernel(a, b), (a.float() @ b.float()).sum(0))
+
+
 def test_a_dot_that_is_folded_away_after_its_operand_is_fetched(device):
     kernel = device.compile("""
 @kernel
