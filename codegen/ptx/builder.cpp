@@ -245,6 +245,7 @@ void Builder::inParts(size_t count, ArrayRef<Val> late, function_ref<void(size_t
     for (Operation *op = firsts.back(); op; op = op->getNextNode())
       partOf[op] = part;
   }
+  // The loads behind the late values, found through the ops that only unpack their words.
   DenseSet<Operation *> mayWait;
   for (const Val value : late) {
     Operation *op = value.value.getDefiningOp();
@@ -253,9 +254,8 @@ void Builder::inParts(size_t count, ArrayRef<Val> late, function_ref<void(size_t
     mayWait.insert(op);
   }
   for (Operation *op : llvm::reverse(earlier)) {
-    size_t part = op->use_empty()          ? 0
-                  : isMemoryEffectFree(op) ? count - 1
-                                           : mayWait.contains(op) && count > 1;
+    const size_t latest = isMemoryEffectFree(op) ? count - 1 : mayWait.contains(op) ? 1 : 0;
+    size_t part = op->use_empty() ? 0 : latest;
     for (Operation *user : op->getUsers())
       part = std::min(part, partOf.lookup(user));
     if (part == 0)

@@ -179,12 +179,13 @@ private:
       return false;
     if (fresh.contains(value))
       return true;
-    // What an inner loop passes round unchanged is as new as what entered it.
+    // Meeting a value again means that a loop carries it round. In the dot's own loop it may then
+    // survive an iteration. An inner loop only hands on what entered it, so assume the best there.
     if (!asked.insert(value).second)
       return region->getParentOfType<LoopLikeOpInterface>() != loop;
     const bool renewed = comesAnew(value);
     asked.erase(value);
-    // Earlier answers may have rested on that assumption.
+    // Values found fresh so far may have assumed that this one is.
     if (!renewed)
       fresh.clear();
     (renewed ? fresh : stale).insert(value);

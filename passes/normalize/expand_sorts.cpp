@@ -93,8 +93,9 @@ private:
       return make<tile::ReduceOp>(tile::tileType(rest, getElementTypeOrSelf(source)), combiner,
                                   source, axis);
     };
-    // An element that has been picked gets the least key, and the last position if another may
-    // have that key too. No float has in a descending order, so its positions take no registers.
+    // A picked element gets the key zero. If a real element may have that key too, the picked one
+    // also gets the last position, and so loses the tie. Floats in descending order never have it,
+    // so their positions stay a plain index, which takes no registers.
     const bool keepsPositions =
         sort.getDescending() && isFloat(tile::dtypeOf(sort.getSource().getType()));
     const Value start = positions(shape), last = like(start, ~0ULL);

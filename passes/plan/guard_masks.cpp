@@ -265,7 +265,7 @@ struct GuardMasks : impl::GuardMasksBase<GuardMasks> {
   using Base::Base;
 
   LogicalResult run(KernelOp kernel) override {
-    // The loops with a dot, and whether that is in no further loop.
+    // Every loop round a dot: true for the dot's innermost loop, and false for those further out.
     DenseMap<Operation *, bool> loops;
     kernel.walk([&](sched::DotOp dot) {
       for (auto loop = dot->getParentOfType<LoopLikeOpInterface>();
@@ -279,7 +279,7 @@ struct GuardMasks : impl::GuardMasksBase<GuardMasks> {
     for (const arith::SelectOp select : collect<arith::SelectOp>(kernel)) {
       const ArrayRef<int64_t> shape = tile::shapeOf(select->getOperand(0));
       const auto loop = loops.find(select->getParentOfType<LoopLikeOpInterface>());
-      // Beside a finished sum of dots, there is no room for the branch to make a second tile.
+      // An outer loop masks a whole accumulator, and has no registers for a masked copy beside it.
       if (loop != loops.end() && (loop->second || replacesItsTile(select)) &&
           ShapedType::getNumElements(shape) >=
               leastElements * layout::warpSize * sched::warpsAt(select))

@@ -55,8 +55,13 @@ def spills(report):
     return max(map(int, re.findall(r"(\d+) bytes spill", report)))
 
 
-def known_spills(kernel, constants, card):
-    return SPILLS.get(" ".join([kernel, *constants]), {}).get(card, 0)
+def check_no_spill(report, kernel, constants, card):
+    """A known spill is an expected failure. It may not grow, nor stay listed once it is gone."""
+    known = SPILLS.get(" ".join([kernel, *constants]), {}).get(card, 0)
+    assert spills(report) <= known, report
+    if known:
+        assert spills(report), "it no longer spills; remove it from SPILLS"
+        pytest.xfail(f"spills {spills(report)} bytes")
 
 
 @KERNELS
@@ -64,7 +69,7 @@ def test_hopper_has_no_slowdown_and_no_spill(path, kernel, constants, tmp_path):
     report = assemble(path, kernel, constants, "sm_90a", tmp_path)
     # ptxas reports a serialised wgmma or an ignored setmaxnreg as mere information.
     assert not re.search(r"C75\d\d", report), report
-    assert spills(report) <= known_spills(kernel, constants, "sm_90a"), report
+    check_no_spill(report, kernel, constants, "sm_90a")
 
 
 def pytest_generate_tests(metafunc):
@@ -78,5 +83,7 @@ def pytest_generate_tests(metafunc):
 def test_fits_the_other_cards(path, kernel, constants, card, tmp_path):
     report = assemble(path, kernel, constants, card, tmp_path)
     assert not re.search(r"C75\d\d", report), report
-    known = known_spills(kernel, constants, card)
-    assert spills(report) <= (SPILLS_OF_BACKWARD_PASSES if "backward" in kernel else known), report
+    if "backward" in kernel:
+        assert spills(report) <= SPILLS_OF_BACKWARD_PASSES, report
+    else:
+        check_no_spill(report, kernel, constants, card)
