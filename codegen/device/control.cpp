@@ -42,28 +42,34 @@ void passTurn(Emitter &e, Operation *op, Val guard) {
   e.b.ptx("bar.arrive $, 256;", {next + e.team.firstTurn}, guard);
 }
 
+/// A thread's place in a role, from its place in the block.
+Team teamOf(sched::RoleOp role, Val lane, Val warp, int64_t firstWarp, int barrier) {
+  Team team{lane,      warp - firstWarp, role.getWarpsAttr().getInt(),
+            firstWarp, barrier,          turnBarriers + firstWarp / sched::warpgroupWarps};
+  if (sched::LaunchOp launch = role.getParentOp(); firstWarp == 0 && launch.getTeams() > 1) {
+    team.count = static_cast<int64_t>(launch.getTeams());
+    team.number = warp / team.warps;
+    team.warp = warp % team.warps;
+    team.offset = team.number * static_cast<int64_t>(launch.getTeamBytes());
+  }
+  return team;
+}
+
 void emitRole(Emitter &e, sched::RoleOp role, int64_t firstWarp, int barrier) {
   Builder &b = e.b;
   const Team outside = e.team;
-  // ptxas spills the warp's number if both roles keep it beside the code of `mma.sync`.
-  if (!e.card.wgmma) {
-    const Val thread = b.threadAnew();
-    e.team.lane = thread % layout::warpSize;
-    e.team.warp = e.fromFirstLane(thread / layout::warpSize);
-  }
-  const Team block = e.team;
-  e.team = {block.lane, block.warp - firstWarp, role.getWarpsAttr().getInt(), barrier,
-            turnBarriers + firstWarp / sched::warpgroupWarps};
-  auto launch = role->getParentOfType<sched::LaunchOp>();
-  if (firstWarp == 0 && launch.getTeams() > 1) {
-    e.team.count = static_cast<int64_t>(launch.getTeams());
-    e.team.number = block.warp / e.team.warps;
-    e.team.warp = block.warp % e.team.warps;
-    e.team.offset = e.team.number * static_cast<int64_t>(launch.getTeamBytes());
-  }
+  sched::LaunchOp launch = role.getParentOp();
+  e.team = teamOf(role, outside.lane, outside.warp, firstWarp, barrier);
   if (const std::optional<uint64_t> registers = role.getRegisters()) {
-    const bool claims = *registers * block.warps * layout::warpSize * launch.getResident() > 65536;
+    const bool claims =
+        *registers * outside.warps * layout::warpSize * launch.getResident() > 65536;
     b.ptx(fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", claims ? "inc" : "dec", *registers));
+  }
+  // Beside the code of `mma.sync`, ptxas spills the warp's number if both roles keep it, or if it
+  // dates from before `setmaxnreg`.
+  if (!e.card.wgmma) {
+    const Val thread = b.threadAnew(), lane = thread % layout::warpSize;
+    e.team = teamOf(role, lane, e.fromFirstLane(thread / layout::warpSize), firstWarp, barrier);
   }
   if (const auto [own, count] = placeInTurn(e.team);
       !passes::collect<sched::TakeTurnOp>(role).empty())

@@ -90,6 +90,22 @@ bool endsPairOfLongChunks(Operation *op) {
                       [](Operation &link) { return passes::isLongFunction(&link); }));
 }
 
+/// Has what follows from one `pow`, such as the rest of its chunk, computed before the next begins.
+/// That would otherwise be put off until all their branches have passed, and its inputs kept.
+void finishBeforePower(Emitter &e, Operation *power) {
+  Vals results;
+  for (Operation *op = power->getPrevNode(); op; op = op->getPrevNode()) {
+    if (passes::isPower(op) && !results.empty())
+      return e.b.keepOrder(results);
+    if (op->hasTrait<OpTrait::Elementwise>() && !tile::shapeOf(op->getResult(0)).empty() &&
+        getElementTypeOrSelf(op->getResult(0)).isFloat() &&
+        llvm::any_of(op->getUsers(), [&](Operation *user) {
+          return user->getBlock() == op->getBlock() && power->isBeforeInBlock(user);
+        }))
+      results.append(e[op->getResult(0)]);
+  }
+}
+
 bool holdsDots(Operation *op) {
   return llvm::any_of(passes::collect<Operation *>(op), llvm::IsaPred<sched::DotOp, sched::StepOp>);
 }
@@ -99,9 +115,10 @@ bool holdsDots(Operation *op) {
 void forgetPlace(Emitter &e) {
   const Val thread = e.b.threadAnew();
   e.team.lane = thread % layout::warpSize;
-  // A role's warp is in a uniform register, of which there are enough.
-  if (!e.card.roles)
-    e.team.warp = thread / layout::warpSize % e.team.warps;
+  // ptxas can keep a role's warp in a uniform register, but still keeps what follows from it in
+  // others. Only a thread with few to spare is better off working that out again.
+  if (!e.card.roles || e.spare < passes::schedulingSlack)
+    e.team.warp = (thread / layout::warpSize - e.team.firstWarp) % e.team.warps;
 }
 
 /// ptxas 13.0 may hand out registers that a loop's next iteration needs, if only wgmmas read them.
@@ -141,6 +158,8 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
       break;
     b.at(op.getLoc());
     awaitLaunchAheadBefore(*this, &op);
+    if (passes::isPower(&op))
+      finishBeforePower(*this, &op);
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));

@@ -19,7 +19,8 @@ using layout::Point;
 /// The threads that run the code being emitted: those of a role, or the whole block.
 struct Team {
   Val lane, warp;
-  int64_t warps = 0;
+  /// How many warps it has, and how many of the block's come before its role's.
+  int64_t warps = 0, firstWarp = 0;
   /// The named barrier of the whole team, and that of its first warpgroup's turn.
   int barrier = 0;
   int64_t firstTurn = 0;

@@ -367,8 +367,10 @@ void emit(Emitter &e, sched::StepOp op) {
           static_cast<int64_t>(op.getFirstTerm()), fragments(op.getRhs(), 0), op.getPromoted(),
           sums);
   // ptxas would read several steps ahead, and spill: before the steady state, and in it too beside
-  // the many addresses of a box.
-  if (!isa<scf::ForOp>(op->getParentOp()) ||
+  // the many addresses of a box, or the tiles that an outer loop carries.
+  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  auto outer = loop ? loop->getParentOfType<scf::ForOp>() : nullptr;
+  if (!loop || (outer && llvm::any_of(outer.getResultTypes(), llvm::IsaPred<RankedTensorType>)) ||
       llvm::any_of(op->getBlock()->getOps<sched::CopyTileOp>(),
                    [](sched::CopyTileOp copy) { return tile::shapeOf(copy.getTile()).size() > 2; }))
     e.b.keepOrder();

@@ -46,14 +46,6 @@ bool interleaves(Operation *op) {
              sched::TensorMapOp>(op);
 }
 
-/// Whether an op's code has a branch for rare operands, which all its results have to cross.
-bool branches(Operation *op) {
-  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
-  using enum Opcode;
-  return arithmetic && isFloat(arithmetic->type) &&
-         llvm::is_contained({Div, Pow, Sqrt, Sin, Cos}, arithmetic->op);
-}
-
 /// The loads of less than a word that bring a tile of bytes. Each keeps a register of its own.
 int64_t piecesOfWords(tile::LoadOp load) {
   auto tile = dyn_cast<RankedTensorType>(load.getType());
@@ -421,8 +413,19 @@ int64_t Registers::walkBackwards(Block &block, Live &live) {
   return most;
 }
 
+bool branches(Operation *op) {
+  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
+  using enum Opcode;
+  return arithmetic && isFloat(arithmetic->type) &&
+         llvm::is_contained({Div, Pow, Sqrt, Sin, Cos}, arithmetic->op);
+}
+
 bool isLongFunction(Operation *op) {
   return isa<math::ExpOp, math::LogOp, math::Log1pOp, math::PowFOp>(op);
+}
+
+bool isPower(Operation *op) {
+  return isa<math::PowFOp>(op) && !tile::shapeOf(op->getResult(0)).empty();
 }
 
 int64_t registerLimit(int64_t warps, int64_t resident) {

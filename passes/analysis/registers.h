@@ -75,4 +75,10 @@ int64_t registerLimit(mlir::Operation *op);
 /// Whether an op is an exact function, which takes a long chain of instructions for each element.
 bool isLongFunction(mlir::Operation *op);
 
+/// Whether an op is `pow` on a tile: the longest of them, at about a hundred instructions.
+bool isPower(mlir::Operation *op);
+
+/// Whether an op's code has a branch for rare operands, which all its results have to cross.
+bool branches(mlir::Operation *op);
+
 } // namespace kiln::passes

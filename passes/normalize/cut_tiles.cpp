@@ -6,14 +6,17 @@
 //   (tile.reduce max %x) to all
 //
 // Each piece goes to a block of its own, and those form a cluster if they have to combine anything.
-// Where there are no clusters, or one cannot hold the tile, each op that uses up such tiles becomes
-// a loop over the pieces instead, and computes them anew from their loads. For that,
+// Where a cluster, or on a card without them a block, cannot hold such tiles, each op that uses
+// them up becomes a loop over the pieces instead, and computes them anew from their loads. For
+// that,
 //  1. they must not pass through a loop or a branch, nor be scanned; and
 //  2. what they are loaded from must not have been written since.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/registers.h"
 #include "passes/analysis/reuse.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/hardware.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
@@ -341,6 +344,17 @@ void loopOverPieces(Operation *op, Cut &cut) {
   op->erase();
 }
 
+/// Whether the tiles that are live across some reduction overflow the registers of a block, as two
+/// long rows do of which either would fit. Chunks cannot help there.
+bool overflowsBlock(tile::GridOp grid) {
+  // The fewest warps that can use all the registers lose the fewest to addresses.
+  constexpr int64_t warps = 8;
+  const Registers registers(grid, warps);
+  return llvm::any_of(collect<tile::ReduceOp>(grid), [&](tile::ReduceOp reduce) {
+    return registers.after(reduce) + besideTiles > registerLimit(warps);
+  });
+}
+
 /// Whether it changed anything.
 bool cutTiles(tile::GridOp grid, int64_t piece) {
   SmallVector<Operation *> ops = collect<Operation *>(grid);
@@ -380,7 +394,8 @@ bool cutTiles(tile::GridOp grid, int64_t piece) {
   const bool apart =
       meeting.empty() && llvm::none_of(ops, [&](Operation *op) { return cut.runsAlong(op); });
   const int64_t blocks = sched::cardAt(grid).clusterBlocks;
-  if (!apart && elements > 2 * piece * blocks && canRecompute(grid, cut, ops)) {
+  const bool held = elements <= 2 * piece * blocks && (blocks > 1 || !overflowsBlock(grid));
+  if (!apart && !held && canRecompute(grid, cut, ops)) {
     cut.into(llvm::divideCeilSigned(elements, piece / 2));
     llvm::erase_if(ops, [&](Operation *op) { return !usesUp(op, cut); });
     for (Operation *op : ops)

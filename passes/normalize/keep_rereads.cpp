@@ -12,6 +12,7 @@
 // every second one, where those of all the blocks would overflow L2.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/registers.h"
 #include "passes/analysis/slice.h"
 #include "passes/analysis/sums.h"
 #include "passes/normalize/tidy.h"
@@ -99,6 +100,16 @@ Value overflowsL2(tile::GridOp grid, scf::ForOp later, int64_t bytesPerStep, dou
   return host.make<arith::AndIOp>(isLong, host.compare(sgt, countPrograms(grid, host), many));
 }
 
+/// A long body hides its loads by itself, and needs the registers. A branch for each element, as an
+/// exact division has, makes any body long.
+bool hasLongBody(scf::ForOp loop) {
+  constexpr size_t manyOps = 64;
+  return loop.getBody()->getOperations().size() > manyOps ||
+         llvm::any_of(*loop.getBody(), [](Operation &op) {
+           return branches(&op) && !tile::shapeOf(op.getResult(0)).empty();
+         });
+}
+
 void give(LargeBlock block, tile::GridOp grid) {
   grid.setWarps(block.warps);
   // Without clusters the long rows of norms come here too. Their short bodies would leave the
@@ -109,9 +120,7 @@ void give(LargeBlock block, tile::GridOp grid) {
     int64_t bytes = 0;
     for (const tile::LoadOp load : loop.getOps<tile::LoadOp>())
       bytes += sizeOf(load);
-    // A long body hides its loads by itself, and needs the registers.
-    constexpr size_t longBody = 64;
-    if (loop.getBody()->getOperations().size() > longBody)
+    if (hasLongBody(loop))
       continue;
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
       if (bytes >= leastElements)

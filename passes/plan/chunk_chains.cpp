@@ -336,14 +336,16 @@ private:
     for (Operation *op : chain)
       peak = std::max(peak, registers.after(op));
     // ptxas gives a very long chain all the registers that it may, and so leaves room for few
-    // blocks.
+    // blocks. One `pow` makes a chain that long.
     constexpr size_t veryLong = 96;
-    if (peak <= room && (chain.size() < veryLong || peak < 2 * workingSet))
+    const bool isVeryLong = chain.size() >= veryLong || llvm::any_of(chain, isPower);
+    if (peak <= room && (!isVeryLong || peak < 2 * workingSet))
       return;
     const int64_t ends = std::max(registers.before(chain.front()), registers.after(chain.back()));
     // ptxas interleaves a short chain by itself, given some slack. It loses its way in a long one,
     // whose chunks therefore stay well inside the room that there is.
     const bool isLong =
+        llvm::any_of(chain, isPower) ||
         llvm::count_if(chain, [&](Operation *op) {
           return op->getNumResults() && registers.of(op->getResult(0)) >= leastElements;
         }) > longChain;

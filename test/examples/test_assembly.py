@@ -13,15 +13,8 @@ from common.builds import BUILDS
 ROOT = Path(__file__).parents[2]
 PTXAS = shutil.which("ptxas", path=f"{ROOT / 'build/tools'}{os.pathsep}{os.environ['PATH']}")
 
-# The bytes that are known to spill, as docs/cards.md lists them. Any other build spills none.
+# Off Hopper, backward passes may spill this many bytes. Any other build spills none.
 SPILLS_OF_BACKWARD_PASSES = 192
-SPILLS = {
-    "focal_loss C=80": dict.fromkeys(["sm_90a", "sm_100", "sm_103"], 4),
-    "kl_distill V=32000": dict.fromkeys(["sm_80", "sm_86", "sm_89"], 132),
-    "linear_logprob M=8192 V=32000 K=768": {"sm_80": 8},
-    "attention D=128 causal=True": dict.fromkeys(["sm_100", "sm_103"], 20),
-    "grouped_linear T=bf16 E=16": dict.fromkeys(["sm_100", "sm_103"], 16),
-}
 
 # Blackwell's code is for a family of cards.
 ARCHITECTURES = {"sm_100": "sm_100f", "sm_103": "sm_103f", "sm_120": "sm_120f"}
@@ -55,21 +48,12 @@ def spills(report):
     return max(map(int, re.findall(r"(\d+) bytes spill", report)))
 
 
-def check_no_spill(report, kernel, constants, card):
-    """A known spill is an expected failure. It may not grow, nor stay listed once it is gone."""
-    known = SPILLS.get(" ".join([kernel, *constants]), {}).get(card, 0)
-    assert spills(report) <= known, report
-    if known:
-        assert spills(report), "it no longer spills; remove it from SPILLS"
-        pytest.xfail(f"spills {spills(report)} bytes")
-
-
 @KERNELS
 def test_hopper_has_no_slowdown_and_no_spill(path, kernel, constants, tmp_path):
     report = assemble(path, kernel, constants, "sm_90a", tmp_path)
     # ptxas reports a serialised wgmma or an ignored setmaxnreg as mere information.
     assert not re.search(r"C75\d\d", report), report
-    check_no_spill(report, kernel, constants, "sm_90a")
+    assert spills(report) == 0, report
 
 
 def pytest_generate_tests(metafunc):
@@ -83,7 +67,4 @@ def pytest_generate_tests(metafunc):
 def test_fits_the_other_cards(path, kernel, constants, card, tmp_path):
     report = assemble(path, kernel, constants, card, tmp_path)
     assert not re.search(r"C75\d\d", report), report
-    if "backward" in kernel:
-        assert spills(report) <= SPILLS_OF_BACKWARD_PASSES, report
-    else:
-        check_no_spill(report, kernel, constants, card)
+    assert spills(report) <= (SPILLS_OF_BACKWARD_PASSES if "backward" in kernel else 0), report

@@ -45,6 +45,24 @@ tile.kernel @summed {
   }
 }
 
+// This would fit whole, but `pow` is so long that ptxas would take all the registers for it.
+// CHECK-LABEL: @power
+// CHECK: tile.slice
+// CHECK-COUNT-2: math.powf
+!half = tensor<2048xf32, #layout.registers<register = [4 on 0 by 1, 16 on 0 by 128], lane = [32 on 0 by 4], warp = []>>
+tile.kernel @power {
+  %n = tile.size "N"
+  tile.grid (%p) in (%n) attributes {warps = 1} {
+    %x = "test.make"() : () -> !half
+    %a = math.powf %x, %x : !half
+    %b = arith.mulf %a, %x : !half
+    %c = arith.addf %a, %b : !half
+    %d = arith.addf %c, %x : !half
+    %sum = tile.reduce add %d axis 0 : !half to f32
+    "test.use"(%sum) : (f32) -> ()
+  }
+}
+
 // CHECK-LABEL: @fits
 // CHECK-NOT: tile.slice
 tile.kernel @fits {
