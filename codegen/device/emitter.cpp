@@ -135,11 +135,6 @@ void keepAlive(Emitter &e, ArrayRef<Val> words) {
 
 } // namespace
 
-bool walksLongRow(Operation *op) {
-  return sched::cardAt(op).clusterBlocks == 1 &&
-         llvm::any_of(passes::collect<tile::LoadOp>(op), std::mem_fn(&tile::LoadOp::getStagesAttr));
-}
-
 Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
   const llvm::SaveAndRestore outerWindows(windows, {});
   const llvm::SaveAndRestore outerTeam(team);
@@ -163,7 +158,8 @@ Vals Emitter::emitBlock(Block &block, ArrayRef<Val> arguments) {
     if (!emitIfSkewed(*this, &op) && !dispatch(&op, [&](auto typed) { emit(*this, typed); }) &&
         !emitRescaling(*this, &op))
       emitElementwise(*this, &op, *tile::arithmeticOf(&op));
-    if (op.getNumRegions() && (spare < passes::mostRegisters ? holdsDots(&op) : walksLongRow(&op)))
+    if (op.getNumRegions() &&
+        (spare < passes::mostRegisters ? holdsDots(&op) : passes::walksLongRow(&op)))
       forgetPlace(*this);
     if (endsPairOfLongChunks(&op))
       b.keepOrder((*this)[op.getResult(0)]);

@@ -31,10 +31,6 @@ struct Team {
   Val number, offset;
 };
 
-/// Whether an op holds loads with a set depth, as keep-rereads gives long rows on a card without
-/// clusters. Those take all the registers that there are.
-bool walksLongRow(mlir::Operation *op);
-
 class Emitter {
 public:
   Emitter(Builder &builder, const Card &card, const passes::Integers &integers)

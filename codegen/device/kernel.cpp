@@ -101,11 +101,7 @@ LLVM::LLVMFuncOp declare(Builder &b, sched::LaunchOp launch, StringRef name,
                       b.ir.getI32IntegerAttr((*roles.begin()).getRegisters()
                                                  ? static_cast<int32_t>(launch.getResident())
                                                  : 1));
-  // It would also spill, to make room for blocks that the channels leave no shared memory for, or
-  // whose long rows would push each other out of the caches.
-  else if (launch.getResident() > 1 || walksLongRow(launch) ||
-           llvm::any_of(launch.getOps<sched::ChannelOp>(),
-                        std::mem_fn(&sched::ChannelOp::getFlexible)))
+  else if (passes::fixesResidentBlocks(launch))
     function->setAttr("nvvm.minctasm",
                       b.ir.getI32IntegerAttr(static_cast<int32_t>(launch.getResident())));
   for (auto [index, type] : llvm::enumerate(types)) {

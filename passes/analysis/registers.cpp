@@ -14,20 +14,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// Whether a tile goes to shared memory without passing through the registers of its program.
-bool isOnlyCopied(Value tile) {
-  if (auto permute = tile.getDefiningOp<tile::PermuteOp>())
-    return isOnlyCopied(permute.getSource());
-  auto copies = [&](Operation *user) {
-    auto dot = dyn_cast<tile::DotOp>(user);
-    return isa<sched::RelayOp, sched::CopyTileOp>(user) || (dot && dot.getAccumulator() != tile);
-  };
-  return tile.getDefiningOp<tile::LoadOp>() && llvm::all_of(tile.getUsers(), [&](Operation *user) {
-           return isa<tile::PermuteOp>(user) ? llvm::all_of(user->getUsers(), copies)
-                                             : copies(user);
-         });
-}
-
 /// A load for a loop's next iteration takes the registers of the tile that it replaces, since ptxas
 /// holds it back until they are free. Any other tile has its own.
 Value holderOf(Value tile) {
@@ -126,54 +112,6 @@ int64_t untiledIn(Operation *scope) {
          4 * llvm::any_of(ops, llvm::IsaPred<sched::AllocOp, tile::ReduceOp>);
 }
 
-/// Whether a launch's tiles go from their loads straight into reductions, so that ptxas can make
-/// each load wait until the one before it is used up.
-bool onlyReduces(sched::LaunchOp launch, const Registers &registers) {
-  constexpr int64_t few = 12;
-  return llvm::all_of(collect<Operation *>(launch), [&](Operation *op) {
-    if (isa<tile::StoreOp, tile::AtomicOp>(op))
-      return registers.before(op) <= few;
-    return !isa<LoopLikeOpInterface>(op) &&
-           (!isa<tile::ReduceOp, sched::ReadOp, sched::ScanOp>(op) || registers.after(op) <= few);
-  });
-}
-
-/// Whether a launch waits more than once: in a loop, at a barrier, or for an index. ptxas then uses
-/// the registers that cost no occupancy to start things early.
-bool hasLatencies(sched::LaunchOp launch) {
-  return llvm::any_of(collect<Operation *>(launch), [](Operation *op) {
-    return isa<LoopLikeOpInterface, sched::BarrierOp>(op) ||
-           (isa<tile::LoadOp>(op) && tile::shapeOf(op->getResult(0)).empty());
-  });
-}
-
-/// Whether a launch stores one value at many addresses a thread. Its tile takes no registers, but
-/// ptxas makes all those first. The vectors of one row share theirs.
-bool fills(sched::LaunchOp launch) {
-  constexpr int64_t many = 8;
-  return llvm::any_of(collect<tile::StoreOp>(launch), [](tile::StoreOp store) {
-    if (!store.getValue().getDefiningOp<tile::BroadcastOp>())
-      return false;
-    const layout::Layout layout = layout::layoutOf(store.getValue());
-    const int64_t last = std::ssize(tile::shapeOf(store.getValue())) - 1;
-    return layout.count(layout::Owner::Register) >=
-           many * (layout.vector(last) > 1 ? layout.count(layout::Owner::Register, last) : 1);
-  });
-}
-
-/// A loop keeps a pointer for each tensor of which it moves tiles. The first is counted already.
-int64_t pointersIn(sched::LaunchOp launch) {
-  unsigned most = 1;
-  for (const scf::ForOp loop : collect<scf::ForOp>(launch)) {
-    DenseSet<Value> tensors;
-    for (tile::Access access : collect<tile::Access>(loop))
-      if (!tile::shapeOf(access.getTile()).empty())
-        tensors.insert(access.getMemory());
-    most = std::max(most, tensors.size());
-  }
-  return 2 * static_cast<int64_t>(most - 1);
-}
-
 /// The scalars that follow from a block's place and its loops' counters alone, and so are kept in
 /// uniform registers.
 DenseSet<Value> uniformIn(Operation *scope) {
@@ -228,40 +166,7 @@ Registers::Registers(Operation *scope, int64_t warps) : scope(scope), untiled(un
 
 int64_t Registers::neededIn(Operation *op) const { return points.lookup(op).inside + untiled; }
 
-int64_t Registers::expected() const {
-  const int64_t limit = registerLimit(scope);
-  if (needed() >= limit)
-    return needed();
-  // ptxas saves registers for the sake of more blocks, unless it is told how many there will be.
-  auto launch = dyn_cast<sched::LaunchOp>(scope);
-  const bool saves = launch && launch.getResident() == 1;
-  const Registers roomy = keepingFloats(/*withScalars=*/saves);
-  // The shares below were fitted to the examples, with `scripts/registers.py`.
-  const int64_t tiles = roomy.needed() - untiled;
-  int64_t inRuns = tiles;
-  for (const Point &point : llvm::make_second_range(roomy.points))
-    inRuns = std::max(inRuns, point.after);
-  if (saves) {
-    // Scalars are counted one by one here. Nothing is gained by saving below 32 registers.
-    constexpr int64_t usualScalars = 3, free = 20, spent = 27;
-    int64_t all =
-        std::max(tiles, std::min(inRuns, free)) + untiled - usualScalars + pointersIn(launch);
-    // Beyond that it saves a few across a wait, and overlaps a little of a run of elementwise ops.
-    if (all > spent)
-      all = std::max(spent, all - (hasLatencies(launch) ? 4 : 0) + (inRuns - tiles) / 12);
-    return std::min(onlyReduces(launch, *this) ? fullOccupancy : limit,
-                    hasLatencies(launch) || fills(launch) ? std::max(all, spent) : all);
-  }
-  // It overlaps most of a run of elementwise ops, and reads operands of FMAs as far ahead as fits.
-  const bool multiplies = llvm::any_of(collect<sched::DotOp>(scope), [](sched::DotOp dot) {
-    return dot.getUnit() == sched::Unit::Fma;
-  });
-  // The shares of a split come in from the other blocks several at a time.
-  const int64_t least = fullOccupancy + (collect<sched::CombineOp>(scope).empty() ? 0 : 8);
-  return multiplies ? limit : std::min(limit, std::max(least, (tiles + 2 * inRuns) / 3 + untiled));
-}
-
-Registers Registers::keepingFloats(bool withScalars) const {
+Registers Registers::keepingFloats(bool inDetail) const {
   Registers roomy = *this;
   roomy.relaxed = true;
   for (auto &[value, size] : roomy.sizes) {
@@ -271,13 +176,16 @@ Registers Registers::keepingFloats(bool withScalars) const {
     if (getElementTypeOrSelf(value).isInteger(64) &&
         isa_and_present<tile::LoadOp, sched::ScanOp, arith::AddIOp>(value.getDefiningOp()))
       size.registers *= 2;
+    // Masks are packed as they arise, a few to a register.
+    if (inDetail && getElementTypeOrSelf(value).isInteger(1))
+      size.registers *= 2;
   }
-  const DenseSet<Value> uniform = withScalars ? uniformIn(scope) : DenseSet<Value>();
+  const DenseSet<Value> uniform = inDetail ? uniformIn(scope) : DenseSet<Value>();
   auto addScalar = [&](Value value) {
     if (value.getType().isIntOrFloat() && !uniform.contains(value))
       roomy.sizes[value].registers = (value.getType().getIntOrFloatBitWidth() + 30) / 32;
   };
-  if (withScalars)
+  if (inDetail)
     scope->walk([&](Block *block) {
       llvm::for_each(block->getArguments(), addScalar);
       for (Operation &op : *block)
@@ -413,6 +321,19 @@ int64_t Registers::walkBackwards(Block &block, Live &live) {
   return most;
 }
 
+bool isOnlyCopied(Value tile) {
+  if (auto permute = tile.getDefiningOp<tile::PermuteOp>())
+    return isOnlyCopied(permute.getSource());
+  auto copies = [&](Operation *user) {
+    auto dot = dyn_cast<tile::DotOp>(user);
+    return isa<sched::RelayOp, sched::CopyTileOp>(user) || (dot && dot.getAccumulator() != tile);
+  };
+  return tile.getDefiningOp<tile::LoadOp>() && llvm::all_of(tile.getUsers(), [&](Operation *user) {
+           return isa<tile::PermuteOp>(user) ? llvm::all_of(user->getUsers(), copies)
+                                             : copies(user);
+         });
+}
+
 bool branches(Operation *op) {
   const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
   using enum Opcode;
@@ -426,6 +347,18 @@ bool isLongFunction(Operation *op) {
 
 bool isPower(Operation *op) {
   return isa<math::PowFOp>(op) && !tile::shapeOf(op->getResult(0)).empty();
+}
+
+bool walksLongRow(Operation *op) {
+  return sched::cardAt(op).clusterBlocks == 1 &&
+         llvm::any_of(collect<tile::LoadOp>(op), std::mem_fn(&tile::LoadOp::getStagesAttr));
+}
+
+bool fixesResidentBlocks(sched::LaunchOp launch) {
+  return launch.getResident() > 1 || walksLongRow(launch) ||
+         llvm::any_of(launch.getOps<sched::ChannelOp>(),
+                      std::mem_fn(&sched::ChannelOp::getFlexible)) ||
+         llvm::any_of(collect<Operation *>(launch), isPower);
 }
 
 int64_t registerLimit(int64_t warps, int64_t resident) {

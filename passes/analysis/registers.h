@@ -7,7 +7,7 @@
 // a run is not counted, except by `after`.
 //
 // That is what a thread needs, and decides what fits. Given room, ptxas takes more: that is what
-// the model expects, and decides how many blocks a multiprocessor will hold.
+// the model expects (`expected_registers.cpp`), and decides how many blocks a multiprocessor holds.
 #pragma once
 
 #include "dialect/sched/sched.h"
@@ -24,8 +24,9 @@ public:
   /// What ptxas is likely to take, up to the limit of a scope that has layouts; or what is needed,
   /// if that is over the limit.
   int64_t expected() const;
-  /// The count where every tile of floats is kept until its last use, as ptxas prefers.
-  Registers keepingFloats(bool withScalars = false) const;
+  /// The count where every tile of floats is kept until its last use, as ptxas prefers. In detail,
+  /// it also counts each scalar, and packs masks loosely.
+  Registers keepingFloats(bool inDetail = false) const;
   /// The most that are needed inside one op that has regions.
   int64_t neededIn(mlir::Operation *op) const;
   /// Those of the tiles that are live just before an op, and just after it.
@@ -71,6 +72,18 @@ int64_t registerLimit(int64_t warps, int64_t resident = 1);
 
 /// The same for the threads that run an op, counting on a producer's if there is going to be one.
 int64_t registerLimit(mlir::Operation *op);
+
+/// Whether an op holds loads with a set depth, as keep-rereads gives long rows on a card without
+/// clusters. Those take all the registers that there are.
+bool walksLongRow(mlir::Operation *op);
+
+/// Whether ptxas is told how many blocks of a launch without roles share a multiprocessor. Left to
+/// itself, it spills to make room for one more: even where the channels leave no shared memory for
+/// that, or long rows would push each other out of the caches, and by a register or two in `pow`.
+bool fixesResidentBlocks(sched::LaunchOp launch);
+
+/// Whether a tile goes to shared memory without passing through the registers of its program.
+bool isOnlyCopied(mlir::Value tile);
 
 /// Whether an op is an exact function, which takes a long chain of instructions for each element.
 bool isLongFunction(mlir::Operation *op);

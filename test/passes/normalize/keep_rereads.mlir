@@ -59,3 +59,30 @@ tile.kernel @large_tiles {
     }
   }
 }
+
+// An exact division needs the registers that loads far ahead would take.
+// CHECK-LABEL: @divides
+// CHECK: tile.grid {{.*}} {warps = 16
+// CHECK: tile.load {{.*}} {stages = 2
+// CHECK-NOT: stages
+// CHECK: arith.divf
+tile.kernel @divides {
+  %c0 = arith.constant 0 : i64
+  %step = arith.constant 8192 : i64
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] facts #dense : <2, f32>
+  %y = tile.tensor out "y"[%n, %n] facts #dense : <2, f32>
+  %z = tile.tensor out "z"[%n, %n] facts #dense : <2, f32>
+  tile.grid (%p) in (%n) {
+    scf.for %k = %c0 to %n step %step : i64 {
+      %v = tile.load %x[%p, span 0 from %k to %n] : <2, f32> -> !large
+      tile.store %v, %y[%p, span 0 from %k to %n] : !large -> <2, f32>
+    }
+    scf.for %k = %c0 to %n step %step : i64 {
+      %v = tile.load %x[%p, span 0 from %k to %n] : <2, f32> -> !large
+      %w = math.absf %v : !large
+      %q = arith.divf %v, %w : !large
+      tile.store %q, %z[%p, span 0 from %k to %n] : !large -> <2, f32>
+    }
+  }
+}
