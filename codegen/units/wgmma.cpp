@@ -135,27 +135,45 @@ void sinkArithmetic(Block *block) {
       op->moveBefore(place);
 }
 
-/// The first half of the last tile that is computed before a wait and used after it.
-Vals firstHalfBefore(Emitter &e, sched::WaitOp wait) {
-  for (Operation *op = wait->getPrevNode(); op && !isa<sched::WaitOp>(op); op = op->getPrevNode())
-    if (op->hasTrait<OpTrait::Elementwise>() && tile::shapeOf(op->getResult(0)).size() == 2 &&
-        !passes::isRepeated(op->getResult(0)) && e[op->getResult(0)].size() >= 16 &&
-        llvm::any_of(op->getUsers(), [&](Operation *user) {
+/// The registers of the last tile of exponentials before a wait. Where there is none, those of the
+/// last tile that is computed before the wait and used after it.
+Vals slowestBefore(Emitter &e, sched::WaitOp wait) {
+  Vals last;
+  for (Operation *op = wait->getPrevNode(); op && !isa<sched::WaitOp>(op); op = op->getPrevNode()) {
+    if (!op->hasTrait<OpTrait::Elementwise>() || tile::shapeOf(op->getResult(0)).size() != 2 ||
+        passes::isRepeated(op->getResult(0)) || e[op->getResult(0)].size() < 16)
+      continue;
+    if (isa<tile::Exp2Op>(op))
+      return e[op->getResult(0)];
+    if (last.empty() && llvm::any_of(op->getUsers(), [&](Operation *user) {
           return user->getBlock() == wait->getBlock() && wait->isBeforeInBlock(user);
-        })) {
-      Vals all = e[op->getResult(0)];
-      all.resize(all.size() / 2);
-      return all;
-    }
-  return {};
+        }))
+      last = e[op->getResult(0)];
+  }
+  return last;
 }
 
-/// Moves the arithmetic that leads up to an op, but that it does not need, to the end of its block.
-void delayArithmetic(Operation *pin) {
-  SetVector<Operation *> delayed;
+/// Moves the instructions that make some values, and those that follow from them, from before `pin`
+/// to the end of its block.
+void delayArithmetic(Operation *pin, ArrayRef<Val> late) {
+  SmallVector<Operation *> run;
   for (Operation *op = pin->getPrevNode();
-       op && (isMemoryEffectFree(op) || isa<LLVM::CallIntrinsicOp>(op)); op = op->getPrevNode())
-    if (llvm::all_of(op->getUsers(), [&](Operation *user) { return delayed.contains(user); }))
+       op && (isMemoryEffectFree(op) || isa<LLVM::CallIntrinsicOp, LLVM::CallOp>(op));
+       op = op->getPrevNode())
+    run.push_back(op);
+  DenseSet<Value> following;
+  for (const Val value : late)
+    following.insert(value.value);
+  auto follows = [&](ValueRange values) {
+    return llvm::any_of(values, [&](Value value) { return following.contains(value); });
+  };
+  for (Operation *op : llvm::reverse(run))
+    if (follows(op->getOperands()))
+      following.insert_range(op->getResults());
+  SetVector<Operation *> delayed;
+  for (Operation *op : run)
+    if (follows(op->getResults()) &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) { return delayed.contains(user); }))
       delayed.insert(op);
   for (Operation *op : llvm::reverse(delayed))
     op->moveBefore(pin->getBlock(), pin->getBlock()->end());
@@ -400,13 +418,14 @@ Vals emitWgmma(Emitter &e, sched::DotOp op) {
 void emit(Emitter &e, sched::AsTokenOp op) { e.define(op, e[op.getTile()]); }
 
 void emit(Emitter &e, sched::WaitOp op) {
-  // Of two warpgroups, each finds its dot finished halfway through its arithmetic. The other half
-  // then has gaps, between its exponentials, for what follows the wait.
-  const Vals half =
-      op.getPinned() && e.team.warps <= 2 * sched::warpgroupWarps ? firstHalfBefore(e, op) : Vals();
+  // Exponentials leave gaps for other instructions. The first quarter of them hides the rest of
+  // what comes before the wait, by which time the dot has finished, and the others hide what
+  // follows it. On an H100, attention is 2 to 3% slower if a half comes first.
+  const Vals slowest = op.getPinned() ? slowestBefore(e, op) : Vals();
+  const size_t early = slowest.size() / 4;
   if (op.getPinned())
-    e.b.keepOrder(half);
-  Operation *pin = half.empty() ? nullptr : &e.b.ir.getInsertionBlock()->back();
+    e.b.keepOrder(ArrayRef(slowest).take_front(early));
+  Operation *pin = slowest.empty() ? nullptr : &e.b.ir.getInsertionBlock()->back();
   // Naming the operands keeps LLVM from giving their registers to other values before this.
   SmallVector<Operand> tied = {updated(e.flatten(op.getDots()))};
   for (const Value token : op.getDots())
@@ -415,7 +434,7 @@ void emit(Emitter &e, sched::WaitOp op) {
   e.defineAll(op.getFinished(),
               e.b.ptx(fmt::format("wgmma.wait_group.sync.aligned {};", groups), tied));
   if (pin)
-    delayArithmetic(pin);
+    delayArithmetic(pin, ArrayRef(slowest).drop_front(early));
 }
 
 } // namespace kiln::codegen
