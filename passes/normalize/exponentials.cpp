@@ -75,15 +75,20 @@ std::optional<Scaled> unscaled(Value scores, Operation *user) {
   return scaled;
 }
 
-/// Whether an offset is a maximum, perhaps scaled, raised to an earlier one or kept finite.
+/// Whether an offset is a maximum, perhaps scaled, raised to an earlier one, kept finite or moved
+/// by a small constant, as for weights that use the whole range of an 8-bit type.
 bool isMadeFrom(Value offset, Value maximum, int depth = 10) {
+  constexpr double smallMove = 16;
   Operation *op = offset.getDefiningOp();
-  return offset == maximum || (depth > 0 &&
-                               isa_and_present<tile::BroadcastOp, arith::MulFOp, arith::NegFOp,
-                                               arith::MaximumFOp, arith::SelectOp>(op) &&
-                               llvm::any_of(op->getOperands(), [&](Value part) {
-                                 return isMadeFrom(part, maximum, depth - 1);
-                               }));
+  const bool follows =
+      isa_and_present<arith::AddFOp, arith::SubFOp>(op)
+          ? std::abs(constantReal(op->getOperand(1)).value_or(INFINITY)) <= smallMove
+          : isa_and_present<tile::BroadcastOp, arith::MulFOp, arith::NegFOp, arith::MaximumFOp,
+                            arith::SelectOp>(op);
+  return offset == maximum ||
+         (depth > 0 && follows && llvm::any_of(op->getOperands(), [&](Value part) {
+            return isMadeFrom(part, maximum, depth - 1);
+          }));
 }
 
 /// The maximum of each row of scores, repeated along it, if the program has computed that before
@@ -113,7 +118,9 @@ struct Power {
   ArrayRef<Value> scales;
 };
 
-Value fuseBesideMaxima(const Power &power, Value greatest, Writer &writer) {
+/// With `saturates`, the greatest element does not come out above its value as written, since an
+/// 8-bit weight may have no room above that.
+Value fuseBesideMaxima(const Power &power, Value greatest, bool saturates, Writer &writer) {
   // From here on, neighbouring floats are 2 or more apart. Below it, fusing moves a whole row's
   // exponents by about 1 at most, which its sum takes out again.
   constexpr double huge = 0x1p24;
@@ -143,6 +150,16 @@ Value fuseBesideMaxima(const Power &power, Value greatest, Writer &writer) {
   // The scores of such a row have to stay -inf, even where the factor takes the offset to infinity.
   if (constantReal(power.factor) != 1)
     shift = writer.make<arith::MinimumFOp>(shift, writer.real(type, FLT_MAX));
+  if (saturates) {
+    const Value nearest =
+        writer.make<math::FmaOp>(writer.make<arith::NegFOp>(greatest), slope, exponent);
+    // A little over half an ulp, so the sum rounds to the next float below.
+    const Value below = writer.make<math::FmaOp>(writer.make<math::AbsFOp>(nearest),
+                                                 writer.real(type, -0x1.000002p-24), nearest);
+    // For a row that is wholly masked, that is NaN, and the shift stays.
+    shift = writer.select(writer.make<arith::CmpFOp>(arith::CmpFPredicate::OLT, below, shift),
+                          below, shift);
+  }
   return writer.make<tile::Exp2Op>(
       writer.make<math::FmaOp>(power.scores, writer.select(isHuge, exactSlope, slope),
                                writer.select(isHuge, exactShift, shift)));
@@ -197,11 +214,9 @@ Value fuseShifted(Operation *op, const Tolerances &tolerances) {
     return {};
   if (isa<arith::AddFOp>(shift))
     offset = writer.make<arith::NegFOp>(offset);
-  // A quantised weight would saturate if the greatest came out a little above its true value.
-  if (const Value greatest = tolerances.allowsQuotient(op->getResult(0))
-                                 ? rowMaxima(scores, offset, op, writer)
-                                 : Value())
-    return fuseBesideMaxima({scores, offset, factor, scales}, greatest, writer);
+  if (const Value greatest = tolerant ? rowMaxima(scores, offset, op, writer) : Value())
+    return fuseBesideMaxima({scores, offset, factor, scales}, greatest,
+                            !tolerances.allowsQuotient(op->getResult(0)), writer);
   return writer.make<sched::ExpOp>(scores.getType(), scores, offset, factor, scales);
 }
 

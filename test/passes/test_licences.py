@@ -169,6 +169,25 @@ def f(xs: f32[M, 256], ones: f32[M], y: Out[{result}[M, 256]], given: f32):
     torch.testing.assert_close(found.float(), (x == sizes[:, None]) / 2, rtol=0, atol=1e-6)
 
 
+def test_the_greatest_8_bit_weight_is_never_raised(device):
+    kernel = device.compile("""
+@kernel
+def f(xs: f32[M, 256], y: Out[e4m3[M, 256]], c: f32):
+    for m in grid(tiles(M, 4), warps=1):
+        x = xs[m, :]
+        y[m, :] = e4m3(exp2(x * c - (max(x, axis=1) * c - 4)[:, None]))
+""").f
+    sizes = torch.logspace(2, 37, 400) * torch.tensor([1, -1]).repeat(200)
+    x = sizes[:, None] - sizes.abs()[:, None] * (0.9 + torch.rand(400, 256))
+    x[:, 3] = sizes
+    found = kernel(x.to(device.torch), c=0.3).cpu().float()
+    top = sizes * 0.3
+    written = torch.exp2(top - (top - 4))
+    assert (found[:, 3] <= written).all() and (found[:, 3] >= written / 4).all()
+    assert (found[:40, 3] == 16).all()
+    assert found.count_nonzero() == 400
+
+
 @pytest.mark.parametrize("scale", [0.3, -0.3])
 def test_an_outlier_spoils_no_other_exponential(device, scale):
     """The maximum of the rows is at hand, but is not what shifts them."""
