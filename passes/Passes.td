@@ -75,6 +75,12 @@ def SpecializeScratch : KilnPass<"specialize-scratch", "Source", "Normal"> {
 def CheckTiles : KilnPass<"check-tiles", "Source", "Normal"> {
   let summary = "Refuse tiles that the registers of a program cannot hold";
 }
+def JamSelections : KilnPass<"jam-selections", "Source", "Normal"> {
+  let summary = "Let a running top-k take several iterations at a time";
+  let options = [Option<"elements", "elements", "int64_t", "8192",
+                        "The most elements to select from at once. More take more warps, which a "
+                        "short loop leaves idle">];
+}
 def ExpandSorts : KilnPass<"expand-sorts", "Source", "Normal"> {
   let summary = "Turn sorts into loops of simpler tile ops";
 }

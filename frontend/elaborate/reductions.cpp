@@ -61,6 +61,25 @@ std::pair<Tile, Tile> sortAll(Emitter &e, const Tile &x, int64_t axis, bool desc
   return {castTo(e, Tile{op.getValues(), keys.dtype}, x.dtype), {op.getIndices(), DType::I64}};
 }
 
+/// What a descending sort of flags gives, by counting. The flag of rank r stands after all the
+/// positions that have at most r flags up to them, and the other positions follow all the flags.
+std::pair<Tile, Tile> partition(Emitter &e, const Tile &flags, int64_t along) {
+  const Object axis = Number::integer(along), extent = Number::integer(flags.shape()[along]);
+  const auto binary = [&](Opcode op, const Object &a, const Object &b) {
+    return apply(e, op, "sort", {a, b});
+  };
+  const auto counts = [&](const Object &ranks) {
+    return histogram(e, ranks, flags.shape()[along], None(), axis);
+  };
+  const Object behind = binary(Opcode::Add, cumsum(e, invert(e, flags), axis),
+                               reduce(e, "sum", flags, axis, /*keepAxes=*/true));
+  const Tile places =
+      cumsum(e, binary(Opcode::Add, counts(cumsum(e, flags, axis)), counts(behind)), axis);
+  const Object isFlag = binary(Opcode::Lt, places, extent);
+  return {toTile(e, isFlag),
+          toTile(e, where(e, isFlag, places, binary(Opcode::Sub, places, extent)))};
+}
+
 [[noreturn]] void refuseInnerSizes(Emitter &e, const Tile &a, const Tile &b,
                                    ArrayRef<StringRef> texts) {
   const auto transposed = [](StringRef text) {
@@ -271,7 +290,7 @@ Tuple sort(Emitter &e, const Object &x, const Object &axis, bool descending,
     llvm::append_range(padding, absent);
   } else {
     Tile present;
-    std::tie(present, order) = sortAll(e, maskOf(e, absent, source.shape()), along, true, extent);
+    std::tie(present, order) = partition(e, maskOf(e, absent, source.shape()), along);
     keys = take(e, keys, order, Number::integer(along));
     padding.push_back(edgeOfMask(present.value, axesFrom(0, source.rank())));
   }

@@ -244,9 +244,7 @@ std::optional<Plan> planFor(scf::ForOp loop, const Surroundings &around, const I
   const int64_t wanted = hint   ? hint
                          : slow ? 1
                                 : std::min({limits.inFlight / bytes, limits.deepest, deepest});
-  const bool unrolls = !busy && integers[loop.getLowerBound()].isModerate() &&
-                       integers[loop.getUpperBound()].isModerate() &&
-                       integers[loop.getStep()].fitsInt32();
+  const bool unrolls = !busy && canUnroll(loop, integers);
   plan.depth = std::max<int64_t>(
       1, std::min({wanted, unrolls ? spare / held : 1, hint ? wanted : mostOps / std::ssize(ops)}));
   if (hint && !busy)

@@ -12,6 +12,7 @@
 // that the language gives no meaning, and LLVM finds the same gains later.
 #include "passes/analysis/integers.h"
 #include "passes/normalize/tidy.h"
+#include "passes/support/loops.h"
 #include "passes/support/pass.h"
 
 using namespace mlir;
@@ -307,6 +308,17 @@ struct ComputeOnSqueezed : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 
+/// A scalar that is picked or reduced from a tile costs an exchange between warps, and keeping it
+/// costs one register. So a loop in which it never changes gets it beforehand.
+void hoistPicks(scf::ForOp loop) {
+  for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
+    if (isa<tile::ReshapeOp, tile::ReduceOp>(op) && tile::shapeOf(op.getResult(0)).empty() &&
+        isInvariant(op.getResult(0), loop)) {
+      Writer writer(loop);
+      replace(&op, copyOutOf(loop, op.getResult(0), writer));
+    }
+}
+
 } // namespace
 
 #define GEN_PASS_DEF_SIMPLIFY
@@ -314,6 +326,7 @@ struct ComputeOnSqueezed : OpTraitRewritePattern<OpTrait::Elementwise> {
 
 struct Simplify : impl::SimplifyBase<Simplify> {
   LogicalResult run(KernelOp kernel) override {
+    llvm::for_each(innerLoopsFirst(kernel), hoistPicks);
     RewritePatternSet patterns(kernel.getContext());
     patterns.add(dropNegation).add(keepWhereTrue).add(joinSelects).add(addMask);
     patterns.add(roundDown).add(reshapeAsBroadcast).add(castBeforeReshape);

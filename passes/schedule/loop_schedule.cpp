@@ -261,6 +261,11 @@ void commit(const LoopSchedule &schedule, scf::IfOp pipeline) {
   replace(schedule.loop, pipeline.getResults());
 }
 
+bool canUnroll(scf::ForOp loop, const Integers &integers) {
+  return integers[loop.getLowerBound()].isModerate() &&
+         integers[loop.getUpperBound()].isModerate() && integers[loop.getStep()].fitsInt32();
+}
+
 scf::ForOp unroll(scf::ForOp loop, int64_t factor) {
   Writer writer(loop);
   const Value start = loop.getLowerBound(), step = loop.getStep();

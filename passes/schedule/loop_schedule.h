@@ -11,6 +11,7 @@
 // being moved from register to register.
 #pragma once
 
+#include "passes/analysis/integers.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/rewriting.h"
 
@@ -40,8 +41,11 @@ mlir::scf::IfOp expand(const LoopSchedule &schedule);
 /// Puts the pipeline in the place of its loop.
 void commit(const LoopSchedule &schedule, mlir::scf::IfOp pipeline);
 
+/// Whether a loop's bounds are far from overflowing, as `unroll` needs.
+bool canUnroll(mlir::scf::ForOp loop, const Integers &integers);
+
 /// Puts in front of a loop one that does its iterations `factor` at a time, and gives that. The
-/// loop itself is left with the remainder. Its bounds must be far from overflowing.
+/// loop itself is left with the remainder.
 mlir::scf::ForOp unroll(mlir::scf::ForOp loop, int64_t factor);
 
 /// What keeps a load that is directly in a loop from joining a speculative first stage. It needs

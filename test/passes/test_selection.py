@@ -84,3 +84,48 @@ def f(x: f32[1024, 8], indices: Out[i64[20, 8]], last: Out[f32[8]]):
     indices, last = kernel(x.to(device.torch))
     assert torch.equal(indices.cpu(), ranked.indices[:20])
     assert same_bits(last.cpu(), ranked.values[16])
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        "new, at = topk(load(x[m, v], fill=-inf), 5); at += v.start",
+        "new, at = load(x[m, v], fill=-inf), v.start + arange(256)",
+        "new, at = x[m, v], v",
+    ],
+)
+def test_a_running_top_k_agrees_with_a_stable_sort(device, chunk):
+    kernel = device.compile(f"""
+@kernel
+def f(x: f32[M, N], values: Out[f32[M, 5]], indices: Out[i64[M, 5]]):
+    for m in grid(M):
+        best, places = full(f32, -inf, 5), full(i64, -1, 5)
+        for v in tiles(N, 256):
+            {chunk}
+            best, order = topk(concat((best, new)), 5)
+            places = take(concat((places, at)), order)
+        values[m, :], indices[m, :] = best, places
+""").f
+    torch.manual_seed(0)
+    x = lines(torch.float32, 19 * 256 - 7)[:5]
+    wanted = x.sort(dim=1, descending=True, stable=True)
+    values, indices = kernel(x.to(device.torch))
+    assert torch.equal(indices.cpu(), wanted.indices[:, :5])
+    assert same_bits(values.cpu(), wanted.values[:, :5].contiguous())
+
+
+@pytest.mark.parametrize("length", [1, 37, 64])
+def test_absent_positions_go_last_wherever_they_stand(device, length):
+    kernel = device.compile("""
+@kernel
+def f(x: f32[M, N], order: Out[i64[M, 128]]):
+    for m in grid(tiles(M, 2)):
+        row = x[m, span(0, 64, N)]
+        order[m, :] = sort(concat((row, -row), axis=1), descending=True)[1]
+""").f
+    torch.manual_seed(0)
+    x = lines(torch.float32, length)[[1, 5]]
+    ranked = torch.cat((x, -x), 1).sort(dim=1, descending=True, stable=True).indices
+    absent = torch.cat((torch.arange(length, 64), torch.arange(64 + length, 128)))
+    wanted = torch.cat((ranked + (ranked >= length) * (64 - length), absent.expand(2, -1)), 1)
+    assert torch.equal(kernel(x.to(device.torch)).cpu(), wanted)

@@ -102,3 +102,15 @@ tile.kernel @a_masked_tile_is_not_kept_twice {
   %for_dot = arith.select %valid, %narrow, %narrow_zeros : !m, tensor<8xf16>
   "test.use"(%for_max, %for_sum, %for_dot) : (!t, !t, tensor<8xf16>) -> ()
 }
+
+// CHECK-LABEL: @a_pick_leaves_its_loop
+// CHECK: tile.reduce
+// CHECK: scf.for
+// CHECK-NEXT: test.use
+tile.kernel @a_pick_leaves_its_loop {
+  %x, %a, %b, %c = "test.make"() : () -> (!t, i64, i64, i64)
+  scf.for %i = %a to %b step %c : i64 {
+    %top = tile.reduce max %x axis 0 : !t to f32
+    "test.use"(%top) : (f32) -> ()
+  }
+}
