@@ -154,7 +154,12 @@ sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
              "the card has no programmatic dependent launch");
   const bool hasProducer = sched::cardAt(grid).roles && (!collect<sched::FetchOp>(grid).empty() ||
                                                          !collect<sched::RelayOp>(grid).empty());
-  const bool persistent = !grid.getTogether() && grid.getPersistent().value_or(hasProducer);
+  // A producer that gathers cannot claim programs, and taking every n-th may give one block all the
+  // long ones. The card's own dispatch evens them out.
+  const bool cannotBalance =
+      reuse.uneven && reuse.shared.empty() && !collect<sched::RelayOp>(grid).empty();
+  const bool persistent =
+      !grid.getTogether() && grid.getPersistent().value_or(hasProducer && !cannotBalance);
 
   Writer writer(grid);
   const Value programs = countPrograms(writer, grid.getCounts());
