@@ -155,6 +155,17 @@ double costOfPieces(sched::LaunchOp launch) {
   return largest.second;
 }
 
+/// What ptxas needs beyond the live registers: to schedule `mma.sync`, or to give a wgmma in an
+/// epilogue a run of consecutive registers beside that of the loop's sum.
+int64_t slackOf(sched::LaunchOp launch) {
+  const SmallVector<sched::DotOp> dots = wgmmasIn(launch);
+  const bool isTight =
+      dots.size() > 1 && loopDepth(dots.back()) == 0 && llvm::none_of(dots, [](sched::DotOp dot) {
+        return loopDepth(dot) > 0 && chainsDots(dot->getParentOp());
+      });
+  return !sched::cardAt(launch).wgmma || isTight ? schedulingSlack / 2 : 0;
+}
+
 Operation *consumerOf(sched::LaunchOp launch) {
   auto roles = launch.getOps<sched::RoleOp>();
   return roles.empty() ? launch.getOperation() : *roles.begin();
@@ -192,9 +203,7 @@ struct Meter::Tally {
 
 Meter::Meter(sched::LaunchOp op)
     : op(op), card(sched::cardAt(op)), consumer(consumerOf(op)), registers(consumer),
-      spilled(std::max<int64_t>(registers.needed() + (card.wgmma ? 0 : schedulingSlack / 2) -
-                                    registerLimit(consumer),
-                                0)) {}
+      spilled(std::max<int64_t>(registers.needed() + slackOf(op) - registerLimit(consumer), 0)) {}
 
 Estimate::Launch Meter::launch() const {
   sched::LaunchOp launch = op;

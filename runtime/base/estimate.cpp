@@ -61,7 +61,11 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
       programs * mean.l2 + costOfCopy * std::min(programs * mean.memory, mostCopies * memory);
   const double ofAll =
       together(together(memory, l2), programs * mean.power + powerOfMemory * memory);
-  return count(launch.times) * (launch.fixedSeconds + together(ofOne, ofAll));
+  // Filling the last wave gains less than its count says, since idle multiprocessors leave their
+  // power and their share of L2 to the others. On an H100, evening out 7.76 waves lost time.
+  constexpr double costOfBalance = 1.03;
+  return count(launch.times) *
+         (launch.fixedSeconds + together(ofOne, ofAll) * (launch.balanced ? costOfBalance : 1));
 }
 
 } // namespace
