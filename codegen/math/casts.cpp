@@ -82,8 +82,8 @@ Val roundedToOdd(Val value, DType type) {
   return b.cast(Cast::Bits, b.cast(Cast::Bits, cut, b.i32) | b.resize(lost, b.i32), b.f32);
 }
 
-/// The instruction saturates and turns NaN into zero, for which LLVM would add five more. It also
-/// rounds in any direction, and so takes the place of a rounding just before it.
+/// The instruction saturates, and up to 32 bits turns NaN into zero, for which LLVM would add five
+/// more. It also rounds in any direction, and so takes the place of a rounding just before it.
 Val integerOfSingle(Val value, DType to) {
   Builder &b = *value.builder;
   constexpr std::array<std::pair<const char *, const char *>, 3> roundings = {
@@ -95,7 +95,10 @@ Val integerOfSingle(Val value, DType to) {
         std::tie(mode, value) = std::pair(own, b.wrap(call.getArgs()[0]));
   const std::string text =
       fmt::format("cvt.{}.{}{}.f32 $, $;", mode.str(), isSigned(to) ? 's' : 'u', 8 * bytesOf(to));
-  return b.resize(b.purePtx(text, b.i32, value), b.typeOf(to));
+  if (bytesOf(to) <= 4)
+    return b.resize(b.purePtx(text, b.i32, value), b.typeOf(to));
+  return b.select(b.compare(Compare::FEq, value, value), b.purePtx(text, b.i64, value),
+                  b.constant(b.i64, 0));
 }
 
 /// Between types that LLVM converts directly.
@@ -104,7 +107,7 @@ Val direct(Val value, DType from, DType to) {
   const Type type = b.typeOf(to);
   if (isFloat(from) && isFloat(to))
     return b.cast(bytesOf(to) < bytesOf(from) ? Cast::FTrunc : Cast::FExt, value, type);
-  if (from == DType::F32 && bytesOf(to) <= 4)
+  if (from == DType::F32)
     return integerOfSingle(value, to);
   if (isFloat(from))
     return b.intrinsic(isSigned(to) ? "fptosi.sat" : "fptoui.sat", value, type);

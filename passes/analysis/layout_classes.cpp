@@ -314,7 +314,8 @@ std::optional<Layout> LayoutClasses::inStrips(Shape shape, int64_t width, int64_
   return Layout(digits);
 }
 
-Layout LayoutClasses::plain(Shape shape) const {
+Layout LayoutClasses::plain(Value tile) const {
+  const Shape shape = tile::shapeOf(tile);
   // Each row that a thread has a part of costs a shuffle for each doubling of the row's lanes.
   // Eight lanes still read shared memory without conflicts.
   constexpr int64_t lanes = 8, vector = 8, width = lanes * vector;
@@ -324,7 +325,15 @@ Layout LayoutClasses::plain(Shape shape) const {
     digits.push_back({Owner::Register, shape[1] / width, 1, width});
     return Layout(digits);
   }
-  return coalesced(shape, {-1, std::gcd(shape.back(), int64_t{4})});
+  // What comes from shared memory and stays narrow is read and written in whole vectors.
+  int64_t widest = 1;
+  bool isRead = false;
+  for (const Value member : classes.members(tile)) {
+    widest = std::max<int64_t>(widest, bytesOf(tile::dtypeOf(member.getType())));
+    isRead |= member.getDefiningOp<sched::ReadOp>() != nullptr;
+  }
+  return coalesced(shape,
+                   {-1, std::gcd(shape.back(), isRead && widest < 4 ? vectorBytes / widest : 4)});
 }
 
 Layout LayoutClasses::coalesced(Shape shape, Run run) const {
@@ -506,7 +515,7 @@ void LayoutClasses::chooseRest(tile::GridOp grid) {
   });
   for (const size_t index : order) {
     const auto &[tile, access, priority] = candidates[index];
-    choose(tile, access ? ofAccess(access) : plain(tile::shapeOf(tile)));
+    choose(tile, access ? ofAccess(access) : plain(tile));
   }
 }
 

@@ -38,7 +38,7 @@ public:
   /// The layout in which an access is coalesced.
   layout::Layout ofAccess(tile::Access access) const;
   /// The layout of a tile about which nothing has a preference.
-  layout::Layout plain(layout::Shape shape) const;
+  layout::Layout plain(mlir::Value tile) const;
 
 private:
   void noteAccesses(tile::GridOp grid);

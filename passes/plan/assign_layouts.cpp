@@ -120,7 +120,7 @@ private:
   }
 
   Layout ownLayout(Value value) {
-    return classes.isFree(value) ? classes.plain(tile::shapeOf(value)) : classes[value];
+    return classes.isFree(value) ? classes.plain(value) : classes[value];
   }
 
   void decide(Operation *op) {
