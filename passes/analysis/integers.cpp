@@ -5,9 +5,6 @@
 #include "passes/support/hardware.h"
 #include "runtime/base/variant.h"
 
-#include <mlir/Analysis/DataFlow/SparseAnalysis.h>
-#include <mlir/Analysis/DataFlow/Utils.h>
-
 using namespace mlir;
 
 namespace kiln::passes {
@@ -33,6 +30,11 @@ Bounds anyOf(Type type) {
     return {0, 1};
   const unsigned width = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
   return {llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
+Bounds boundsIn(const DenseMap<Value, Bounds> &known, Value value) {
+  const auto found = known.find(value);
+  return found == known.end() ? anyOf(value.getType()) : found->second;
 }
 
 /// The bounds of a result whose exact values lie among `corners`, or that wraps if they do not fit.
@@ -238,134 +240,149 @@ Bounds infer(Operation *op, ArrayRef<Bounds> operands) {
   return bounds;
 }
 
-/// No bounds means that nothing has been seen to reach the value yet.
-struct Known {
-  std::optional<Bounds> bounds;
-
-  static Known join(const Known &a, const Known &b) {
-    return !a.bounds ? b : !b.bounds ? a : Known{either(*a.bounds, *b.bounds)};
-  }
-  bool operator==(const Known &) const = default;
-  void print(raw_ostream &out) const {
-    if (bounds)
-      out << bounds->low << ".." << bounds->high << " by " << bounds->alignment;
-  }
-};
-
-class BoundsLattice : public dataflow::Lattice<Known> {
-public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundsLattice)
-  using Lattice::join;
-  using Lattice::Lattice;
-
-  /// Control flow joins here. A bound that keeps moving as a loop goes round is given up, but an
-  /// upper one first tries the end of 32 bits.
-  ChangeResult join(const AbstractSparseLattice &other) override {
-    constexpr int patience = 2;
-    const std::optional<Bounds> before = getValue().bounds;
-    const ChangeResult change = Lattice::join(other);
-    if (change == ChangeResult::Change && isa<BlockArgument>(getAnchor()) && ++changes > patience) {
-      const Bounds widest = anyOf(getAnchor().getType());
-      Bounds &now = *getValue().bounds;
-      now.low = now.low < before->low ? widest.low : now.low;
-      if (now.high > before->high)
-        now.high = std::min(now.high <= INT32_MAX ? INT32_MAX : INT64_MAX, widest.high);
+/// What the launch checks about the extents of tensors.
+DenseMap<Value, Bounds> checkedExtents(tile::KernelOp kernel) {
+  DenseMap<Value, Bounds> checked;
+  for (auto tensor : kernel.getOps<tile::TensorOp>()) {
+    const tile::FactsAttr facts = tile::factsOf(tensor);
+    for (auto [axis, extent] : llvm::enumerate(tensor.getExtents())) {
+      const bool whole = facts.getWholeVectors() && static_cast<int>(axis) == facts.getUnitAxis();
+      checked[extent] = both(
+          checked[extent], {facts.getAligned() ? 1 : 0, facts.getSmall() ? smallExtent : INT64_MAX,
+                            whole ? vectorBytes / bytesOf(tile::dtypeOf(tensor.getType())) : 1});
+      // As in `offsets: i32[B + 1]`.
+      if (auto sum = extent.getDefiningOp<arith::AddIOp>())
+        if (const int64_t more = constantInteger(sum.getRhs()).value_or(0); more > 0) {
+          const Bounds own = checked[extent];
+          checked[sum.getLhs()] = both(checked[sum.getLhs()], {own.low - more, own.high - more, 1});
+        }
     }
-    return change;
+  }
+  return checked;
+}
+
+bool castsRealToInteger(tile::KernelOp kernel) {
+  const auto stopAtOne = [](tile::CastOp op) {
+    return isWideReal(op->getOperand(0).getType()) && isWiderThanBool(op.getType())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return kernel.walk(stopAtOne).wasInterrupted();
+}
+
+/// Runs a kernel on bounds instead of numbers: both sides of each branch, and each loop until the
+/// bounds of what it carries stop growing. Most passes do this once, and MLIR's dataflow solver
+/// takes about ten times as long for it.
+class Inference {
+public:
+  Inference(tile::KernelOp kernel, DenseMap<Value, Bounds> &known)
+      : known(known), checked(checkedExtents(kernel)), followsReals(castsRealToInteger(kernel)) {}
+
+  void visit(Block &block) {
+    for (Operation &op : block) {
+      if (auto loop = dyn_cast<scf::ForOp>(op))
+        visit(loop);
+      else if (auto loop = dyn_cast<scf::WhileOp>(op))
+        visit(loop);
+      else if (auto branch = dyn_cast<scf::IfOp>(op))
+        visit(branch);
+      else
+        visitOther(&op);
+    }
   }
 
 private:
-  int changes = 0;
-};
+  void visit(scf::ForOp loop) {
+    const Bounds start = of(loop.getLowerBound()), stop = of(loop.getUpperBound());
+    learn(loop.getInductionVar(), {start.low, stop.high > start.low ? stop.high - 1 : start.low,
+                                   std::min(start.alignment, of(loop.getStep()).alignment)});
+    flow(loop.getInitArgs(), loop.getRegionIterArgs());
+    do
+      visit(*loop.getBody());
+    while (flow(loop.getYieldedValues(), loop.getRegionIterArgs()));
+    flow(loop.getInitArgs(), loop.getResults());
+    flow(loop.getYieldedValues(), loop.getResults());
+  }
 
-class BoundsAnalysis : public dataflow::SparseForwardDataFlowAnalysis<BoundsLattice> {
-public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BoundsAnalysis)
+  void visit(scf::WhileOp loop) {
+    flow(loop.getInits(), loop.getBeforeArguments());
+    do {
+      visit(*loop.getBeforeBody());
+      flow(loop.getConditionOp().getArgs(), loop.getAfterArguments());
+      visit(*loop.getAfterBody());
+    } while (flow(loop.getYieldedValues(), loop.getBeforeArguments()));
+    flow(loop.getConditionOp().getArgs(), loop.getResults());
+  }
 
-  BoundsAnalysis(DataFlowSolver &solver, tile::KernelOp kernel)
-      : SparseForwardDataFlowAnalysis(solver) {
-    for (auto tensor : kernel.getOps<tile::TensorOp>()) {
-      const tile::FactsAttr facts = tile::factsOf(tensor);
-      for (auto [axis, extent] : llvm::enumerate(tensor.getExtents())) {
-        const bool whole = facts.getWholeVectors() && static_cast<int>(axis) == facts.getUnitAxis();
-        checked[extent] =
-            both(checked[extent],
-                 {facts.getAligned() ? 1 : 0, facts.getSmall() ? smallExtent : INT64_MAX,
-                  whole ? vectorBytes / bytesOf(tile::dtypeOf(tensor.getType())) : 1});
-        // As in `offsets: i32[B + 1]`.
-        if (auto sum = extent.getDefiningOp<arith::AddIOp>())
-          if (const int64_t more = constantInteger(sum.getRhs()).value_or(0); more > 0) {
-            const Bounds own = checked[extent];
-            checked[sum.getLhs()] =
-                both(checked[sum.getLhs()], {own.low - more, own.high - more, 1});
-          }
+  void visit(scf::IfOp branch) {
+    for (Region *side : branch.getRegions())
+      for (Block &block : *side) {
+        visit(block);
+        flow(block.getTerminator()->getOperands(), branch.getResults());
+      }
+  }
+
+  void visitOther(Operation *op) {
+    if (auto grid = dyn_cast<tile::GridOp>(op))
+      learnIndices(grid.getBody()->getArguments(), grid.getCounts());
+    else if (auto program = dyn_cast<sched::ProgramOp>(op))
+      learnIndices(program.getResults(), program.getCounts());
+    else if (op->getNumResults() == 1 && follows(op->getResult(0)))
+      learn(op->getResult(0),
+            infer(op, llvm::map_to_vector<4>(op->getOperands(),
+                                             [&](Value operand) { return of(operand); })));
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        visit(block);
+  }
+
+  bool follows(Value value) const {
+    return isWiderThanBool(value.getType()) || (followsReals && isWideReal(value.getType()));
+  }
+
+  Bounds of(Value value) const { return boundsIn(known, value); }
+
+  /// Makes the bounds of `value` hold `more` too, and gives them.
+  Bounds &include(Value value, Bounds more) {
+    Bounds &bounds = known.try_emplace(value, more).first->second;
+    return bounds = either(bounds, more);
+  }
+
+  void learn(Value value, Bounds bounds) { include(value, both(bounds, checked.lookup(value))); }
+
+  void learnIndices(ValueRange indices, ValueRange counts) {
+    for (auto [index, count] : llvm::zip(indices, counts))
+      learn(index, {0, std::clamp<int64_t>(of(count).high, 1, INT32_MAX) - 1});
+  }
+
+  /// Passes values into a region or out of one, and says whether any bounds grew. A bound that
+  /// keeps moving as a loop goes round is given up, but an upper one first tries the end of 32
+  /// bits.
+  bool flow(ValueRange sources, ValueRange targets) {
+    bool grew = false;
+    for (auto [source, target] : llvm::zip(sources, targets)) {
+      if (!follows(target))
+        continue;
+      const Bounds given = of(source), before = known.lookup_or(target, given);
+      Bounds &now = include(target, given);
+      if (now == before)
+        continue;
+      grew = true;
+      if (isa<BlockArgument>(target) && !hasGrown.insert(target).second) {
+        const Bounds widest = anyOf(target.getType());
+        now.low = now.low < before.low ? widest.low : now.low;
+        if (now.high > before.high)
+          now.high = std::min(now.high <= INT32_MAX ? INT32_MAX : INT64_MAX, widest.high);
       }
     }
+    return grew;
   }
 
-private:
-  LogicalResult visitOperation(Operation *op, ArrayRef<const BoundsLattice *> operands,
-                               ArrayRef<BoundsLattice *> results) override {
-    if (results.empty() ||
-        !(isWiderThanBool(op->getResult(0).getType()) || isWideReal(op->getResult(0).getType()))) {
-      setAllToEntryStates(results);
-      return success();
-    }
-    SmallVector<Bounds> given;
-    for (const BoundsLattice *operand : operands) {
-      if (!operand->getValue().bounds)
-        return success();
-      given.push_back(*operand->getValue().bounds);
-    }
-    if (isa<sched::ProgramOp>(op))
-      for (auto [index, count] : llvm::zip(results, llvm::drop_begin(given)))
-        learn(index, indexBelow(count));
-    else if (results.size() == 1)
-      learn(results[0], infer(op, given));
-    else
-      setAllToEntryStates(results);
-    return success();
-  }
-
-  void visitNonControlFlowArguments(Operation *op, const RegionSuccessor &successor,
-                                    ArrayRef<BoundsLattice *> arguments, unsigned first) override {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    if (loop && successor.getSuccessor()) {
-      const auto start = boundsAt(loop.getBody(), loop.getLowerBound()),
-                 stop = boundsAt(loop.getBody(), loop.getUpperBound()),
-                 step = boundsAt(loop.getBody(), loop.getStep());
-      if (start && stop && step)
-        learn(arguments[0], {start->low, stop->high > start->low ? stop->high - 1 : start->low,
-                             std::min(start->alignment, step->alignment)});
-    } else if (auto grid = dyn_cast<tile::GridOp>(op)) {
-      for (auto [index, count] : llvm::zip(arguments, grid.getCounts()))
-        if (const std::optional<Bounds> bounds = boundsAt(grid.getBody(), count))
-          learn(index, indexBelow(*bounds));
-    } else {
-      SparseForwardDataFlowAnalysis::visitNonControlFlowArguments(op, successor, arguments, first);
-    }
-  }
-
-  void setToEntryState(BoundsLattice *lattice) override {
-    learn(lattice, anyOf(lattice->getAnchor().getType()));
-  }
-
-  static Bounds indexBelow(Bounds count) {
-    return {0, std::clamp<int64_t>(count.high, 1, INT32_MAX) - 1};
-  }
-
-  /// The block is visited again whenever these change.
-  std::optional<Bounds> boundsAt(Block *block, Value value) {
-    return getLatticeElementFor(getProgramPointBefore(block), value)->getValue().bounds;
-  }
-
-  void learn(BoundsLattice *lattice, Bounds bounds) {
-    propagateIfChanged(lattice,
-                       lattice->join(Known{both(bounds, checked.lookup(lattice->getAnchor()))}));
-  }
-
-  /// What the launch checks about the extents of tensors.
-  DenseMap<Value, Bounds> checked;
+  DenseMap<Value, Bounds> &known;
+  const DenseMap<Value, Bounds> checked;
+  /// The bounds of floats matter only where they become those of an integer.
+  const bool followsReals;
+  DenseSet<Value> hasGrown;
 };
 
 } // namespace
@@ -376,27 +393,15 @@ bool isSum(Operation *op) {
 }
 
 Integers::Integers(tile::KernelOp kernel) {
-  DataFlowSolver solver;
-  dataflow::loadBaselineAnalyses(solver);
-  solver.load<BoundsAnalysis>(kernel);
-  // No visit fails.
-  std::ignore = solver.initializeAndRun(kernel);
-  auto keep = [&](Value value) {
-    if (const auto *lattice = solver.lookupState<BoundsLattice>(value);
-        lattice && lattice->getValue().bounds && isWiderThanBool(value.getType()))
-      known[value] = *lattice->getValue().bounds;
-  };
-  kernel.walk([&](Block *block) {
-    llvm::for_each(block->getArguments(), keep);
-    for (Operation &op : *block)
-      llvm::for_each(op.getResults(), keep);
-  });
+  Inference(kernel, known).visit(*kernel.getBody());
+  // What says nothing goes, so that it cannot pass to a value of another type (see the header).
+  for (auto entry = known.begin(); entry != known.end(); ++entry)
+    if (const Type type = entry->first.getType();
+        !isWiderThanBool(type) || entry->second == anyOf(type))
+      known.erase(entry);
 }
 
-Bounds Integers::operator[](Value value) const {
-  auto found = known.find(value);
-  return found == known.end() ? anyOf(value.getType()) : found->second;
-}
+Bounds Integers::operator[](Value value) const { return boundsIn(known, value); }
 
 Bounds Integers::operator[](const Linear &form) const {
   Bounds sum{

@@ -1,4 +1,4 @@
-// The range and alignment of every integer in a kernel, given the facts of its tensors: a sparse
+// The range and alignment of every integer in a kernel, given the facts of its tensors: a
 // dataflow analysis, which follows values round loops. With linear.h it answers every question
 // that the passes have about indices.
 #pragma once
@@ -25,6 +25,9 @@ struct Bounds {
 /// Whether an op is a sum or a running sum along an axis.
 bool isSum(mlir::Operation *op);
 
+/// Values are told apart by address, and a new op may get that of an erased one. So once a pass has
+/// erased an integer of which more is known than its type says, it may ask only about values that
+/// were there all along. Loaded tiles and floats are always safe to erase.
 class Integers {
 public:
   explicit Integers(tile::KernelOp kernel);

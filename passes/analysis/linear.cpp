@@ -70,6 +70,15 @@ std::optional<Linear> formOf(Value value, Budget &budget) {
   return rank == 0 ? std::optional(Linear{.terms = {{value, 1}}}) : std::nullopt;
 }
 
+/// The constant that a scalar is, or that every element of a tile is; or null.
+Attribute literalOf(Value value) {
+  const Value scalar = repeatedBy(value);
+  auto constant = (scalar ? scalar : value).getDefiningOp<arith::ConstantOp>();
+  const Attribute literal = constant ? constant.getValue() : Attribute();
+  auto splat = dyn_cast_if_present<DenseElementsAttr>(literal);
+  return splat && splat.isSplat() ? splat.getSplatValue<Attribute>() : literal;
+}
+
 } // namespace
 
 std::optional<Linear> Linear::of(Value value) {
@@ -167,19 +176,13 @@ bool isRepeated(Value tile) {
 }
 
 std::optional<int64_t> constantInteger(Value value) {
-  const Value scalar = repeatedBy(value);
-  APInt bits;
-  return matchPattern(scalar ? scalar : value, m_ConstantInt(&bits))
-             ? std::optional(bits.getSExtValue())
-             : std::nullopt;
+  auto integer = dyn_cast_if_present<IntegerAttr>(literalOf(value));
+  return integer ? std::optional(integer.getValue().getSExtValue()) : std::nullopt;
 }
 
 std::optional<double> constantReal(Value value) {
-  const Value scalar = repeatedBy(value);
-  APFloat real(0.0);
-  return matchPattern(scalar ? scalar : value, m_ConstantFloat(&real))
-             ? std::optional(real.convertToDouble())
-             : std::nullopt;
+  auto real = dyn_cast_if_present<FloatAttr>(literalOf(value));
+  return real ? std::optional(real.getValueAsDouble()) : std::nullopt;
 }
 
 bool isZeros(Value value) {
