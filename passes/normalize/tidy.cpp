@@ -12,16 +12,21 @@ namespace kiln::passes {
 namespace {
 
 /// `broadcast(a) + broadcast(b)` is `broadcast(a + b)`.
-struct ComputeOnScalars : OpTraitRewritePattern<OpTrait::Elementwise> {
-  using OpTraitRewritePattern::OpTraitRewritePattern;
+struct ComputeOnScalars : RewritePattern {
+  /// A pattern for a trait would be filed under each op that has it, which takes longer than
+  /// tidying a short kernel.
+  explicit ComputeOnScalars(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    if (op->getNumResults() != 1 || tile::shapeOf(op->getResult(0)).empty() ||
+        !op->hasTrait<OpTrait::Elementwise>())
+      return failure();
     const Type type = op->getResult(0).getType();
     const auto scalars = llvm::map_to_vector(op->getOperands(), [](Value operand) {
       return tile::shapeOf(operand).empty() ? operand : repeatedBy(operand);
     });
-    if (tile::shapeOf(type).empty() || !tile::arithmeticOf(op) ||
-        llvm::is_contained(scalars, nullptr))
+    if (!tile::arithmeticOf(op) || llvm::is_contained(scalars, nullptr))
       return failure();
     Operation *scalar = rewriter.clone(*op);
     scalar->setOperands(scalars);

@@ -165,7 +165,8 @@ private:
 
 struct FlattenSkips : impl::FlattenSkipsBase<FlattenSkips> {
   LogicalResult run(KernelOp kernel) override {
-    if (!sched::cardAt(kernel).wgmma || collect<sched::DotOp>(kernel).empty())
+    if (!sched::cardAt(kernel).wgmma || collect<scf::IfOp>(kernel).empty() ||
+        collect<sched::DotOp>(kernel).empty())
       return success();
     const Integers integers(kernel);
     for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {

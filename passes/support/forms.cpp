@@ -29,15 +29,21 @@ constexpr auto descriptions = std::to_array<Description>({
 
 const Description &describe(Form form) { return descriptions[static_cast<size_t>(form)]; }
 
-bool givesTile(Operation *op, bool withLayout) {
-  return llvm::any_of(op->getResultTypes(), [&](Type type) {
-    auto tile = dyn_cast<RankedTensorType>(type);
-    return tile && static_cast<bool>(tile.getEncoding()) == withLayout;
-  });
+/// Whether an op gives a tile that has no layout, and one that has.
+struct Tiles {
+  bool bare = false, laidOut = false;
+};
+
+Tiles tilesOf(Operation *op) {
+  Tiles tiles;
+  for (unsigned i = 0; i < op->getNumResults(); ++i)
+    if (auto tile = dyn_cast<RankedTensorType>(op->getResult(i).getType()))
+      (tile.getEncoding() ? tiles.laidOut : tiles.bare) = true;
+  return tiles;
 }
 
 /// The first form that an op keeps its kernel from reaching.
-std::optional<Form> firstLacking(Operation *op) {
+std::optional<Form> firstLacking(Operation *op, Tiles tiles) {
   auto grid = dyn_cast<tile::GridOp>(op);
   auto launch = dyn_cast<sched::LaunchOp>(op);
   auto channel = dyn_cast<sched::ChannelOp>(op);
@@ -48,9 +54,9 @@ std::optional<Form> firstLacking(Operation *op) {
     return grid.getWarps() ? Form::Launches : Form::Warps;
   if (isa<tile::DotOp>(op))
     return Form::Units;
-  if (givesTile(op, /*withLayout=*/false))
+  if (tiles.bare)
     return Form::Layouts;
-  if (givesTile(op, /*withLayout=*/true) && sched::needsExchange(op))
+  if (tiles.laidOut && sched::needsExchange(op))
     return Form::Exchanges;
   if (isa<sched::FetchOp, sched::RelayOp>(op))
     return Form::Channels;
@@ -68,7 +74,7 @@ std::optional<Form> firstLacking(Operation *op) {
 }
 
 /// The last form that an op shows its kernel to have been given.
-Form lastShown(Operation *op) {
+Form lastShown(Operation *op, Tiles tiles) {
   if (isa<sched::WaitOp, sched::SkipOp, sched::StepOp>(op))
     return Form::Final;
   if (auto launch = dyn_cast<sched::LaunchOp>(op))
@@ -77,7 +83,7 @@ Form lastShown(Operation *op) {
     return Form::Roles;
   if (isa<sched::ChannelOp>(op))
     return Form::Channels;
-  if (givesTile(op, /*withLayout=*/true))
+  if (tiles.laidOut)
     return Form::Layouts;
   return isa<sched::DotOp, sched::AllocOp, sched::FetchOp>(op) ? Form::Units : Form::Source;
 }
@@ -93,11 +99,16 @@ std::optional<Form> formNamed(StringRef name) {
 }
 
 LogicalResult verifyForm(tile::KernelOp kernel, Form from, Form until, StringRef user) {
+  const Dialect *arithmetic = kernel.getContext()->getLoadedDialect<arith::ArithDialect>();
   const WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-    if (const std::optional<Form> lacking = firstLacking(op); lacking && *lacking <= from)
+    const Tiles tiles = tilesOf(op);
+    // Most ops are arithmetic on scalars, which every form allows.
+    if (!tiles.bare && !tiles.laidOut && op->getDialect() == arithmetic)
+      return WalkResult::advance();
+    if (const std::optional<Form> lacking = firstLacking(op, tiles); lacking && *lacking <= from)
       return op->emitOpError() << "is not ready for " << user << ": it has yet to go through "
                                << describe(*lacking).pass;
-    if (const Form shown = lastShown(op); shown > until)
+    if (const Form shown = lastShown(op, tiles); shown > until)
       return op->emitOpError() << "comes too late for " << user
                                << ", which takes kernels no further than the form '"
                                << describe(until).name << "'";

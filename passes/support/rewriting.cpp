@@ -154,11 +154,12 @@ void cleanUp(Operation *scope, RewritePatternSet patterns) {
     if (!op->getNumRegions() && isOpTriviallyDead(op))
       op->erase();
   });
-  // Failure only means that a further round might have found more.
+  // Failure only means that a further round might have found more. With one block to a region,
+  // simplifying regions would only drop unused ops, as the driver does anyway.
   std::ignore = applyPatternsGreedily(
       scope, std::move(patterns),
       GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
-          GreedySimplifyRegionLevel::Normal));
+          GreedySimplifyRegionLevel::Disabled));
 }
 
 void cleanUp(Operation *scope) { cleanUp(scope, RewritePatternSet(scope->getContext())); }
