@@ -62,19 +62,30 @@ const std::array<Phase, 5> phases = {{
      "final"},
 }};
 
-/// Adds the passes up to and including the one named. Fails if there is none of that name.
-LogicalResult addPasses(OpPassManager &manager, StringRef through = "") {
+/// Which of the passes to run, and how.
+struct Route {
+  /// The last one, or empty for all.
+  StringRef through;
+  StringRef without;
+  Checks checks = Checks::Throughout;
+};
+
+/// Fails if there is no pass with the name of the last one.
+LogicalResult addPasses(OpPassManager &manager, const Route &route) {
   for (const Phase &phase : phases) {
     for (const auto create : phase.passes) {
       std::unique_ptr<Pass> pass = create();
-      const bool last = pass->getArgument() == through;
-      manager.addPass(std::move(pass));
-      if (last)
+      static_cast<CheckingPass &>(*pass).checksForm = route.checks == Checks::Throughout;
+      const StringRef name = pass->getArgument();
+      if (name != route.without)
+        manager.addPass(std::move(pass));
+      if (name == route.through)
         return success();
     }
-    manager.addPass(createVerify({phase.form}));
+    if (route.checks == Checks::Throughout)
+      manager.addPass(createVerify({phase.form}));
   }
-  return success(through.empty());
+  return success(route.through.empty());
 }
 
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
@@ -108,6 +119,21 @@ LogicalResult runWithOrWithoutHints(PassManager &manager, KernelOp kernel) {
   return manager.run(kernel);
 }
 
+LogicalResult follow(const Route &route, KernelOp kernel) {
+  auto manager = PassManager::on<KernelOp>(kernel.getContext());
+  // The route says where to verify.
+  manager.enableVerifier(false);
+  if (collect<sched::LaunchOp>(kernel).empty()) {
+    std::ignore = addPasses(manager, route);
+    if (route.checks == Checks::AtEnd)
+      manager.addPass(createVerify({"source"}));
+    return runWithOrWithoutHints(manager, kernel);
+  }
+  manager.addPass(createPlanMemory());
+  manager.addPass(createVerify());
+  return manager.run(kernel);
+}
+
 } // namespace
 
 void specialize(KernelOp kernel, Target target, const Facts &facts, Tactics tactics) {
@@ -121,17 +147,11 @@ void specialize(KernelOp kernel, Target target, const Facts &facts, Tactics tact
   }
 }
 
-LogicalResult schedule(KernelOp kernel, StringRef through) {
-  auto manager = PassManager::on<KernelOp>(kernel.getContext());
-  // Each phase ends in a verifier of its own.
-  manager.enableVerifier(false);
-  if (collect<sched::LaunchOp>(kernel).empty()) {
-    std::ignore = addPasses(manager, through);
-    return runWithOrWithoutHints(manager, kernel);
-  }
-  manager.addPass(createPlanMemory());
-  manager.addPass(createVerify());
-  return manager.run(kernel);
+LogicalResult schedule(KernelOp kernel, StringRef through) { return follow({through}, kernel); }
+
+LogicalResult scheduleToEstimate(KernelOp kernel, Checks checks) {
+  // An estimate is of the launches alone, and not of clearing their outputs.
+  return follow({.through = "plan-memory", .without = "prove-coverage", .checks = checks}, kernel);
 }
 
 void registerPasses() {
@@ -142,7 +162,7 @@ void registerPasses() {
         PipelineOptions options;
         if (failed(options.parseFromString(text)))
           return failure();
-        return succeeded(addPasses(manager.nest<KernelOp>(), options.through))
+        return succeeded(addPasses(manager.nest<KernelOp>(), {options.through}))
                    ? success()
                    : error("there is no pass '" + options.through + "'");
       },

@@ -14,6 +14,17 @@ void specialize(tile::KernelOp kernel, Target target, const Facts &facts, Tactic
 /// leave only its offsets to be planned.
 mlir::LogicalResult schedule(tile::KernelOp kernel, llvm::StringRef through = "");
 
+enum class Checks : uint8_t {
+  /// The form before each pass, and all of the IR after each phase.
+  Throughout,
+  /// Only the IR that comes out. For a kernel that has been through the passes with other constants
+  /// or tactics, and so is known to be fit for them.
+  AtEnd,
+};
+
+/// Runs only the passes that bear on the cost model (analysis/cost.h).
+mlir::LogicalResult scheduleToEstimate(tile::KernelOp kernel, Checks checks = Checks::Throughout);
+
 /// Makes the passes and the pipeline known to `kiln-opt`.
 void registerPasses();
 

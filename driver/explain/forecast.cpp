@@ -11,7 +11,7 @@ Forecast forecast(const driver::Source &source, std::string_view name, const Gua
   const driver::Compilation compilation(source, name, guard);
   tile::KernelOp kernel = compilation.kernel();
   passes::specialize(kernel, target, guard.facts, guard.tactics);
-  if (failed(passes::schedule(kernel, passes::lastPassToEstimate)))
+  if (failed(passes::scheduleToEstimate(kernel)))
     return {};
   Counts counts;
   llvm::DenseSet<mlir::Operation *> guessed;

@@ -18,16 +18,47 @@ bool isLengthOfRows(const Signature &signature, const std::string &name) {
   });
 }
 
-/// The best times that some candidates reach together.
-using Row = llvm::SmallVector<double, 0>;
+/// How much slower some candidates are together than all are, summed over the samples.
+class Losses {
+public:
+  explicit Losses(const Times &times) : bySample(times[0].size()) {
+    for (auto [sample, losses] : llvm::enumerate(bySample)) {
+      losses.resize(times.size());
+      for (size_t i = 0; i < times.size(); ++i)
+        losses[i] = times[i][sample];
+      const double ideal = *llvm::min_element(losses);
+      // A few samples that are far off count for more than many that are near.
+      for (double &loss : losses) {
+        const double excess = ideal > 0 ? loss / ideal - 1 : 0;
+        loss = excess * (1 + 8 * std::min(excess, 0.5));
+      }
+    }
+  }
 
-Row bestOf(const Times &times, llvm::ArrayRef<size_t> members) {
-  Row best(times[0].size(), INFINITY);
-  for (const size_t member : members)
-    for (auto [least, own] : llvm::zip(best, times[member]))
-      least = std::min(least, own);
-  return best;
-}
+  /// The candidate that would take most off the loss of `members`, and how much.
+  std::pair<size_t, double> bestBeside(llvm::ArrayRef<size_t> members) const {
+    double without = 0;
+    std::vector<double> with(bySample[0].size());
+    for (const std::vector<double> &losses : bySample) {
+      double least = INFINITY;
+      for (const size_t member : members)
+        least = std::min(least, losses[member]);
+      // Once there are a few members, one of them is the best of all at most samples.
+      if (least == 0)
+        continue;
+      without += least;
+#pragma clang loop vectorize(enable) interleave_count(2)
+      for (size_t i = 0; i < with.size(); ++i)
+        with[i] += std::min(least, losses[i]);
+    }
+    const auto best = llvm::min_element(with);
+    return {best - with.begin(), without - *best};
+  }
+
+private:
+  /// For each sample, the loss of each candidate alone.
+  std::vector<std::vector<double>> bySample;
+};
 
 } // namespace
 
@@ -61,28 +92,12 @@ sampleSizes(const Signature &signature,
 Indices cover(const Times &times, size_t limit) {
   if (times.empty())
     return {};
-  const Row ideal = bestOf(times, llvm::to_vector(llvm::seq(times.size())));
-  // A few samples that are far off count for more than many that are near.
-  auto lossWith = [&](const Row &others, const Row &own) {
-    double loss = 0;
-    for (size_t i = 0; i < ideal.size(); ++i) {
-      const double excess = ideal[i] > 0 ? std::min(others[i], own[i]) / ideal[i] - 1 : 0;
-      loss += excess * (1 + 8 * std::min(excess, 0.5));
-    }
-    return loss;
-  };
-  auto bestBeside = [&](llvm::ArrayRef<size_t> members) {
-    const Row others = bestOf(times, members);
-    std::pair<double, size_t> best(INFINITY, 0);
-    for (auto [index, own] : llvm::enumerate(times))
-      best = std::min(best, {lossWith(others, own), index});
-    return std::pair(best.second, lossWith(others, others) - best.first);
-  };
+  const Losses losses(times);
   // A variant has to gain a thousandth on the whole to be worth compiling.
-  const double leastGain = 1e-3 * static_cast<double>(ideal.size());
+  const double leastGain = 1e-3 * static_cast<double>(times[0].size());
   Indices members;
   while (members.size() < limit) {
-    const auto [next, gain] = bestBeside(members);
+    const auto [next, gain] = losses.bestBeside(members);
     if (!members.empty() && gain < leastGain)
       break;
     members.push_back(next);
@@ -90,7 +105,7 @@ Indices cover(const Times &times, size_t limit) {
   // The first ones were chosen to stand in for those that came after them, so each is chosen again.
   for (size_t i = 0; i < members.size(); ++i) {
     members.erase(members.begin());
-    members.push_back(bestBeside(members).first);
+    members.push_back(losses.bestBeside(members).first);
   }
   return members;
 }

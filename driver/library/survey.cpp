@@ -35,6 +35,8 @@ struct Outcome {
   Counts counts;
   Estimate estimate;
   Tactics offers = 0;
+  /// At each sample.
+  Times::value_type seconds;
 };
 
 tile::KernelOp kernelOf(mlir::ModuleOp module) { return *module.getOps<tile::KernelOp>().begin(); }
@@ -129,7 +131,7 @@ public:
     if (!chosen.empty())
       menu.choices.clear();
     for (const size_t index : chosen) {
-      const auto &[candidate, counts, estimate, offered] = outcomes[index];
+      const auto &[candidate, counts, estimate, offered, seconds] = outcomes[index];
       menu.choices.push_back(
           {{candidate.values.begin(), candidate.values.end()}, candidate.tactics, estimate});
       menu.choices.back().estimate.move(counts, menu.counts);
@@ -160,6 +162,14 @@ private:
     }
   }
 
+  /// Whether it differs from an earlier one only by tactics that the kernel has no place for.
+  bool repeatsEarlier(const Candidate &candidate) const {
+    return llvm::any_of(outcomes, [&](const Outcome &earlier) {
+      return (candidate.tactics & earlier.offers) == earlier.candidate.tactics &&
+             candidate.values == earlier.candidate.values;
+    });
+  }
+
   std::optional<Outcome> attempt(const Candidate &candidate, mlir::MLIRContext &in) const {
     Instance instance = guard.instance;
     instance.constants.insert(candidate.values.begin(), candidate.values.end());
@@ -170,11 +180,13 @@ private:
     const tile::KernelOp kernel = kernelOf(*own);
     const mlir::ScopedDiagnosticHandler quiet(&in, [](mlir::Diagnostic &) {});
     passes::specialize(kernel, target, guard.facts, candidate.tactics);
-    if (failed(passes::schedule(kernel, passes::lastPassToEstimate)))
+    const auto checks = outcomes.empty() ? passes::Checks::Throughout : passes::Checks::AtEnd;
+    if (failed(passes::scheduleToEstimate(kernel, checks)))
       return std::nullopt;
     Outcome outcome{candidate, {}, {}, sched::offersOf(kernel)};
     outcome.candidate.tactics &= outcome.offers;
     outcome.estimate = passes::estimate(kernel, signature, outcome.counts);
+    outcome.seconds = secondsOf(outcome, samples);
     return outcome;
   }
 
@@ -187,7 +199,8 @@ private:
       threads.async([&] {
         own = own ? std::move(own) : makeContext();
         for (size_t i = next++; i < candidates.size(); i = next++)
-          results[i] = attempt(candidates[i], *own);
+          if (!repeatsEarlier(candidates[i]))
+            results[i] = attempt(candidates[i], *own);
       });
     }
     threads.wait();
@@ -200,22 +213,28 @@ private:
 
   void record(Outcome outcome) {
     offers |= outcome.offers;
-    if (samples.empty())
-      samples =
-          sampleSizes(signature, [&](const Sample &sample) { return secondsOf(outcome, sample); });
+    if (samples.empty()) {
+      samples = sampleSizes(signature,
+                            [&](const Sample &sample) { return secondsOf(outcome, sample)[0]; });
+      outcome.seconds = secondsOf(outcome, samples);
+    }
     // Odd extents have small costs that the estimate misses, and so must win by a margin.
     double margin = 1;
     for (const auto &[name, value] : outcome.candidate.values)
       margin += llvm::isPowerOf2_64(value) ? 0 : 0.02;
-    times.push_back(llvm::map_to_vector<0>(
-        samples, [&](const Sample &sample) { return margin * secondsOf(outcome, sample); }));
+    for (double &seconds : times.emplace_back(std::move(outcome.seconds)))
+      seconds *= margin;
     outcomes.push_back(std::move(outcome));
   }
 
-  double secondsOf(const Outcome &outcome, const Sample &sample) const {
-    llvm::SmallVector<Bits, 128> values(outcome.counts.nodes.size());
-    outcome.counts.evaluate(sample, cardOf(target).multiprocessors, values);
-    return outcome.estimate.seconds(values, cardOf(target).multiprocessors);
+  Times::value_type secondsOf(const Outcome &outcome, llvm::ArrayRef<Sample> calls) const {
+    const int64_t multiprocessors = cardOf(target).multiprocessors;
+    const std::vector<Bits> values = outcome.counts.evaluateEach(calls, multiprocessors);
+    const size_t each = outcome.counts.nodes.size();
+    return llvm::map_to_vector<0>(llvm::seq(calls.size()), [&](size_t call) {
+      return outcome.estimate.seconds(std::span(values).subspan(call * each, each),
+                                      multiprocessors);
+    });
   }
 
   /// Those that differ in one constant, by `step` or else by a factor of two; or in one tactic.

@@ -12,11 +12,8 @@
 
 namespace kiln::passes {
 
-/// The last pass that a kernel has to go through to be estimated.
-inline constexpr llvm::StringLiteral lastPassToEstimate = "plan-memory";
-
-/// Has a launch for each of the kernel's, in order. Adds to `guessed` the loops whose length is no
-/// formula in the sizes.
+/// Takes what `scheduleToEstimate` leaves, and has a launch for each of the kernel's, in order.
+/// Adds to `guessed` the loops whose length is no formula in the sizes.
 Estimate estimate(tile::KernelOp kernel, const Signature &signature, Counts &counts,
                   llvm::DenseSet<mlir::Operation *> *guessed = nullptr);
 

@@ -10,17 +10,26 @@ namespace kiln::passes {
 using mlir::LogicalResult;
 using tile::KernelOp;
 
-/// Refuses a kernel that comes too early or too late in the pipeline for it.
-template <Form From, Form Until>
-class KernelPass : public mlir::OperationPass<KernelOp> {
+/// Lets a pipeline spare a pass the check below.
+class CheckingPass : public mlir::OperationPass<KernelOp> {
+public:
+  bool checksForm = true;
+
 protected:
   using OperationPass::OperationPass;
+};
+
+/// Refuses a kernel that comes too early or too late in the pipeline for it.
+template <Form From, Form Until>
+class KernelPass : public CheckingPass {
+protected:
+  using CheckingPass::CheckingPass;
 
   virtual LogicalResult run(KernelOp kernel) = 0;
 
 private:
   void runOnOperation() final {
-    if (failed(verifyForm(getOperation(), From, Until, getArgument())) ||
+    if ((checksForm && failed(verifyForm(getOperation(), From, Until, getArgument()))) ||
         failed(run(getOperation())))
       signalPassFailure();
   }

@@ -64,6 +64,12 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
   return count(launch.times) * (launch.fixedSeconds + together(ofOne, ofAll));
 }
 
+Bits leafValue(const Counts::Node &node, std::span<const Bits> arguments, int64_t multiprocessors) {
+  return node.kind == Kind::Constant   ? node.value
+         : node.kind == Kind::Argument ? arguments[node.value]
+                                       : static_cast<Bits>(multiprocessors);
+}
+
 } // namespace
 
 Counts::Id Counts::add(Node node) {
@@ -82,12 +88,33 @@ void Counts::evaluate(std::span<const Bits> arguments, int64_t multiprocessors,
                       std::span<Bits> values) const {
   for (size_t i = 0; i < nodes.size(); ++i) {
     const auto &[kind, value, op, operands] = nodes[i];
-    values[i] = kind == Kind::Operation  ? kiln::evaluate(op, values[operands[0]],
-                                                          values[operands[1]], values[operands[2]])
-                : kind == Kind::Constant ? value
-                : kind == Kind::Argument ? arguments[value]
-                                         : static_cast<Bits>(multiprocessors);
+    values[i] = kind == Kind::Operation ? kiln::evaluate(op, values[operands[0]],
+                                                         values[operands[1]], values[operands[2]])
+                                        : leafValue(nodes[i], arguments, multiprocessors);
   }
+}
+
+std::vector<Bits> Counts::evaluateEach(std::span<const std::vector<Bits>> calls,
+                                       int64_t multiprocessors) const {
+  // So many calls at a time, whose values stay in the cache while they are put in order.
+  const size_t width = std::min<size_t>(calls.size(), 32);
+  std::vector<Bits> byNode(nodes.size() * width), byCall(calls.size() * nodes.size());
+  auto valuesOf = [&](size_t node) { return byNode.data() + node * width; };
+  for (size_t first = 0; first < calls.size(); first += width) {
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const auto &[kind, value, op, operands] = nodes[i];
+      const std::span own(valuesOf(i), std::min(width, calls.size() - first));
+      if (kind == Kind::Operation)
+        kiln::evaluateEach(op, valuesOf(operands[0]), valuesOf(operands[1]), valuesOf(operands[2]),
+                           own);
+      else
+        for (size_t call = 0; call < own.size(); ++call)
+          own[call] = leafValue(nodes[i], calls[first + call], multiprocessors);
+      for (size_t call = 0; call < own.size(); ++call)
+        byCall[(first + call) * nodes.size() + i] = own[call];
+    }
+  }
+  return byCall;
 }
 
 double Estimate::seconds(std::span<const Bits> counts, int64_t multiprocessors) const {

@@ -31,6 +31,9 @@ struct Counts {
   /// Fills `values`, which has one place for each node. `arguments` are by position.
   void evaluate(std::span<const Bits> arguments, int64_t multiprocessors,
                 std::span<Bits> values) const;
+  /// What `evaluate` gives for each of many calls, end to end, but much quicker than that loop.
+  std::vector<Bits> evaluateEach(std::span<const std::vector<Bits>> calls,
+                                 int64_t multiprocessors) const;
 
   /// Each comes after its operands.
   std::vector<Node> nodes;
