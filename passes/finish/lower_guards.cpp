@@ -116,16 +116,21 @@ void skipIterations(sched::GuardOp guard, ArrayRef<Operation *> test) {
 
 struct LowerGuards : impl::LowerGuardsBase<LowerGuards> {
   LogicalResult run(KernelOp kernel) override {
-    if (collect<sched::GuardOp>(kernel).empty())
+    const SmallVector<sched::GuardOp> guards = collect<sched::GuardOp>(kernel);
+    if (guards.empty())
       return success();
+    // Asked before any loop is replaced, as one loop's results may be the bounds of another.
     const Integers integers(kernel);
-    for (sched::GuardOp guard : collect<sched::GuardOp>(kernel)) {
+    const auto fitting = llvm::map_to_vector(
+        guards, [&](sched::GuardOp guard) { return mayOvershoot(guard.getParentOp(), integers); });
+    for (const size_t i : llvm::seq(guards.size())) {
+      sched::GuardOp guard = guards[i];
       auto role = guard->getParentOfType<sched::RoleOp>();
       const auto test = testOf(guard, writtenIn(guard->getParentOfType<sched::LaunchOp>()));
       const Obstacle obstacle =
           !test ? "its test depends on the iteration before, a branch, or a tensor that is written"
-          : mayOvershoot(guard.getParentOp(), integers) ? nullptr
-                                                        : "its bounds may not fit in 32 bits";
+          : fitting[i] ? nullptr
+                       : "its bounds may not fit in 32 bits";
       if (!(role && role.getSingle()) &&
           !ruledOut(guard.getParentOp(), "jump over idle iterations", obstacle))
         skipIterations(guard, *test);
