@@ -24,6 +24,9 @@ bool waitsInside(Operation *op) {
          (role && passes::isProgramLoop(op) && !passes::collect<sched::AcquireOp>(op).empty());
 }
 
+/// Whether the wait goes before an op, unless an earlier one has had it.
+bool waitsBefore(Operation &op) { return !waitsInside(&op) && !needsNoWait(&op); }
+
 /// Whether a launch reads a scratch tensor that a launch with roles writes.
 bool mergesPipeline(sched::LaunchOp launch) {
   DenseSet<Value> written;
@@ -40,11 +43,11 @@ bool mergesPipeline(sched::LaunchOp launch) {
 void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   auto launch = op->getParentOfType<sched::LaunchOp>();
   Operation *parent = op->getParentOp();
-  auto waits = [](Operation *other) { return !waitsInside(other) && !needsNoWait(other); };
-  if (!launch || !launch.getOverlap() || (parent != launch && !waitsInside(parent)) || !waits(op))
+  if (!launch || !launch.getOverlap() || (parent != launch && !waitsInside(parent)) ||
+      !waitsBefore(*op))
     return;
   for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
-    if (waits(earlier))
+    if (waitsBefore(*earlier))
       return;
   // Any earlier, the next launch's prefetches would slow the end of the one ahead. But one that
   // only merges the results of a pipeline is over before they would have begun.
@@ -54,6 +57,12 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   e.b.ptx("griddepcontrol.wait;");
   if (admits && !finishes)
     admitNextLaunch(e, launch);
+}
+
+void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch) {
+  auto waits = [](auto scope) { return llvm::any_of(*scope.getBody(), waitsBefore); };
+  if (launch.getOverlap() && !waits(launch) && llvm::none_of(launch.getOps<sched::RoleOp>(), waits))
+    e.b.ptx("griddepcontrol.wait;");
 }
 
 void admitNextLaunch(Emitter &e, Operation *from) {
