@@ -78,6 +78,45 @@ Val emitAtomic(Emitter &e, tile::AtomicOp op, Val address, Val guard, Val value,
                guard)[0];
 }
 
+bool ordersByBits(tile::AtomicOp op) {
+  const DType type = tile::dtypeOf(op.getType());
+  auto launch = op->getParentOfType<sched::LaunchOp>();
+  return llvm::is_contained({AtomicKind::Max, AtomicKind::Min}, op.getKind()) && isFloat(type) &&
+         bytesOf(type) >= 4 && llvm::all_of(op.getMemory().getUsers(), [&](Operation *user) {
+           auto other = dyn_cast<tile::AtomicOp>(user);
+           return !launch->isAncestor(user) || (other && other.getKind() == op.getKind() &&
+                                                other->use_empty() && !other.getAcqRel());
+         });
+}
+
+// The bits of positive floats are in order as signed integers, and those of negative ones in
+// reverse order as unsigned ones. One NaN then beats everything, and takes the place of all others.
+void emitExtremes(Emitter &e, tile::AtomicOp op, ArrayRef<Val> addresses, ArrayRef<Val> guards,
+                  ArrayRef<Val> values) {
+  Builder &b = e.b;
+  const bool isMax = op.getKind() == AtomicKind::Max;
+  const unsigned width = values[0].width();
+  const Type word = b.integer(width);
+  const Val nan = b.constant(word, isMax ? llvm::maxIntN(width) : -1);
+  auto form = [&](bool negative) {
+    return fmt::format("relaxed.gpu.global.{}.{}{}", isMax != negative ? "max" : "min",
+                       negative ? 'u' : 's', width);
+  };
+  auto isNan = [&](Val real) { return b.compare(Compare::FNe, real, real); };
+  Vals olds;
+  for (auto [address, guard, value] : llvm::zip(addresses, guards, values)) {
+    const Val bits = b.select(isNan(value), nan, b.cast(Cast::Bits, value, word));
+    Val &old = olds.emplace_back(b.constant(word, 0));
+    for (const bool negative : {false, true})
+      old = b.ptx("atom." + form(negative) + " $, [$], $;", {updated(old, false), address, bits},
+                  guard & (negative ? bits < 0 : bits >= 0))[0];
+  }
+  // Any other NaN that was there before the launch has just been overwritten.
+  for (auto [address, old] : llvm::zip(addresses, olds))
+    b.ptx("red." + form(!isMax) + " [$], $;", {address, nan},
+          isNan(b.cast(Cast::Bits, old, values[0].type())));
+}
+
 bool addsVectors(const Emitter &e, tile::AtomicOp op) {
   const DType type = tile::dtypeOf(op.getType());
   return op.getKind() == AtomicKind::Add && op->use_empty() && !op.getAcqRel() &&

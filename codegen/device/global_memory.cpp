@@ -88,8 +88,10 @@ public:
       if (subscript.isPoint()) {
         const Part part = pointed(axis, parts);
         std::tie(first, always) = std::pair(first + part.bytes, always & part.valid);
-      } else {
-        parts.push_back(subscript.isSpan() ? spanned(axis, first, length) : gathered(axis));
+      } else if (subscript.isSpan()) {
+        parts.push_back(spanned(axis, first, length));
+      } else if (const SmallVector<size_t> axes = zippedWith(axis); axes.front() == axis) {
+        parts.push_back(gathered(axes));
       }
     }
     SmallVector<Vector> all;
@@ -195,11 +197,40 @@ private:
     return {b.resize(first, b.i64, /*isSigned=*/true) * strideOf(axis), b.boolean(true)};
   }
 
-  SmallVector<Part> gathered(size_t axis) {
-    const tile::Subscript &subscript = subscripts[axis];
+  /// The axes whose indices run together with this one's, as those of `zip` do, and can be worked
+  /// out with it in 32 bits.
+  SmallVector<size_t> zippedWith(size_t axis) const {
+    const tile::Subscript &own = subscripts[axis];
+    return llvm::filter_to_vector(llvm::seq(subscripts.size()), [&](size_t other) {
+      return other == axis || (facts.getSmall() && subscripts[other].isGather() &&
+                               subscripts[other].axis == own.axis &&
+                               subscripts[other].index.getType() == own.index.getType());
+    });
+  }
+
+  /// An index that is in bounds fits 32 bits, so each axis takes one wide product and sum.
+  Part zipped(ArrayRef<size_t> axes, size_t r) {
+    Val elements = b.int64(0), valid = b.boolean(true);
+    for (const size_t axis : axes) {
+      const Val index = e[subscripts[axis].index][r];
+      const Val stride = static_cast<int>(axis) == facts.getUnitAxis()
+                             ? b.int32(1)
+                             : b.resize(memory[1 + axis], b.i32);
+      elements =
+          b.purePtx("mad.wide.s32 $, $, $, $;", b.i64, {b.resize(index, b.i32), stride, elements});
+      valid = valid & indexed(axis, index).valid;
+    }
+    return {elements * bytes, valid};
+  }
+
+  SmallVector<Part> gathered(ArrayRef<size_t> axes) {
+    const tile::Subscript &subscript = subscripts[axes[0]];
     const Layout own = e.layoutOf(subscript.index);
+    const Vals indices = e[subscript.index];
     const SmallVector<Part> distinct =
-        llvm::map_to_vector(e[subscript.index], [&](Val index) { return indexed(axis, index); });
+        llvm::map_to_vector(llvm::seq(indices.size()), [&](size_t r) {
+          return axes.size() > 1 ? zipped(axes, r) : indexed(axes[0], indices[r]);
+        });
     return llvm::map_to_vector(offsets, [&](const Point &offset) {
       return distinct[own.registerAt(ArrayRef(offset).drop_front(subscript.axis))];
     });
@@ -396,6 +427,12 @@ void emit(Emitter &e, tile::AtomicOp op) {
   }
   const Vals expected = op.getExpected() ? e[op.getExpected()] : values;
   const SmallVector<Vector> elements = Addresses(e, op).vectors(maskOf(e, op), 1);
+  if (ordersByBits(op))
+    return emitExtremes(
+        e, op,
+        llvm::map_to_vector(elements,
+                            [](const Vector &at) { return at.address.base + at.address.offset; }),
+        llvm::map_to_vector(elements, [](const Vector &at) { return at.valid; }), values);
   auto update = [&](bool guarded) {
     for (auto [element, value, old] : llvm::zip(elements, values, expected))
       if (const Val before = emitAtomic(e, op, element.address.base + element.address.offset,
