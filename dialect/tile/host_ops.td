@@ -55,14 +55,16 @@ def Tile_ScratchOp : Tile_Op<"scratch"> {
   let summary = "A row-major tensor that lives until the call ends";
   let description = [{
     Its elements are undefined unless it is `zeroed`. A negative extent fails the call. With
-    `pitch`, each row starts at a multiple of that many elements.
+    `pitch`, each row starts at a multiple of that many elements. A `copy` is written in full before
+    anything reads it.
 
     ```mlir
     %t = tile.scratch zeroed [%r, %m] : <2, f32>
     ```
   }];
   let arguments = (ins Variadic<I64>:$extents, UnitAttr:$zeroed, OptionalAttr<Tile_Facts>:$facts,
-                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pitch);
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$pitch,
+                       UnitAttr:$copy);
   let results = (outs Res<Tile_Memory, "", [MemAlloc]>:$result);
   let assemblyFormat = "(`zeroed` $zeroed^)? ` ` `[` $extents `]` (`facts` `` $facts^)? attr-dict `:` type($result)";
   let hasVerifier = 1;

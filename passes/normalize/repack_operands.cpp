@@ -1,7 +1,7 @@
 // Copies a tensor to scratch first, if the tensor cores are slow to get its tiles as it lies: its
 // rows are not aligned, or it has 8-bit or tf32 elements and its rows do not run along the sum.
 //
-//                                            %copy = tile.scratch [%M, %K] {pitch = 64}
+//                                            %copy = tile.scratch [%M, %K] {copy, pitch = 64}
 //   tile.grid {                      ->      tile.grid { tile.store (tile.load %a), %copy }
 //     tile.dot (tile.load %a), ...           tile.grid { tile.dot (tile.load %copy), ...
 //
@@ -98,9 +98,9 @@ Value copy(Value tensor, int64_t unit, bool joinsPairs, tile::GridOp before) {
         writer.index(termGroup));
   const DType type = tile::dtypeOf(tensor.getType());
   // TMA is fastest on rows that start at a line of the cache.
-  const Value scratch =
-      writer.make<tile::ScratchOp>(tensor.getType(), withLast(extents, unit),
-                                   /*zeroed=*/false, nullptr, lineBytes / bytesOf(type));
+  const Value scratch = writer.make<tile::ScratchOp>(tensor.getType(), withLast(extents, unit),
+                                                     /*zeroed=*/false, nullptr,
+                                                     lineBytes / bytesOf(type), /*copy=*/true);
 
   const bool turns = own >= 0 && own != unit;
   const int64_t rows = turns ? own : unit == rank - 1 ? rank - 2 : rank - 1;

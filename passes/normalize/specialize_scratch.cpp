@@ -3,6 +3,8 @@
 //
 //   tile.scratch [%m, %c128]     ->     tile.scratch [%m, %c128] facts<aligned = true, ...>
 //
+// Rows that may not be whole vectors are padded to that, if long spans run along them.
+//
 // An extent that is computed may be anything. Where one that is not small would take 256 GiB, it is
 // refused, so that the rest of the kernel can count on that.
 #include "dialect/tile/scalar.h"
@@ -45,6 +47,20 @@ bool limitExtents(tile::ScratchOp scratch, const Integers &integers) {
   return changed;
 }
 
+void padRows(tile::ScratchOp scratch, const Integers &integers) {
+  const OperandRange extents = scratch.getExtents();
+  const int64_t bytes = bytesOf(tile::dtypeOf(scratch.getType()));
+  auto runsAlongRows = [&](Operation *user) {
+    auto access = dyn_cast<tile::Access>(user);
+    return access && access.getSubscripts().back().isSpan() &&
+           tile::shapeOf(access.getTile())[access.getSubscripts().back().axis] * bytes >= lineBytes;
+  };
+  if (extents.size() > 1 && scratch.getPitch() == 1 &&
+      integers[extents.back()].alignment * bytes < vectorBytes &&
+      llvm::any_of(scratch->getUsers(), runsAlongRows))
+    scratch.setPitch(vectorBytes / bytes);
+}
+
 tile::FactsAttr factsOf(tile::ScratchOp scratch, const Integers &integers) {
   const OperandRange extents = scratch.getExtents();
   if (extents.empty())
@@ -76,8 +92,10 @@ struct SpecializeScratch : impl::SpecializeScratchBase<SpecializeScratch> {
     for (const tile::ScratchOp scratch : collect<tile::ScratchOp>(kernel))
       if (limitExtents(scratch, *integers))
         integers.emplace(kernel);
-    kernel.walk(
-        [&](tile::ScratchOp scratch) { scratch.setFactsAttr(factsOf(scratch, *integers)); });
+    kernel.walk([&](tile::ScratchOp scratch) {
+      padRows(scratch, *integers);
+      scratch.setFactsAttr(factsOf(scratch, *integers));
+    });
     return success();
   }
 };

@@ -94,7 +94,10 @@ Obstacle obstacleToStore(tile::GridOp grid, tile::Access store, Value tile, bool
       runOf(store, integers).axis != std::ssize(tile::shapeOf(store.getTile())) - 1;
   if (!isAccumulator(tile, byColumns))
     return "the tensor is not contiguous along the rows that the tensor cores give";
-  if (!tile::factsOf(store.getMemory()).getWholeVectors())
+  // TMA writes a row's last vector whole, which does no harm where rows are padded.
+  auto scratch = store.getMemory().getDefiningOp<tile::ScratchOp>();
+  if (!tile::factsOf(store.getMemory()).getWholeVectors() &&
+      !(scratch && scratch.getPitch() > 1 && !onlyAdds(store)))
     return "the tensor's rows are not a multiple of 16 bytes long";
   if (!ragged &&
       llvm::any_of(store.getIndices(), [&](Value index) { return integers[index].low < 0; }))

@@ -28,10 +28,10 @@ Obstacle obstacleToTma(tile::Access access, const Integers &integers, bool isTes
     return "its last two axes are not whole boxes of contiguous rows";
   // Rows past a stop can be cleared once loaded, if reading them is no fault.
   auto tensor = memory.getDefiningOp<tile::TensorOp>();
-  auto copy = memory.getDefiningOp<tile::ScratchOp>();
+  auto scratch = memory.getDefiningOp<tile::ScratchOp>();
   const bool clearsRows =
       isa<tile::LoadOp>(access) && shape.size() == 2 &&
-      (tensor ? tensor.getMode() != tile::Mode::Out : copy && copy.getPitch() > 1);
+      (tensor ? tensor.getMode() != tile::Mode::Out : scratch && scratch.getCopy());
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
     const bool isRows = static_cast<int>(axis) != tile::factsOf(memory).getUnitAxis();
     if (subscript.isSpan() && !(isRows && (clearsRows || isTested)) &&

@@ -14,6 +14,9 @@ tile.kernel @k {
   %c = tile.scratch [%three, %wide] : <2, f32>
   // CHECK: facts<unit_axis = 0, aligned = true, whole_vectors = false, small = false>
   %d = tile.scratch [%n] : <1, f32>
+  // CHECK: tile.scratch{{.*}}aligned = true, whole_vectors = false{{.*}}pitch = 4
+  %padded = tile.scratch [%three, %n] : <2, f32>
+  %line = tile.load %padded[%three, span 0 from %four to %n] : <2, f32> -> tensor<32xf32>
   // With rows of 256 bytes, no card has room for an N that is not small.
   %row = arith.constant 64 : i64
   // CHECK: tile.check {{.*}}more than 255 GiB
