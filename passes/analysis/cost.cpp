@@ -2,6 +2,7 @@
 
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/analysis/usage.h"
 #include "passes/support/hardware.h"
@@ -198,6 +199,8 @@ private:
       }
       if (!op.getNumRegions())
         stretches[inner].push_back(&op);
+      else if (isa<scf::ForOp>(op) && loopDepth(&op) > 0)
+        stretches[runs].push_back(&op);
       // What a launch with roles does ahead of them, it does once.
       if (hasRoles && !isa<sched::RoleOp>(op))
         continue;

@@ -370,6 +370,11 @@ void Meter::count(Operation *any, Tally &tally) const {
         tally.issue += each * perThread(any->getOperand(0));
         tally.stalls += isa<sched::FoldOp>(any) ? 0 : shuffleCycles;
       })
+      .Case([&](scf::ForOp loop) {
+        // Each time that an inner loop starts, none of its loads is in flight yet.
+        if (loopDepth(loop) > 0 && consumer == op && !loop.getOps<tile::LoadOp>().empty())
+          tally.stalls += latency;
+      })
       .Case(
           [&](sched::ProgramOp) { tally.stalls += consumer->isAncestor(any) ? programCycles : 0; })
       .Default([&](Operation *) {

@@ -193,6 +193,7 @@ bool mayMeet(tile::Access write, tile::GridOp grid, const Cut &cut) {
   return llvm::any_of(write.getMemory().getUsers(), [&](Operation *user) {
     auto other = dyn_cast<tile::Access>(user);
     return other && user != write && grid->isAncestor(user) &&
+           !(loopDepth(user) == 0 && insideMutuallyExclusiveRegions(user, write)) &&
            !(ownPiece && other.getSubscripts() == write.getSubscripts() &&
              tile::shapeOf(other.getTile()) == tile::shapeOf(write.getTile()));
   });
@@ -394,6 +395,10 @@ bool cutTiles(tile::GridOp grid, int64_t piece) {
   const bool apart =
       meeting.empty() && llvm::none_of(ops, [&](Operation *op) { return cut.runsAlong(op); });
   const int64_t blocks = sched::cardAt(grid).clusterBlocks;
+  // Elements that move one by one each take a register for a mask or an address too.
+  const bool singly = llvm::any_of(collect<tile::Access>(grid), [&](tile::Access access) {
+    return cut.cuts(access.getTile()) && !tile::factsOf(access.getMemory()).getAligned();
+  });
   const bool held = elements <= 2 * piece * blocks && (blocks > 1 || !overflowsBlock(grid));
   if (!apart && !held && canRecompute(grid, cut, ops)) {
     cut.into(llvm::divideCeilSigned(elements, piece / 2));
@@ -401,8 +406,9 @@ bool cutTiles(tile::GridOp grid, int64_t piece) {
     for (Operation *op : ops)
       loopOverPieces(op, cut);
   } else if (apart || blocks > 1) {
-    cut.into(apart ? llvm::divideCeilSigned(elements, piece / 4)
-                   : std::min(llvm::divideCeilSigned(elements, piece), blocks));
+    cut.into(apart
+                 ? llvm::divideCeilSigned(elements, piece / 4)
+                 : std::min(llvm::divideCeilSigned(elements, singly ? piece / 2 : piece), blocks));
     spread(grid, cut, ops, meeting);
   }
   return true;

@@ -172,7 +172,9 @@ private:
           const int64_t unit = tile::factsOf(load.getMemory()).getUnitAxis();
           const SmallVector<tile::Subscript> place = tile::Access(load).getSubscripts();
           most = elements;
-          rowBytes = (unit >= 0 && place[unit].isSpan() ? shape[place[unit].axis] : elements) *
+          const bool cutsRows =
+              unit >= 0 && place[unit].isSpan() && !constantInteger(place[unit].index);
+          rowBytes = (cutsRows ? shape[place[unit].axis] : elements) *
                      bytesOf(tile::dtypeOf(load.getType()));
         }
       }

@@ -162,6 +162,12 @@ int64_t chooseWarps(tile::GridOp grid, int64_t largest) {
     return warpsFor(largest, gathers > 4 ? 8 : 16);
   if (dots.empty() && largest > 2048 && largest <= 4096 && hasLongFunctions(grid, largest))
     return warpsFor(largest, 16);
+  // A recurrence on a small tile has no other way to spread its chains over the schedulers.
+  if (largest <= 256 && hasLongFunctions(grid, largest) && !collect<scf::ForOp>(grid).empty() &&
+      llvm::none_of(
+          collect<Operation *>(grid),
+          llvm::IsaPred<tile::DotOp, tile::ReduceOp, tile::ScanOp, tile::SweepOp, tile::TakeOp>))
+    return warpsFor(largest, 1);
   // One warp reduces a small tile without any barrier.
   const bool alone =
       dots.empty() && warpsFor(largest, 8) == 1 && !collect<tile::ReduceOp>(grid).empty();

@@ -175,6 +175,31 @@ void defer(scf::ForOp loop, RunningSum sum) {
   result.replaceAllUsesExcept(outer ? writer.combine(combiner, outer, total) : total, total);
 }
 
+/// A term that is reduced along several axes has all of them deferred. The loop then carries a tile
+/// of the innermost reduction's shape, and the other reductions follow the loop.
+RunningSum carryInnermost(scf::ForOp loop, RunningSum sum) {
+  const tile::Combiner combiner = sum.term.getCombiner();
+  for (auto inner = sum.term.getSource().getDefiningOp<tile::ReduceOp>();
+       inner && !sum.factor && inner->hasOneUse() && inner.getCombiner() == combiner &&
+       inner->getBlock() == loop.getBody();
+       inner = inner.getSource().getDefiningOp<tile::ReduceOp>()) {
+    OpOperand *initial = loop.getTiedLoopInit(sum.total);
+    Value result = loop.getTiedLoopResult(sum.total);
+    const Value start = initial->get();
+    Writer writer(loop);
+    initial->set(writer.identity(combiner, inner.getType()));
+    for (Value value : {Value(sum.total), Value(sum.add->getResult(0)), result})
+      value.setType(inner.getType());
+    sum.term.getResult().replaceAllUsesWith(inner);
+    sum.term->moveAfter(loop);
+    writer.setInsertionPointAfter(sum.term);
+    result.replaceAllUsesWith(writer.combine(combiner, start, sum.term));
+    sum.term.getSourceMutable().assign(result);
+    sum.term = inner;
+  }
+  return sum;
+}
+
 } // namespace
 
 #define GEN_PASS_DEF_DEFERSUMS
@@ -191,7 +216,7 @@ struct DeferSums : impl::DeferSumsBase<DeferSums> {
                            !sum->factor || isAtMostOne(sum->factor->get())
                                ? nullptr
                                : "its factor is not known to be at most 1"))
-          defer(loop, *sum);
+          defer(loop, carryInnermost(loop, *sum));
     return success();
   }
 };
