@@ -50,6 +50,9 @@ def TabulatePositions : KilnPass<"tabulate-positions", "Source", "Normal"> {
 def VersionGrids : KilnPass<"version-grids", "Source", "Normal"> {
   let summary = "Make a version for even sizes, where neighbours then share a long computation";
 }
+def NarrowGrids : KilnPass<"narrow-grids", "Source", "Normal"> {
+  let summary = "Make a version for the sizes at which a flat index that is divided fits 32 bits";
+}
 def CutTiles : KilnPass<"cut-tiles", "Source", "Normal"> {
   let summary = "Spread a very large tile over a cluster, or work through it in pieces";
   let options = [Option<"piece", "piece", "int64_t", "16384",
@@ -74,6 +77,9 @@ def SpecializeScratch : KilnPass<"specialize-scratch", "Source", "Normal"> {
 }
 def CheckTiles : KilnPass<"check-tiles", "Source", "Normal"> {
   let summary = "Refuse tiles that the registers of a program cannot hold";
+}
+def PeelEdges : KilnPass<"peel-edges", "Source", "Normal"> {
+  let summary = "Run the whole tiles of a loop over all pairs without the mask for its edge";
 }
 def JamSelections : KilnPass<"jam-selections", "Source", "Normal"> {
   let summary = "Let a running top-k take several iterations at a time";

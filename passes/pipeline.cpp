@@ -38,12 +38,12 @@ struct Phase {
 };
 
 const std::array<Phase, 5> phases = {{
-    {{createSimplify,          createCountLoops,        createFormSpans,       createProveCoverage,
-      createAccumulateDots,    createSplitDots,         createRelaxArithmetic, createPadDots,
-      createRepackOperands,    createTabulatePositions, createVersionGrids,    createCutTiles,
-      createSplitLoops,        createCutTiles,          createKeepRereads,     createOrderScatters,
-      createSpecializeScratch, createCheckTiles,        createJamSelections,   createExpandSorts,
-      createNarrowSums,        createLowerReports},
+    {{createSimplify,       createCountLoops,        createFormSpans,       createProveCoverage,
+      createAccumulateDots, createSplitDots,         createRelaxArithmetic, createPadDots,
+      createRepackOperands, createTabulatePositions, createVersionGrids,    createNarrowGrids,
+      createCutTiles,       createSplitLoops,        createCutTiles,        createKeepRereads,
+      createOrderScatters,  createSpecializeScratch, createCheckTiles,      createPeelEdges,
+      createJamSelections,  createExpandSorts,       createNarrowSums,      createLowerReports},
      "normal"},
     {{createConfigureWarps, createExpandSparseDots, createChooseDots, createFetchBlocks,
       createGuardMasks, createAssignLayouts, createRelayLoads, createFlattenSkips, createDeferSums,

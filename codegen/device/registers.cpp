@@ -171,8 +171,14 @@ Vals compute(Arithmetic op, ArrayRef<Vals> operands, const Card &card) {
     return emitTanh(firsts);
   if (op.op == Opcode::Log && op.type == DType::F32)
     return emitLogarithms(firsts);
-  if (op.op == Opcode::Pow && op.type != DType::F64 && operands.size() > 1 &&
-      llvm::all_of(operands, [&](const Vals &at) { return at[1].sameAs(operands[0][1]); }))
+  auto sharesSecond = [&] {
+    return operands.size() > 1 &&
+           llvm::all_of(operands, [&](const Vals &at) { return at[1].sameAs(operands[0][1]); });
+  };
+  if ((op.op == Opcode::FloorDiv || op.op == Opcode::Mod) && isInteger(op.type) &&
+      bytesOf(op.type) >= 4 && sharesSecond() && !operands[0][1].constant())
+    return emitIntegerDivisions(op, firsts, operands[0][1], card);
+  if (op.op == Opcode::Pow && op.type != DType::F64 && sharesSecond())
     return emitCasts(emitPowers(emitCasts(firsts, op.type, DType::F32, card),
                                 emitCasts(operands[0][1], op.type, DType::F32, card)[0]),
                      DType::F32, op.type, card);

@@ -19,6 +19,10 @@ Vals emitOnPairs(Arithmetic op, llvm::ArrayRef<Vals> operands);
 /// Many `f32` quotients at once. If they are many, the whole warp must be here.
 Vals emitDivisions(llvm::ArrayRef<Val> dividends, llvm::ArrayRef<Val> divisors);
 
+/// `//` or `%` of many integers of 32 bits or more by one divisor.
+Vals emitIntegerDivisions(Arithmetic op, llvm::ArrayRef<Val> dividends, Val divisor,
+                          const Card &card);
+
 /// Many `f32` values to one power.
 Vals emitPowers(llvm::ArrayRef<Val> bases, Val exponent);
 

@@ -167,6 +167,8 @@ Val Builder::cast(Cast op, Val value, Type type) {
 Val Builder::resize(Val value, Type type, bool isSigned) {
   if (value.width() < type.getIntOrFloatBitWidth())
     return cast(isSigned ? Cast::SExt : Cast::ZExt, value, type);
+  if (const std::optional<int64_t> known = value.constant())
+    return constant(type, *known);
   Operation *from = value.value.getDefiningOp();
   if (isa_and_present<LLVM::SExtOp, LLVM::ZExtOp>(from) && from->getOperand(0).getType() == type)
     return wrap(from->getOperand(0));

@@ -99,7 +99,9 @@ Bounds binary(Opcode op, Type type, Bounds a, Bounds b) {
   case Opcode::CeilDiv:
     return quotient(op, type, a, b);
   case Opcode::Mod:
-    return b.low >= 0 ? Bounds{0, std::max<int64_t>(b.high - 1, 0), common} : anyOf(type);
+    if (b.low < 0)
+      return anyOf(type);
+    return {0, std::min(std::max<int64_t>(b.high - 1, 0), a.low >= 0 ? a.high : INT64_MAX), common};
   case Opcode::And: {
     // A low bit that is clear on either side stays clear.
     const int64_t alignment = std::max(a.alignment, b.alignment);

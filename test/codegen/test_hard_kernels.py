@@ -401,3 +401,110 @@ def f(a: bf16[3, 64, 256], b: bf16[3, 64, 256], c: Out[f32[64, 64]], steps: i32)
     left, right = (x.double().unflatten(2, (4, 64)) for x in (a, b))
     terms = (left[i % 3, :, 3 - i // 3] @ right[2 * i % 3, :, 3 - i // 3].T for i in range(steps))
     assert_same(kernel(a, b, steps=steps), sum(terms, left.new_zeros(64, 64)))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.uint32, torch.int64], ids=str)
+def test_many_integers_by_one_divisor(device, dtype):
+    kernel = device.compile("""
+@kernel
+def f(x: T[4, 256], by: T[N], quotients: Out[T[N, 4, 256]], rests: Out[T[N, 4, 256]], T: dtype):
+    for n, row in grid(N, 4, warps=1):
+        quotients[n, row, :], rests[n, row, :] = x[row, :] // by[n], x[row, :] % by[n]
+""").f
+    least, most = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    torch.manual_seed(0)
+    ranges = (0, 3000), (2**31 - 3000, 2**31), (0, min(most, 2**32)), (least, most)
+    x = torch.stack([torch.randint(*ends, (256,)) for ends in ranges])
+    x[1, 0], x[2, 0] = 2**31 - 1, min(most, 2**32 - 1)
+    divisors = [1, 2, 3, 7, 640, 65537, 2**30 + 1, 2**31 - 1, most] + [-3] * (least < 0)
+    by = torch.tensor([*divisors, 0])
+    found = kernel(x.to(dtype).to(device.torch), by.to(dtype).to(device.torch))
+    quotients, rests = (result.cpu().long() for result in found)
+    assert torch.equal(quotients[:-1], x // by[:-1, None, None])
+    assert torch.equal(rests[:-1], x % by[:-1, None, None])
+    assert not quotients[-1].any() and not rests[-1].any()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_atomic_extremes_of_special_floats(device, name, dtype):
+    kernel = device.compile(f"""
+@kernel
+def f(x: T[M, N], y: InOut[T[N]], T: dtype):
+    for m, n in grid(M, tiles(N, 256)):
+        atomic_{name}(y[n], x[m, n])
+""").f
+    sizes = torch.tensor([0, 1e-40, 1, 3, math.inf, math.nan], dtype=dtype)
+    rows = torch.cartesian_prod(*[torch.cat((sizes, -sizes))] * 3).T.contiguous()
+    y = rows[0].clone().to(device.torch)
+    kernel(rows[1:].to(device.torch), y)
+    wanted = getattr(rows, f"a{name}")(0)
+    torch.testing.assert_close(y.cpu(), wanted, rtol=0, atol=0, equal_nan=True)
+    # Of two zeros, the positive one is the greater.
+    winning = (rows == 0) & (rows.signbit() == (name == "min"))
+    assert torch.equal(
+        (y.cpu().signbit() == (name == "min"))[wanted == 0], winning.any(0)[wanted == 0]
+    )
+
+
+@pytest.mark.parametrize("inner", [1, 72, 131])
+def test_a_product_through_scratch_with_rows_of_any_length(device, integers, inner):
+    kernel = device.compile("""
+@kernel
+def f(a: f16[M, 64], b: f16[K, 64], c: f16[K, 64], y: Out[f32[M, 64]]):
+    middle = scratch(f16, M, K)
+    for m, k in grid(tiles(M, 64), tiles(K, 64)):
+        middle[m, k] = dot(a[m, :], b[k, :].T)
+    for m in grid(tiles(M, 64)):
+        acc = zeros(f32, 64, 64)
+        for k in tiles(K, 64):
+            acc += dot(middle[m, k], c[k, :])
+        y[m, :] = acc
+""").f
+    a, b, c = (integers(rows, 64, dtype=torch.float16) for rows in (70, inner, inner))
+    assert_same(kernel(a, b, c), a.double() @ b.double().T @ c.double())
+
+
+def test_zipped_indices_out_of_bounds_read_zero(device, integers):
+    kernel = device.compile("""
+@kernel
+def f(x: f16[M, N], rows: i64[64], columns: i64[64], y: Out[f16[64]]):
+    for _ in grid(1):
+        y[:] = x[zip(rows[:], columns[:])]
+""").f
+    x = integers(9, 7, dtype=torch.float16).T
+    places = torch.tensor([0, 3, 6, 8, -1, 2**32, 2**32 + 1, -(2**32)], device=device.torch)
+    rows, columns = torch.cartesian_prod(places, places).T.contiguous()
+    inside = (rows >= 0) & (rows < 7) & (columns >= 0) & (columns < 9)
+    assert_same(kernel(x, rows, columns), x[rows * inside, columns * inside] * inside)
+
+
+def test_sums_over_two_axes_in_nested_loops(device, integers):
+    kernel = device.compile("""
+@kernel
+def f(x: f16[B, M, N], y: Out[f32[2]]):
+    for _ in grid(1):
+        total, top = f32(5), f32(-9)
+        for b in range(B):
+            for m in tiles(M, 32):
+                values = f32(x[b, m, span(0, 64, N)])
+                total, top = total + sum(values), maximum(top, max(values - 20))
+        y[0], y[1] = total, top
+""").f
+    x = integers(3, 70, 56, dtype=torch.float16)
+    assert_same(kernel(x), torch.stack((5 + x.double().sum(), (x.double().max() - 20).clamp(-9))))
+
+
+@pytest.mark.parametrize("count", [5, 64, 200])
+def test_all_pairs_up_to_a_ragged_edge(device, integers, count):
+    kernel = device.compile("""
+@kernel
+def f(x: bf16[N], y: Out[f32[N]]):
+    for i in grid(tiles(N, 64)):
+        acc = zeros(f32, 64)
+        for j in tiles(N, 64):
+            acc += sum(abs(f32(x[i])[:, None] - x[j][None, :]) + 1, axis=1)
+        y[i] = acc
+""").f
+    x = integers(count)
+    assert_same(kernel(x), ((x[:, None] - x).abs().double() + 1).sum(1))
