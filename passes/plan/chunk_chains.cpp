@@ -63,15 +63,26 @@ bool splitsByColumns(sched::DotOp dot) {
          layoutOf(dot).count(Owner::Warp, 1) == 1;
 }
 
+/// Whether an op's code branches, once for all of a thread's elements or for each.
+bool branchesOnTile(Operation *op) {
+  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
+  using enum Opcode;
+  return arithmetic && isFloat(arithmetic->type) && !isRepeated(op->getResult(0)) &&
+         llvm::is_contained({Div, Mod, Pow, Sqrt, Tanh, Sin, Cos, Atan2}, arithmetic->op);
+}
+
 /// Whether an op needs all its elements at once: because it starts them all before any is done, or
 /// because its code branches.
 bool holdsWholeTile(Operation *op) {
-  const std::optional<Arithmetic> arithmetic = tile::arithmeticOf(op);
-  using enum Opcode;
-  return arithmetic
-             ? isFloat(arithmetic->type) && !isRepeated(op->getResult(0)) &&
-                   llvm::is_contained({Div, Mod, Pow, Sqrt, Tanh, Sin, Cos, Atan2}, arithmetic->op)
-             : isa<tile::LoadOp, sched::DotOp, sched::ConvertOp>(op);
+  return branchesOnTile(op) || isa<tile::LoadOp, sched::DotOp, sched::ConvertOp>(op);
+}
+
+/// Whether an op is a load, or a few elementwise ops after one.
+bool followsLoad(Operation *op, int depth = 4) {
+  return op && (isa<tile::LoadOp>(op) || (depth > 0 && op->hasTrait<OpTrait::Elementwise>() &&
+                                          llvm::any_of(op->getOperands(), [&](Value operand) {
+                                            return followsLoad(operand.getDefiningOp(), depth - 1);
+                                          })));
 }
 
 struct Cut {
@@ -295,12 +306,20 @@ private:
            });
   }
 
+  /// Whether an op loads a tile of fewer axes than the chain's, such as a bias that is about to be
+  /// broadcast, or works on one. It stays whole, ahead of the chunks, and need not end the chain.
+  static bool isSideInput(Operation *op, const llvm::SetVector<Operation *> &chain) {
+    return !chain.empty() &&
+           tile::shapeOf(subjectOf(op)).size() < tile::shapeOf(subjectOf(chain.front())).size() &&
+           followsLoad(op) && !conflicts(op, chain, /*isLink=*/false);
+  }
+
   void find(Block &block) {
     const bool withSources =
         crowded || registers.neededIn(block.getParentOp()) - besideTiles > room;
     llvm::SetVector<Operation *> chain;
     for (Operation &op : block) {
-      const bool link = isLink(&op, withSources);
+      const bool link = isLink(&op, withSources) && !isSideInput(&op, chain);
       if (!chain.empty() &&
           (conflicts(&op, chain, link) ||
            (link && tile::shapeOf(subjectOf(&op)) != tile::shapeOf(subjectOf(chain.front())))))
@@ -331,17 +350,33 @@ private:
     });
   }
 
+  /// The registers of the loads that stand among a chain's ops without being part of it.
+  int64_t loadedAlong(ArrayRef<Operation *> chain) const {
+    int64_t loaded = 0;
+    for (Operation *op = chain.front(); op != chain.back(); op = op->getNextNode())
+      if (auto load = dyn_cast<tile::LoadOp>(op); load && !llvm::is_contained(chain, op))
+        loaded += registers.of(load);
+    return loaded;
+  }
+
   void consider(SmallVector<Operation *> chain) {
     int64_t peak = 0;
     for (Operation *op : chain)
       peak = std::max(peak, registers.after(op));
+    // Where the code branches, ptxas has every load under way at the first branch, and keeps that
+    // op's operand beside its result.
+    int64_t start = registers.before(chain.front());
+    if (const auto branch = llvm::find_if(chain, branchesOnTile); branch != chain.end()) {
+      start += loadedAlong(chain);
+      peak = std::max(peak, start + registers.of((*branch)->getResult(0)));
+    }
     // ptxas gives a very long chain all the registers that it may, and so leaves room for few
     // blocks. One `pow` makes a chain that long.
     constexpr size_t veryLong = 96;
     const bool isVeryLong = chain.size() >= veryLong || llvm::any_of(chain, isPower);
     if (peak <= room && (!isVeryLong || peak < 2 * workingSet))
       return;
-    const int64_t ends = std::max(registers.before(chain.front()), registers.after(chain.back()));
+    const int64_t ends = std::max(start, registers.after(chain.back()));
     // ptxas interleaves a short chain by itself, given some slack. It loses its way in a long one,
     // whose chunks therefore stay well inside the room that there is.
     const bool isLong =

@@ -74,3 +74,32 @@ tile.kernel @fits {
     "test.use"(%b) : (!small) -> ()
   }
 }
+
+// The tiles fit, but not beside the result of a `tanh` and a load that is already under way. The
+// bias in the middle of the chain stays whole, and does not end it.
+// CHECK-LABEL: @gated
+// CHECK: tile.cast %{{.*}} : tensor<256xbf16
+// CHECK: tile.slice
+// CHECK: math.tanh
+// CHECK: tile.store
+// CHECK: math.tanh
+// CHECK: tile.store
+#rows = #layout.registers<register = [2 on 1 by 1, 32 on 1 by 8], lane = [4 on 1 by 2, 8 on 0 by 1], warp = []>
+#columns = #layout.registers<register = [2 on 0 by 1, 32 on 0 by 8], lane = [4 on 0 by 2, 8], warp = []>
+!gate = tensor<8x256xf32, #rows>
+tile.kernel @gated {
+  %n = tile.size "N"
+  %bias = tile.tensor in "bias"[%n] facts #line : <1, bf16>
+  %y = tile.tensor out "y"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f32>
+  tile.grid (%p) in (%n) attributes {warps = 1} {
+    %x:3 = "test.make"() : () -> (!gate, !gate, !gate)
+    %a = math.tanh %x#0 : !gate
+    %b = arith.mulf %a, %x#1 : !gate
+    %narrow = tile.load %bias[span 0 from %p to %n] : <1, bf16> -> tensor<256xbf16, #columns>
+    %wide = tile.cast %narrow : tensor<256xbf16, #columns> to tensor<256xf32, #columns>
+    %each = tile.broadcast %wide [1] : tensor<256xf32, #columns> to !gate
+    %c = arith.addf %x#2, %each : !gate
+    %d = arith.mulf %b, %c : !gate
+    tile.store %d, %y[span 0 from %p to %n, span 1 from %p to %n] : !gate -> <2, f32>
+  }
+}
