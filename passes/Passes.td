@@ -163,6 +163,9 @@ def HoldOperands : KilnPass<"hold-operands", "Channels"> {
 def HoistReads : KilnPass<"hoist-reads", "Channels"> {
   let summary = "Read a slot before issuing the dots that would hold the read up";
 }
+def ShareChannels : KilnPass<"share-channels", "Channels"> {
+  let summary = "Let loops that run one after the other use the same channel";
+}
 def ChooseResidency : KilnPass<"choose-residency", "Channels"> {
   let summary = "Plan for several small blocks on a multiprocessor, and for starting early";
   let options = [Option<"mostBlocks", "most-blocks", "int64_t", "4",

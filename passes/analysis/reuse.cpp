@@ -129,4 +129,10 @@ int64_t loopDepth(Operation *op) {
   return depth;
 }
 
+bool isFilledByTma(Value channel) {
+  return llvm::any_of(channel.getUsers(), [](Operation *end) {
+    return llvm::any_of(end->getUsers(), llvm::IsaPred<sched::CopyOp>);
+  });
+}
+
 } // namespace kiln::passes

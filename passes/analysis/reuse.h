@@ -28,4 +28,7 @@ llvm::SmallVector<size_t> axesThatRepeat(sched::FetchOp fetch, tile::GridOp grid
 /// The number of loops of its program that an op is inside.
 int64_t loopDepth(mlir::Operation *op);
 
+/// Whether TMA fills the slots of a channel, as opposed to a producer's threads.
+bool isFilledByTma(mlir::Value channel);
+
 } // namespace kiln::passes

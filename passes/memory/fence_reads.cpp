@@ -10,6 +10,7 @@
 // The fence goes before the first wait after the reads, if there is one, where it costs nothing.
 // A release that a barrier with a fence soon follows waits for that instead, if there are slots to
 // spare.
+#include "passes/analysis/reuse.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
 
@@ -28,12 +29,6 @@ bool readsSlot(Operation *scope, Value channel) {
       auto slot = sched::underlying(operand).getDefiningOp<sched::ReceiveOp>();
       return slot && slot.getChannel() == channel;
     });
-  });
-}
-
-bool isFilledByTma(Value channel) {
-  return llvm::any_of(channel.getUsers(), [](Operation *end) {
-    return llvm::any_of(end->getUsers(), llvm::IsaPred<sched::CopyOp>);
   });
 }
 
