@@ -6,7 +6,8 @@
 // The tiles from which operands are computed come the same way and are then read from the buffer,
 // as is whatever else a loop loads beside a dot, so that its latency is hidden without holding
 // registers. Indices are left out: a producer needs those itself. A gather of evenly spaced indices
-// counts as a span, and one of pages as several.
+// counts as a span, and one of pages as several. TMA clips only at a tensor's extents, so rows past
+// an earlier stop are cleared on arrival, unless no result depends on them (analysis/demand.h).
 //
 // Beyond the rules of tma.h, the fetch will run early and on one thread of a producer, so:
 //  1. it has no fill but zero, and a buffer with panels;
@@ -15,6 +16,7 @@
 //     tensors that nothing in the grid writes;
 //  4. the block has room for the producer's warps, and for all the grid's operands at once.
 #include "dialect/sched/layout_rules.h"
+#include "passes/analysis/demand.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -56,10 +58,12 @@ Obstacle obstacleToFetch(tile::LoadOp load, sched::BufferType type, const Intege
   return obstacleToProducer(load);
 }
 
-/// How many rows to keep of those that TMA brings, or null if it clips them all by itself.
+/// How many rows to keep of those that TMA brings, or null if it clips them all by itself or
+/// the others do no harm.
 Value rowsBeforeStop(tile::LoadOp load, Value start, const Integers &integers, Writer &writer) {
   const int64_t axis = tmaRowAxis(load);
-  if (stopsAtExtent(load, axis, integers))
+  if (stopsAtExtent(load, axis, integers) ||
+      (!load->use_empty() && isUnusedPastStop(load, axis, integers)))
     return {};
   const tile::Subscript rows = tile::Access(load).getSubscripts()[axis];
   const int64_t count = tile::shapeOf(load)[rows.axis];

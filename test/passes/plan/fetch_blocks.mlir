@@ -63,3 +63,47 @@ tile.kernel @not_fetched {
     tile.store %one, %y[%p, %p] : f16 -> <2, f16>
   }
 }
+
+// Rows past a stop need no clearing if they only make rows of a result that are not stored. They
+// do if those are stored, if the store stops along its other axis, or if they are summed over.
+// CHECK-LABEL: @past_a_stop
+// CHECK: sched.fetch %{{.*}}] rows on 0
+// CHECK-COUNT-3: sched.fetch %{{.*}}] rows %{{.*}} on 0
+!sums = tensor<64x64xf32>
+tile.kernel @past_a_stop {
+  %n = tile.size "N"
+  %h = tile.size "H"
+  %zero = arith.constant 0 : i64
+  %x = tile.tensor in "x"[%n, %n] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f16>
+  %y = tile.tensor out "y"[%h, %h] facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true> : <2, f32>
+  tile.grid (%p) in (%n) attributes {warps = 4} {
+    %other = "test.make"() : () -> !b
+    %start = arith.addi %p, %h : i64
+    %stop = arith.addi %h, %h : i64
+
+    %t0 = tile.load %x[span 0 from %start to %stop, span 1 from %zero to %n] : <2, f16> -> !t
+    %b0 = sched.alloc : !b
+    sched.write %t0, %b0 at [0, 0] : !t, !b
+    %d0 = sched.dot mma %b0, %other : !b, !b to !sums
+    %e0 = math.exp %d0 : !sums
+    tile.store %e0, %y[span 0 from %p to %h, span 1 from %zero to %h] : !sums -> <2, f32>
+
+    %t1 = tile.load %x[span 0 from %start to %stop, span 1 from %zero to %n] : <2, f16> -> !t
+    %b1 = sched.alloc : !b
+    sched.write %t1, %b1 at [0, 0] : !t, !b
+    %d1 = sched.dot mma %b1, %other : !b, !b to !sums
+    tile.store %d1, %y[span 0 from %zero to %h, span 1 from %zero to %h] : !sums -> <2, f32>
+
+    %t2 = tile.load %x[span 0 from %start to %stop, span 1 from %zero to %n] : <2, f16> -> !t
+    %b2 = sched.alloc : !b
+    sched.write %t2, %b2 at [0, 0] : !t, !b
+    %d2 = sched.dot mma %b2, %other : !b, !b to !sums
+    tile.store %d2, %y[span 0 from %zero to %h, span 1 from %p to %h] : !sums -> <2, f32>
+
+    %t3 = tile.load %x[span 0 from %start to %stop, span 1 from %zero to %n] : <2, f16> -> !t
+    %b3 = sched.alloc : !b
+    sched.write %t3, %b3 at [0, 0] : !t, !b
+    %d3 = sched.dot mma %other, %b3 : !b, !b to !sums
+    tile.store %d3, %y[span 0 from %p to %h, span 1 from %p to %h] : !sums -> <2, f32>
+  }
+}
