@@ -28,6 +28,15 @@ Operand boxAt(Emitter &e, sched::TensorMapOp map, ValueRange corner, Val rows, V
   return list(coordinates);
 }
 
+/// How many of the multicast copies to a slot come before this one.
+int64_t turnOf(sched::CopyOp op) {
+  return llvm::count_if(op.getBuffer().getDefiningOp()->getUsers(), [&](Operation *user) {
+    auto other = dyn_cast<sched::CopyOp>(user);
+    return other && other.getMulticast() && other->getBlock() == op->getBlock() &&
+           other->isBeforeInBlock(op);
+  });
+}
+
 void emitCopy(Emitter &e, sched::CopyOp op) {
   Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
@@ -58,10 +67,18 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
       copyRows(b.int32(row), {}, e.scalar(map));
     return Vals();
   };
-  // The blocks of a cluster take the boxes in turn.
+  // The blocks of a cluster take a copy's boxes in turn, or a slot's copies if each is one box.
+  auto rank = [&] { return b.special("cluster.ctarank"); };
+  const Val isMine = op.getMulticast() && boxRows == type.getRows()
+                         ? rank() == ((e.clusterSize - 1) & turnOf(op))
+                         : Val();
   auto copyShare = [&] {
     const Val blocks = b.resize((b.int32(1) << e.clusterSize) - 1, b.i16);
-    const Val first = b.intrinsic("nvvm.read.ptx.sreg.cluster.ctarank", {}, b.i32) * boxRows;
+    if (isMine.isSet()) {
+      b.when(isMine, [&] { copyRows(b.int32(0), blocks, e.scalar(map)); });
+      return Vals();
+    }
+    const Val first = rank() * boxRows;
     for (int64_t turn = 0; 2 * turn * boxRows < type.getRows(); ++turn) {
       const Val row = first + e.clusterSize * (turn * boxRows);
       b.when(row < type.getRows(), [&] { copyRows(row, blocks, e.scalar(map)); });

@@ -187,10 +187,28 @@ int64_t pagesOf(sched::FetchOp fetch) {
   return std::ssize(fetch.getCorner()) / fetch.getMemory().getType().getRank();
 }
 
-/// The largest boxes, reaching over at most 256 rows, that divide each block's share of a fetch.
-Value makeMap(sched::FetchOp fetch, sched::LaunchOp launch) {
+/// Into how many parts the blocks of a cluster cut a fetch. Each box costs the producer the same
+/// instructions however small it is. So where the parts would be small, and the slot has enough
+/// such fetches to go round evenly, they stay whole and the blocks take them in turn.
+int64_t partsOf(sched::FetchOp fetch, const Stream &stream) {
+  constexpr int64_t fewRows = 16;
+  const int64_t shares = fetch.getSharesAttr().getInt();
+  int64_t alike = 0;
+  for (Operation *source : stream.sources)
+    if (auto other = dyn_cast<sched::FetchOp>(source); other && other.getShares() > 1) {
+      if (other.getType() != fetch.getType())
+        return shares;
+      ++alike;
+    }
+  const bool staysWhole = llvm::isPowerOf2_64(shares) && alike % shares == 0 &&
+                          fetch.getType().getRows() <= fewRows * shares;
+  return staysWhole ? 1 : shares;
+}
+
+/// The largest boxes, reaching over at most 256 rows, that divide each of a fetch's equal parts.
+Value makeMap(sched::FetchOp fetch, int64_t parts, sched::LaunchOp launch) {
   const sched::BufferType type = fetch.getType();
-  const int64_t share = std::gcd(type.getRows() / fetch.getSharesAttr().getInt() / pagesOf(fetch),
+  const int64_t share = std::gcd(type.getRows() / parts / pagesOf(fetch),
                                  fetch.getFolds().empty() ? 0 : fetch.getFolds().front());
   Writer writer(fetch);
   writer.setInsertionPoint(launch);
@@ -229,7 +247,7 @@ void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
   for (auto [source, buffer] : llvm::zip(stream.sources, empty.getBuffers())) {
     writer.setLoc(source->getLoc());
     if (auto fetch = dyn_cast<sched::FetchOp>(source))
-      copy(fetch, makeMap(fetch, launch), buffer, writer);
+      copy(fetch, makeMap(fetch, partsOf(fetch, stream), launch), buffer, writer);
     else
       writer.make<sched::CopyTileOp>(source->getOperand(0), buffer);
   }

@@ -34,3 +34,24 @@ tile.kernel @k {
     }
   }
 }
+
+// Four blocks would cut a fetch of 64 rows into boxes of 16. Two blocks take two fetches whole.
+// CHECK-LABEL: @shared
+// CHECK: sched.tensor_map %{{.*}} rows 16 on 0
+// CHECK-COUNT-2: sched.tensor_map %{{.*}} rows 32 on 0
+!short = !sched.buffer<tensor<32x64xf16>, <inner = 1, swizzle = 128>>
+tile.kernel @shared {
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] facts #dense : <2, f16>
+  sched.launch %n cluster %n warps 4 {
+    scf.for %k = %n to %n step %n : i64 {
+      %a = sched.fetch %x[%n, %n] rows on 0 {shares = 4} : <2, f16> to !b
+      "test.use"(%a) : (!b) -> ()
+    }
+    scf.for %k = %n to %n step %n : i64 {
+      %b = sched.fetch %x[%n, %n] rows on 0 {shares = 2} : <2, f16> to !short
+      %c = sched.fetch %x[%n, %n] rows on 0 {shares = 2} : <2, f16> to !short
+      "test.use"(%b, %c) : (!short, !short) -> ()
+    }
+  }
+}
