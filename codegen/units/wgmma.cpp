@@ -291,21 +291,25 @@ public:
     return sums;
   }
 
-  /// The same for this dot and its younger twin. Gives the sums of the one, then of the other.
-  Vals startWith(sched::DotOp twin) {
-    const Layout beside = sched::productLayout(twin);
-    const int64_t own = layout.count(Owner::Register), further = columnsPerWarp(beside);
-    Vals sums = accumulatorOf(e, op);
-    sums.append(accumulatorOf(e, twin));
+  /// The same for twins, of which this dot is the first. Gives the sums of one after another.
+  Vals startTwins(ArrayRef<sched::DotOp> twins) {
+    Vals sums;
+    for (const sched::DotOp twin : twins)
+      sums.append(accumulatorOf(e, twin));
     sums = tieTo(b, "wgmma.fence.sync.aligned;", sums);
     Val adds = op.getAccumulate() ? e.scalar(op.getAccumulate()) : b.boolean(true);
     for (int64_t k = 0; k < terms; k += step, adds = b.boolean(true)) {
       for (int64_t row = 0; row < layout.extent(0); row += rowStep(layout)) {
-        SmallVector<int64_t> block = blockAt(layout, row, 0, columns);
-        for (const int64_t r : blockAt(beside, row, 0, further))
-          block.push_back(own + r);
+        SmallVector<int64_t> block;
+        int64_t before = 0;
+        for (const sched::DotOp twin : twins) {
+          const Layout own = sched::productLayout(twin);
+          for (const int64_t r : blockAt(own, row, 0, columnsPerWarp(own)))
+            block.push_back(before + r);
+          before += own.count(Owner::Register);
+        }
         const Vals added =
-            b.ptx(wgmmaText(op, columns + further, k, step),
+            b.ptx(wgmmaText(op, passes::columnsOf(twins), k, step),
                   {updated(llvm::map_to_vector(block, [&](int64_t r) { return sums[r]; })),
                    left->at(row, k), right.at(0, k), adds});
         for (auto [r, sum] : llvm::zip(block, added))
@@ -379,34 +383,49 @@ private:
   std::optional<Descriptor> left;
 };
 
+/// Whether the dots that a wait leaves running may include some of a loop that it is not part of.
+bool mayCountDotsOf(sched::WaitOp wait, Operation *loop) {
+  if (wait->getParentOp() == loop)
+    return false;
+  uint64_t own = 0;
+  for (Operation *op = wait->getPrevNode(); op && !op->isAncestor(loop); op = op->getPrevNode())
+    own += isa<sched::DotOp>(op) && isa<sched::TokenType>(op->getResult(0).getType());
+  return own < wait.getPending();
+}
+
 /// A loop's twins, if they are to be one instruction: they run on past their iteration, start their
-/// sums alike, and no wait but the loop's own has to count them. Otherwise nulls.
-std::pair<sched::DotOp, sched::DotOp> twinsIn(Operation *loop) {
-  auto [elder, younger] = passes::twinsIn(loop);
-  if (!elder || !isa<sched::TokenType>(elder.getType()) ||
-      !isa<sched::TokenType>(younger.getType()) || elder.getAccumulate() != younger.getAccumulate())
+/// sums alike, and no wait but the loop's own has to count them. Otherwise none.
+SmallVector<sched::DotOp> twinsIn(Operation *loop) {
+  SmallVector<sched::DotOp> twins = passes::twinsIn(loop);
+  if (twins.empty() || llvm::any_of(twins, [&](sched::DotOp twin) {
+        return !isa<sched::TokenType>(twin.getType()) ||
+               twin.getAccumulate() != twins.front().getAccumulate();
+      }))
     return {};
-  const int64_t columns = sched::productShape(elder)[1] + sched::productShape(younger)[1];
-  const bool counted = llvm::any_of(
-      passes::collect<sched::WaitOp>(loop->getParentOfType<sched::LaunchOp>()),
-      [&](sched::WaitOp wait) { return wait.getPending() > 0 && wait->getParentOp() != loop; });
-  if (counted || widestWgmma(elder, columns) != columns)
+  const int64_t columns = passes::columnsOf(twins);
+  const bool counted =
+      llvm::any_of(passes::collect<sched::WaitOp>(loop->getParentOfType<sched::LaunchOp>()),
+                   [&](sched::WaitOp wait) { return mayCountDotsOf(wait, loop); });
+  if (counted || widestWgmma(twins.front(), columns) != columns)
     return {};
-  return {elder, younger};
+  return twins;
 }
 
 } // namespace
 
 Vals emitWgmma(Emitter &e, sched::DotOp op) {
-  // The younger twin issues the instructions of both.
-  auto [elder, younger] = twinsIn(op->getParentOp());
-  if (op == elder)
-    return accumulatorOf(e, op);
-  if (op == younger) {
-    const Vals sums = Wgmma(e, elder).startWith(op);
-    const size_t own = e[elder].size();
-    e.define(elder, ArrayRef(sums).take_front(own));
-    return Vals(ArrayRef(sums).drop_front(own));
+  // The last of the twins issues the instructions of all.
+  if (const SmallVector<sched::DotOp> twins = twinsIn(op->getParentOp()); !twins.empty()) {
+    if (op != twins.back())
+      return accumulatorOf(e, op);
+    const Vals sums = Wgmma(e, twins.front()).startTwins(twins);
+    ArrayRef<Val> rest = sums;
+    for (sched::DotOp elder : llvm::drop_end(twins)) {
+      const size_t own = e[elder].size();
+      e.define(elder, rest.take_front(own));
+      rest = rest.drop_front(own);
+    }
+    return Vals(rest);
   }
   if (op.getPromoted())
     return Wgmma(e, op).promote();
@@ -430,7 +449,7 @@ void emit(Emitter &e, sched::WaitOp op) {
   SmallVector<Operand> tied = {updated(e.flatten(op.getDots()))};
   for (const Value token : op.getDots())
     tied.push_back(list(e.beingRead.lookup(token)));
-  const uint64_t groups = op.getPending() / (twinsIn(op->getParentOp()).first ? 2 : 1);
+  const uint64_t groups = op.getPending() / std::max<size_t>(twinsIn(op->getParentOp()).size(), 1);
   e.defineAll(op.getFinished(),
               e.b.ptx(fmt::format("wgmma.wait_group.sync.aligned {};", groups), tied));
   if (pin)

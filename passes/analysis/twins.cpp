@@ -45,20 +45,36 @@ bool couldBeTwins(sched::DotOp first, sched::DotOp second) {
          first.getLhs().getType() == second.getLhs().getType() && isPlain(first) &&
          isPlain(second) && first.getIsUnsigned() == second.getIsUnsigned() &&
          first.getTile().getElementType() == second.getTile().getElementType() &&
-         sched::productShape(first)[1] + sched::productShape(second)[1] <= mostColumns &&
+         columnsOf({first, second}) <= mostColumns &&
          continues(first.getRhs().getType(), second.getRhs().getType());
 }
 
-std::pair<sched::DotOp, sched::DotOp> twinsIn(Operation *op) {
-  const SmallVector<sched::DotOp> dots =
+SmallVector<sched::DotOp> twinsIn(Operation *op) {
+  SmallVector<sched::DotOp> dots =
       isa<scf::ForOp>(op) ? collect<sched::DotOp>(op) : SmallVector<sched::DotOp>();
-  if (dots.size() != 2 || dots[0]->getParentOp() != op || !areTwins(dots[0], dots[1]))
+  if (dots.size() < 2 || dots[0]->getParentOp() != op)
     return {};
-  for (Operation *between = dots[0]->getNextNode(); between != dots[1];
-       between = between->getNextNode())
-    if (!isPure(between))
+  for (auto [elder, younger] : llvm::zip(dots, llvm::drop_begin(dots))) {
+    if (!areTwins(elder, younger))
       return {};
-  return {dots[0], dots[1]};
+    for (Operation *between = elder->getNextNode(); between != younger;
+         between = between->getNextNode())
+      if (!isPure(between))
+        return {};
+  }
+  return columnsOf(dots) <= mostColumns ? dots : SmallVector<sched::DotOp>();
+}
+
+bool isYoungerTwin(sched::DotOp dot) {
+  const SmallVector<sched::DotOp> twins = twinsIn(dot->getParentOp());
+  return !twins.empty() && dot != twins.front();
+}
+
+int64_t columnsOf(ArrayRef<sched::DotOp> twins) {
+  int64_t columns = 0;
+  for (const sched::DotOp dot : twins)
+    columns += sched::productShape(dot)[1];
+  return columns;
 }
 
 } // namespace kiln::passes

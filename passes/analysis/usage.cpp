@@ -278,7 +278,7 @@ void Meter::count(Operation *any, Tally &tally) const {
                                     ? static_cast<double>(shape[0]) / 64
                                     : static_cast<double>(result.count(Owner::Warp, 0));
         const bool fromShared = isa<sched::BufferType>(dot.getLhs().getType());
-        const bool readsLeft = fromShared && dot != twinsIn(dot->getParentOp()).second;
+        const bool readsLeft = fromShared && !isYoungerTwin(dot);
         tally.shared += terms * bytes *
                         (rowUnits * static_cast<double>(shape[1]) +
                          static_cast<double>(readsLeft * shape[0] * result.count(Owner::Warp, 1)));
