@@ -274,9 +274,13 @@ struct MakeChannels : impl::MakeChannelsBase<MakeChannels> {
 
   LogicalResult run(KernelOp kernel) override {
     for (sched::LaunchOp launch : collect<sched::LaunchOp>(kernel)) {
+      // Sending erases ops, and the launch's first may be one of them.
       Writer top(&launch.getBody()->front());
-      for (const Stream &stream : streamsOf(launch))
-        send(stream, makeChannel(top, stream, streamStages), launch);
+      const auto streams = streamsOf(launch);
+      const auto channels = llvm::map_to_vector(
+          streams, [&](const Stream &stream) { return makeChannel(top, stream, streamStages); });
+      for (auto [stream, channel] : llvm::zip(streams, channels))
+        send(stream, channel, launch);
     }
     return success();
   }

@@ -55,3 +55,18 @@ tile.kernel @shared {
     }
   }
 }
+
+// CHECK-LABEL: @fetches_first
+// CHECK-COUNT-2: sched.channel stages
+tile.kernel @fetches_first {
+  %n = tile.size "N"
+  %x = tile.tensor in "x"[%n, %n] facts #dense : <2, f16>
+  sched.launch %n cluster %n warps 4 {
+    %a = sched.fetch %x[%n, %n] rows on 0 : <2, f16> to !b
+    %d = sched.dot wgmma %a, %a : !b, !b to !acc
+    scf.for %k = %n to %n step %n : i64 {
+      %b = sched.fetch %x[%k, %n] rows on 0 : <2, f16> to !b
+      %e = sched.dot wgmma %b, %b : !b, !b to !acc
+    }
+  }
+}
