@@ -227,12 +227,20 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
   const int64_t halfBytes = staging.getBytes() / e.team.warps / 2;
   const Val mine = e.scalar(op.getStaging()) + e.team.warp * (2 * halfBytes);
 
-  // The last batch to leave was from the other half, unless it ended a store of an odd number.
-  const bool alternates =
-      llvm::all_of(passes::collect<sched::StoreBlockOp>(op->getParentOfType<sched::LaunchOp>()),
-                   [](sched::StoreBlockOp store) {
-                     return llvm::divideCeil(boxesOf(store).size(), batchOf(store)) % 2 == 0;
-                   });
+  // Batches take the halves in turn, and go on doing so from one store to the next if all are in
+  // one block. The last to leave was then from the other half, unless an odd number came round.
+  const auto stores = passes::collect<sched::StoreBlockOp>(op->getParentOfType<sched::LaunchOp>());
+  const bool inOneBlock = llvm::all_of(
+      stores, [&](sched::StoreBlockOp other) { return other->getBlock() == op->getBlock(); });
+  size_t earlier = 0, all = 0;
+  bool eachIsEven = true;
+  for (const sched::StoreBlockOp other : stores) {
+    const size_t batches = llvm::divideCeil(boxesOf(other).size(), batchOf(other));
+    earlier = other == op && inOneBlock ? all : earlier;
+    all += batches;
+    eachIsEven &= batches % 2 == 0;
+  }
+  const bool alternates = inOneBlock ? all % 2 == 0 : eachIsEven;
   const std::string store = fmt::format(
       "cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$, $], [$];",
       op.getAdd() ? ".reduce" : "", op.getCorner().size(), op.getAdd() ? ".add.tile" : "");
@@ -241,9 +249,11 @@ void emit(Emitter &e, sched::StoreBlockOp op) {
   b.inParts(llvm::divideCeil(corners.size(), batch), crowdedLoads(e, op), [&](size_t turn) {
     const ArrayRef<Point> some = ArrayRef(corners).drop_front(turn * batch).take_front(batch);
     auto boxFor = [&](size_t index) {
-      return mine + ((turn % 2 ? halfBytes : 0) + static_cast<int64_t>(index) * box.getBytes());
+      return mine + (((earlier + turn) % 2 ? halfBytes : 0) +
+                     static_cast<int64_t>(index) * box.getBytes());
     };
-    b.ptx(fmt::format("cp.async.bulk.wait_group.read {};", turn > 0 || alternates ? 1 : 0));
+    b.ptx(
+        fmt::format("cp.async.bulk.wait_group.read {};", earlier + turn > 0 || alternates ? 1 : 0));
     b.ptx("bar.warp.sync -1;");
     for (auto [index, corner] : llvm::enumerate(some))
       SharedTile(e, boxFor(index), box)

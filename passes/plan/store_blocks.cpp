@@ -193,6 +193,8 @@ void storeBlocks(tile::GridOp grid, const Integers &integers) {
   // Stores whose staging has the same size and swizzle can take turns in one buffer.
   std::map<std::pair<int64_t, int64_t>, Value> stagings;
   auto keyOf = [](sched::BufferType type) { return std::pair(type.getBytes(), type.getSwizzle()); };
+  // The chunks of an epilogue share a tensor map.
+  std::map<std::tuple<const void *, int64_t, int64_t, SmallVector<int64_t>>, Value> maps;
   const auto teams = static_cast<int64_t>(grid.getTeams().value_or(1));
   int64_t used = 0;
   for (tile::Access store : collect<tile::Access>(grid)) {
@@ -217,9 +219,12 @@ void storeBlocks(tile::GridOp grid, const Integers &integers) {
       continue;
 
     writer.setInsertionPoint(grid);
-    const Value map = writer.make<sched::TensorMapOp>(
-        writer.getType<sched::MapType>(), store.getMemory(), sched::warpRows, tmaRowAxis(store),
-        type.getSwizzle(), tmaFolds(store), ArrayRef<int64_t>());
+    Value &map =
+        maps[{store.getMemory().getImpl(), tmaRowAxis(store), type.getSwizzle(), tmaFolds(store)}];
+    if (!map)
+      map = writer.make<sched::TensorMapOp>(writer.getType<sched::MapType>(), store.getMemory(),
+                                            sched::warpRows, tmaRowAxis(store), type.getSwizzle(),
+                                            tmaFolds(store), ArrayRef<int64_t>());
     if (!known) {
       writer.setInsertionPointToStart(grid.getBody());
       stagings[keyOf(type)] = writer.make<sched::AllocOp>(type);
