@@ -121,8 +121,11 @@ private:
   void lower(tile::ScratchOp op) {
     Slots extents = slotsOf(op.getExtents());
     if (op.getPitch() > 1 && !extents.empty()) {
-      const Slot pitch = constant(op.getPitch());
-      extents.back() = compute(Opcode::Mul, compute(Opcode::CeilDiv, extents.back(), pitch), pitch);
+      // A negative extent stays as it is, to be refused.
+      const Slot zero = constant(0), length = compute(Opcode::Max, extents.back(), zero);
+      const Slot padding =
+          compute(Opcode::Mod, compute(Opcode::Sub, zero, length), constant(op.getPitch()));
+      extents.back() = compute(Opcode::Add, extents.back(), padding);
     }
     Slots parts(1 + extents.size(), constant(1));
     parts[0] = fresh();

@@ -465,6 +465,20 @@ def f(a: f16[M, 64], b: f16[K, 64], c: f16[K, 64], y: Out[f32[M, 64]]):
     assert_same(kernel(a, b, c), a.double() @ b.double().T @ c.double())
 
 
+def test_padding_hides_no_negative_extent_of_scratch(device):
+    kernel = device.compile("""
+@kernel
+def f(y: Out[f32[4, 64]], length: i64):
+    rows = scratch(f32, 4, length, zeroed=True)
+    for m in grid(4):
+        y[m, :] = rows[m, 0:64] + 1
+""").f
+    y = torch.empty(4, 64, device=device.torch)
+    assert_same(kernel(y, 3), torch.ones(4, 64))
+    with pytest.raises(kiln.Error, match=r"f32\[4, -3\] has a negative extent"):
+        kernel(y, -3)
+
+
 def test_zipped_indices_out_of_bounds_read_zero(device, integers):
     kernel = device.compile("""
 @kernel
