@@ -166,6 +166,12 @@ int64_t slackOf(sched::LaunchOp launch) {
   return !sched::cardAt(launch).wgmma || isTight ? schedulingSlack / 2 : 0;
 }
 
+double perThread(Value tile) {
+  return isa<RankedTensorType>(tile.getType())
+             ? static_cast<double>(layout::layoutOf(tile).count(Owner::Register))
+             : 1;
+}
+
 Operation *consumerOf(sched::LaunchOp launch) {
   auto roles = launch.getOps<sched::RoleOp>();
   return roles.empty() ? launch.getOperation() : *roles.begin();
@@ -239,14 +245,45 @@ Estimate::Launch Meter::launch() const {
           .fixedSeconds = cycles / card.hertz};
 }
 
+void Meter::countDot(sched::DotOp dot, double warps, Tally &tally) const {
+  const layout::Point shape = sched::productShape(dot);
+  const auto terms = static_cast<double>(dot.countTerms()),
+             bytes = static_cast<double>(dot.getRhs().getType().getElementBytes());
+  const double results = perThread(dot) * warps * layout::warpSize;
+  // A narrow last strip waits for the other warpgroups' strips, and so takes as long.
+  const double padding = dot.getPromoted() && shape[1] > stripColumns
+                             ? static_cast<double>(llvm::alignTo(shape[1], stripColumns)) /
+                                   static_cast<double>(shape[1])
+                             : 1;
+  const double cycles = 2 * padding * results * terms * card.hertz *
+                        static_cast<double>(card.multiprocessors) / rateOf(dot, card);
+  (dot.getUnit() == sched::Unit::Fma ? tally.issue : tally.dots) += cycles;
+  // Each unit of rows reads all its columns of the right operand.
+  const layout::Layout result = sched::productLayout(dot);
+  const double rowUnits = dot.getUnit() == sched::Unit::Wgmma
+                              ? static_cast<double>(shape[0]) / 64
+                              : static_cast<double>(result.count(Owner::Warp, 0));
+  const bool fromShared = isa<sched::BufferType>(dot.getLhs().getType());
+  const bool readsLeft = fromShared && !isYoungerTwin(dot);
+  tally.shared += terms * bytes *
+                  (rowUnits * static_cast<double>(shape[1]) +
+                   static_cast<double>(readsLeft * shape[0] * result.count(Owner::Warp, 1)));
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  if (!loop ||
+      (card.wgmma ? obstacleToAccumulating(dot, loop) != nullptr : !onlyAddsTo(dot, loop))) {
+    tally.waitsForDots = true;
+    tally.stalls += drainCycles;
+    tally.waitsForOperand |= !fromShared && !isa<BlockArgument>(dot.getLhs());
+    tally.issue += dot.getPromoted() * perThread(dot) * warps / schedulers;
+  }
+  tally.isPipelined |= isa<BlockArgument>(dot.getLhs());
+  auto written = sched::underlying(dot.getRhs()).getDefiningOp<sched::AllocOp>();
+  tally.inStep |= loop && written && loop->isAncestor(written);
+}
+
 void Meter::count(Operation *any, Tally &tally) const {
   const auto warps = static_cast<double>(isElection(any->getParentOp()) ? sched::warpgroupWarps
                                                                         : sched::warpsAt(any));
-  auto perThread = [](Value tile) {
-    return isa<RankedTensorType>(tile.getType())
-               ? static_cast<double>(layout::layoutOf(tile).count(Owner::Register))
-               : 1;
-  };
   // One instruction in every warp.
   const double each = warps / schedulers;
   auto countSlot = [&](Value buffer) {
@@ -259,41 +296,7 @@ void Meter::count(Operation *any, Tally &tally) const {
     tally.unbuffered += channel.getStages() == 1 ? sizeOf(buffer) : 0;
   };
   llvm::TypeSwitch<Operation *>(any)
-      .Case([&](sched::DotOp dot) {
-        const layout::Point shape = sched::productShape(dot);
-        const auto terms = static_cast<double>(dot.countTerms()),
-                   bytes = static_cast<double>(dot.getRhs().getType().getElementBytes());
-        const double results = perThread(dot) * warps * layout::warpSize;
-        // A narrow last strip waits for the other warpgroups' strips, and so takes as long.
-        const double padding = dot.getPromoted() && shape[1] > stripColumns
-                                   ? static_cast<double>(llvm::alignTo(shape[1], stripColumns)) /
-                                         static_cast<double>(shape[1])
-                                   : 1;
-        const double cycles = 2 * padding * results * terms * card.hertz *
-                              static_cast<double>(card.multiprocessors) / rateOf(dot, card);
-        (dot.getUnit() == sched::Unit::Fma ? tally.issue : tally.dots) += cycles;
-        // Each unit of rows reads all its columns of the right operand.
-        const layout::Layout result = sched::productLayout(dot);
-        const double rowUnits = dot.getUnit() == sched::Unit::Wgmma
-                                    ? static_cast<double>(shape[0]) / 64
-                                    : static_cast<double>(result.count(Owner::Warp, 0));
-        const bool fromShared = isa<sched::BufferType>(dot.getLhs().getType());
-        const bool readsLeft = fromShared && !isYoungerTwin(dot);
-        tally.shared += terms * bytes *
-                        (rowUnits * static_cast<double>(shape[1]) +
-                         static_cast<double>(readsLeft * shape[0] * result.count(Owner::Warp, 1)));
-        auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
-        if (!loop ||
-            (card.wgmma ? obstacleToAccumulating(dot, loop) != nullptr : !onlyAddsTo(dot, loop))) {
-          tally.waitsForDots = true;
-          tally.stalls += drainCycles;
-          tally.waitsForOperand |= !fromShared && !isa<BlockArgument>(dot.getLhs());
-          tally.issue += dot.getPromoted() * perThread(dot) * each;
-        }
-        tally.isPipelined |= isa<BlockArgument>(dot.getLhs());
-        auto written = sched::underlying(dot.getRhs()).getDefiningOp<sched::AllocOp>();
-        tally.inStep |= loop && written && loop->isAncestor(written);
-      })
+      .Case([&](sched::DotOp dot) { countDot(dot, warps, tally); })
       .Case([&](sched::CopyOp copy) {
         const sched::BufferType type = copy.getBuffer().getType();
         const double part =

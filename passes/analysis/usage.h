@@ -23,6 +23,7 @@ public:
 private:
   struct Tally;
   void count(mlir::Operation *any, Tally &tally) const;
+  void countDot(sched::DotOp dot, double warps, Tally &tally) const;
   void countWithoutWgmma(mlir::Operation *any, Tally &tally) const;
 
   sched::LaunchOp op;
