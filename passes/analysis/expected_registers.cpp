@@ -6,6 +6,7 @@
 // `scripts/registers.py`.
 #include "dialect/sched/layout_rules.h"
 #include "passes/analysis/registers.h"
+#include "passes/analysis/reuse.h"
 #include "passes/analysis/windows.h"
 #include "passes/support/hardware.h"
 #include "passes/support/rewriting.h"
@@ -131,6 +132,28 @@ int64_t pointersIn(sched::LaunchOp launch) {
   return 2 * static_cast<int64_t>(most - 1);
 }
 
+/// Whether a tile comes from shared memory in rounds that each serve only some of the threads, so
+/// that all its registers are taken from the first round on.
+bool fillsByThreads(sched::ReadOp read) {
+  const ArrayRef<int64_t> round = read.getBuffer().getType().getShape();
+  return read.getOther() && llvm::any_of(llvm::seq(std::ssize(round)), [&](int64_t axis) {
+           return layout::layoutOf(read).threadReach(axis) >= round[axis];
+         });
+}
+
+/// A loop's wgmma sum is narrowed only as each such round needs it, and so is held beside that
+/// tile.
+int64_t withSumReadBack(Operation *scope, const Registers &registers) {
+  int64_t sum = 0, most = 0;
+  for (Operation *op : collect<Operation *>(scope)) {
+    if (auto dot = dyn_cast<sched::DotOp>(op); dot && isa<sched::TokenType>(dot.getType()))
+      sum = loopDepth(dot) > 0 ? registers.of(dot) : 0;
+    if (auto read = dyn_cast<sched::ReadOp>(op); sum && read && fillsByThreads(read))
+      most = std::max(most, sum + registers.of(read));
+  }
+  return most;
+}
+
 } // namespace
 
 int64_t Registers::expected() const {
@@ -174,7 +197,11 @@ int64_t Registers::expected() const {
   // It overlaps most of a run of elementwise ops, and all of it within the registers that a role's
   // block starts with.
   const int64_t atStart = launch ? 0 : registerLimit(scope->getParentOfType<sched::LaunchOp>());
-  return std::min(limit, std::max({least, longOps, (tiles + 2 * inRuns) / 3 + untiled,
+  // Without a loop over programs, their counter and the places in the channels need not be kept.
+  constexpr int64_t ofPrograms = 4;
+  const bool runsOnce = !launch && !scope->getParentOfType<sched::LaunchOp>().getPersistent();
+  return std::min(limit, std::max({least, longOps, withSumReadBack(scope, *this) + untiled,
+                                   (tiles + 2 * inRuns) / 3 + untiled - (runsOnce ? ofPrograms : 0),
                                    std::min(inRuns + untiled, atStart)}));
 }
 
