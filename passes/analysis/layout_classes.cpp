@@ -515,7 +515,8 @@ void LayoutClasses::chooseRest(tile::GridOp grid) {
   });
   for (const size_t index : order) {
     const auto &[tile, access, priority] = candidates[index];
-    choose(tile, access ? ofAccess(access) : plain(tile));
+    if (!isFree(tile) && !chosen.contains(classes.getLeaderValue(tile)))
+      choose(tile, access ? ofAccess(access) : plain(tile));
   }
 }
 

@@ -47,7 +47,8 @@ int64_t piecesOfWords(tile::LoadOp load) {
 
 /// What an op holds only while it runs: the address and the bound of each row of a gather, the
 /// address of each row of a scatter, or a dot's share of its operands or of its partial sums.
-int64_t workingSet(Operation *op) {
+/// `ofLoads` remembers the part that all wgmmas of the op's block have in common.
+int64_t workingSet(Operation *op, std::optional<int64_t> &ofLoads) {
   if (auto access = dyn_cast<tile::Access>(op)) {
     int64_t rows = 0;
     for (const Value index : access.getIndices())
@@ -62,10 +63,12 @@ int64_t workingSet(Operation *op) {
   if (!dot || !dot.getTile().getEncoding())
     return 0;
   if (dot.getUnit() == sched::Unit::Wgmma) {
-    int64_t held = dot.getPromoted() ? stripColumns / 2 : 0;
-    for (const tile::LoadOp load : op->getBlock()->getOps<tile::LoadOp>())
-      held += piecesOfWords(load);
-    return held;
+    if (!ofLoads) {
+      ofLoads = 0;
+      for (const tile::LoadOp load : op->getBlock()->getOps<tile::LoadOp>())
+        *ofLoads += piecesOfWords(load);
+    }
+    return *ofLoads + (dot.getPromoted() ? stripColumns / 2 : 0);
   }
   const layout::Layout result = sched::tileLayout(dot);
   const int64_t rows = result.count(layout::Owner::Register, 0);
@@ -294,6 +297,7 @@ int64_t Registers::walkRegions(Operation *op, Live &live) {
 
 int64_t Registers::walkBackwards(Block &block, Live &live) {
   int64_t most = 0;
+  std::optional<int64_t> ofLoads;
   for (Operation &op : llvm::reverse(block)) {
     Point point{.after = live.total};
     const bool counted =
@@ -301,7 +305,7 @@ int64_t Registers::walkBackwards(Block &block, Live &live) {
                               llvm::any_of(llvm::concat<Value>(op.getOperands(), op.getResults()),
                                            [&](Value value) { return of(value) > 0; }));
     if (counted || (relaxed && branches(&op)))
-      most = std::max(most, count(live, workingSet(&op)));
+      most = std::max(most, count(live, workingSet(&op, ofLoads)));
     llvm::for_each(op.getResults(), [&](Value result) { live.drop(result); });
     if (op.getNumRegions())
       point.inside = walkRegions(&op, live);

@@ -154,10 +154,18 @@ void cleanUp(Operation *scope, RewritePatternSet patterns) {
     if (!op->getNumRegions() && isOpTriviallyDead(op))
       op->erase();
   });
+  // For the same reason a very long grid is first done from the inside.
+  const FrozenRewritePatternSet frozen(std::move(patterns));
+  constexpr size_t veryLong = 2000;
+  for (tile::GridOp grid : collect<tile::GridOp>(scope))
+    if (llvm::hasNItemsOrMore(*grid.getBody(), veryLong))
+      std::ignore =
+          applyOpPatternsGreedily(ArrayRef(collect<Operation *>(grid)).drop_front(), frozen,
+                                  GreedyRewriteConfig().setScope(grid.getBody()->getParent()));
   // Failure only means that a further round might have found more. With one block to a region,
   // simplifying regions would only drop unused ops, as the driver does anyway.
   std::ignore = applyPatternsGreedily(
-      scope, std::move(patterns),
+      scope, frozen,
       GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
           GreedySimplifyRegionLevel::Disabled));
 }
