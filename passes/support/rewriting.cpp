@@ -154,7 +154,8 @@ void cleanUp(Operation *scope, RewritePatternSet patterns) {
     if (!op->getNumRegions() && isOpTriviallyDead(op))
       op->erase();
   });
-  // For the same reason a very long grid is first done from the inside.
+  // For the same reason the patterns first run inside each very long grid, where the driver does
+  // not see the grid itself.
   const FrozenRewritePatternSet frozen(std::move(patterns));
   constexpr size_t veryLong = 2000;
   for (tile::GridOp grid : collect<tile::GridOp>(scope))

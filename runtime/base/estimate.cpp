@@ -61,8 +61,9 @@ double secondsOf(const Estimate::Launch &launch, std::span<const Bits> counts,
       programs * mean.l2 + costOfCopy * std::min(programs * mean.memory, mostCopies * memory);
   const double ofAll =
       together(together(memory, l2), programs * mean.power + powerOfMemory * memory);
-  // Filling the last wave gains less than its count says, since idle multiprocessors leave their
-  // power and their share of L2 to the others. On an H100, evening out 7.76 waves lost time.
+  // Stream-K gains less than the count of waves says, probably since idle multiprocessors leave
+  // their power and their share of L2 to the others. This is set by hand from two products on an
+  // H100, which were about 3% slower with it where the last wave was three quarters full.
   constexpr double costOfBalance = 1.03;
   return count(launch.times) *
          (launch.fixedSeconds + together(ofOne, ofAll) * (launch.balanced ? costOfBalance : 1));
