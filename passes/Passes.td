@@ -128,6 +128,9 @@ def FlattenSkips : KilnPass<"flatten-skips", "Layouts", "Exchanges"> {
 def DeferSums : KilnPass<"defer-sums", "Layouts"> {
   let summary = "Add running sums across threads once, after their loop";
 }
+def FetchEpilogues : KilnPass<"fetch-epilogues", "Layouts"> {
+  let summary = "Bring the tiles that an epilogue loads by TMA, through the channel of its loop";
+}
 def HoistLoads : KilnPass<"hoist-loads", "Layouts"> {
   let summary = "Issue the loads of an epilogue before the loop of dots";
 }

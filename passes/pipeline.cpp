@@ -47,7 +47,7 @@ const std::array<Phase, 5> phases = {{
      "normal"},
     {{createConfigureWarps, createExpandSparseDots, createChooseDots, createFetchBlocks,
       createGuardMasks, createAssignLayouts, createRelayLoads, createFlattenSkips, createDeferSums,
-      createHoistLoads, createChunkChains, createStoreBlocks, createLowerExchanges,
+      createFetchEpilogues, createHoistLoads, createChunkChains, createStoreBlocks, createLowerExchanges,
       createLowerGrids},
      "launches"},
     {{createMakeChannels, createPipelineDots, createElectWarpgroup, createHoldOperands,

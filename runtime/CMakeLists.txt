@@ -11,9 +11,9 @@ kiln_share_precompiled(kiln-simulator)
 
 add_library(kiln-runtime STATIC
   base/derivation.cpp base/files.cpp base/formula.cpp base/safetensors.cpp
-  call/aliasing.cpp call/binder.cpp call/executor.cpp call/facts.cpp call/lifetimes.cpp
-  call/module.cpp call/overlap.cpp call/shortcuts.cpp call/specialisation.cpp call/transfer.cpp
-  call/winners.cpp
+  call/aliasing.cpp call/binder.cpp call/chain.cpp call/executor.cpp call/facts.cpp
+  call/lifetimes.cpp call/module.cpp call/overlap.cpp call/shortcuts.cpp call/specialisation.cpp
+  call/transfer.cpp call/winners.cpp
   cuda/api.cpp cuda/exit_check.cpp cuda/gather.cpp cuda/gpu.cpp cuda/graph.cpp cuda/memory.cpp
   cuda/program.cpp
   observation/capture.cpp observation/captured.cpp observation/fetch.cpp observation/log.cpp

@@ -34,15 +34,39 @@ public:
         b.ptx("mbarrier.init.shared::cta.b64 [$], $;", {empty(b.int32(slot)), arrivals});
       }
     });
-    e.define(op, {b.variable(b.int32(0)), b.variable(b.int32(0)), b.variable(b.int32(0)),
-                  b.variable(b.int32(0))});
+    Vals fields(static_cast<size_t>(Field::Filled) + op.getType().getBuffers().size());
+    std::ranges::generate(fields, [&] { return b.variable(b.int32(0)); });
+    e.define(op, fields);
+  }
+
+  /// Lets `copy` fill a part of the first slot that is still without it, if there is one and it is
+  /// `allowed`. Gives whether that was so.
+  Val fillAhead(size_t part, Val allowed, function_ref<void(Val, Val)> copy) {
+    const Val slot = get(Field::Filled, part), fills = allowed & (slot < stages);
+    set(Field::Filled, slot + b.resize(fills, b.i32), part);
+    b.when(fills, [&] {
+      e.once([&] {
+        // The barrier counts these bytes before it is told to expect them.
+        b.ptx("fence.proxy.async.shared::cta;");
+        copy(addressOf(slot, op.getType().getOffset(part)), full(slot));
+      });
+    });
+    return fills;
+  }
+
+  /// Whether a part of the slot just acquired was filled ahead.
+  Val passFilled(size_t part) {
+    const Val left = get(Field::Filled, part);
+    set(Field::Filled, b.intrinsic("smax", {left - 1, b.int32(0)}), part);
+    return left != 0;
   }
 
   /// Each buffer is its address, then the barrier that its copy completes.
-  void acquire(ValueRange buffers) {
+  void acquire(sched::AcquireOp step) {
     const auto [slot, phase] = advance();
+    const sched::ChannelType held = sched::slotTypeOf(step);
     int64_t bytes = 0;
-    for (const sched::BufferType type : op.getType().getBuffers())
+    for (const sched::BufferType type : held.getBuffers())
       bytes += type.getBytes();
     if (copyingThreads()) {
       waitUntilFree(slot, phase);
@@ -53,8 +77,8 @@ public:
               {full(slot)});
       });
     }
-    for (auto [index, buffer] : llvm::enumerate(buffers))
-      e.define(buffer, {addressOf(slot, index), full(slot)});
+    for (auto [index, buffer] : llvm::enumerate(step.getBuffers()))
+      e.define(buffer, {addressOf(slot, held.getOffset(index)), full(slot)});
   }
 
   void send(Val value) {
@@ -64,15 +88,15 @@ public:
     b.ptx("mbarrier.arrive.shared::cta.b64 _, [$];", {full(slot)});
   }
 
-  void receive(ValueRange buffers) {
+  void receive(sched::ReceiveOp step) {
     const auto [slot, phase] = advance();
     e.waitForPhase(full(slot), phase);
     if (copyingThreads())
       b.ptx("fence.proxy.async.shared::cta;");
     set(Field::Held, get(Field::Held) + 1);
     set(Field::Last, slot);
-    for (auto [index, buffer] : llvm::enumerate(buffers))
-      e.define(buffer, addressOf(slot, index));
+    for (auto [index, buffer] : llvm::enumerate(step.getBuffers()))
+      e.define(buffer, addressOf(slot, sched::slotTypeOf(step).getOffset(index)));
   }
 
   void release(int64_t keep) {
@@ -121,18 +145,18 @@ public:
 
 private:
   /// The next slot, the parity of this lap of the ring, how many slots have been received but not
-  /// released, and the last of them.
-  enum class Field : uint8_t { Slot, Phase, Held, Last };
+  /// released, and the last of them. Then, for each buffer, in how many slots it is filled ahead.
+  enum class Field : uint8_t { Slot, Phase, Held, Last, Filled };
 
-  Val get(Field field) { return b.get(e[op][static_cast<size_t>(field)], b.i32); }
-  void set(Field field, Val value) { b.set(e[op][static_cast<size_t>(field)], value); }
+  Val variable(Field field, size_t part) { return e[op][static_cast<size_t>(field) + part]; }
+  Val get(Field field, size_t part = 0) { return b.get(variable(field, part), b.i32); }
+  void set(Field field, Val value, size_t part = 0) { b.set(variable(field, part), value); }
 
   Val full(Val slot) { return e.shared + slot * 8 + op.getBarriersAttr().getInt(); }
   Val empty(Val slot) { return full(slot) + 8 * stages; }
   Val mailbox(Val team) { return empty(team) + 8 * stages; }
-  Val addressOf(Val slot, size_t buffer) {
-    return e.shared + slot * op.getType().getSlotBytes() +
-           (op.getOffsetAttr().getInt() + op.getType().getOffset(buffer));
+  Val addressOf(Val slot, int64_t offset) {
+    return e.shared + slot * op.getType().getSlotBytes() + (op.getOffsetAttr().getInt() + offset);
   }
 
   std::pair<Val, Val> advance() {
@@ -183,11 +207,25 @@ void takeChannelsOver(Emitter &e, sched::LaunchOp launch) {
     Channel(e, channel).takeOver();
 }
 
+Val fillAhead(Emitter &e, sched::PrefetchOp op, function_ref<void(Val, Val)> copy) {
+  return Channel(e, op.getChannel()).fillAhead(op.getPart(), e.scalar(op.getCondition()), copy);
+}
+
+Val wasFilledAhead(Emitter &e, Value buffer) {
+  const Value channel = buffer.getDefiningOp<sched::AcquireOp>().getChannel();
+  const size_t part = cast<OpResult>(buffer).getResultNumber();
+  const bool mayBe = llvm::any_of(channel.getUsers(), [&](Operation *user) {
+    auto prefetch = dyn_cast<sched::PrefetchOp>(user);
+    return prefetch && prefetch.getPart() == part;
+  });
+  return mayBe ? Channel(e, channel).passFilled(part) : e.b.boolean(false);
+}
+
 void emit(Emitter &e, sched::ChannelOp op) { Channel(e, op).setUp(); }
 
-void emit(Emitter &e, sched::AcquireOp op) { Channel(e, op.getChannel()).acquire(op.getBuffers()); }
+void emit(Emitter &e, sched::AcquireOp op) { Channel(e, op.getChannel()).acquire(op); }
 
-void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive(op.getBuffers()); }
+void emit(Emitter &e, sched::ReceiveOp op) { Channel(e, op.getChannel()).receive(op); }
 
 void emit(Emitter &e, sched::ReleaseOp op) {
   Channel(e, op.getChannel()).release(op.getKeepAttr().getInt());

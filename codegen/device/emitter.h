@@ -181,6 +181,10 @@ void handChannelsTo(Emitter &e, sched::LaunchOp launch, Val team, Val guard);
 void takeChannelsOver(Emitter &e, sched::LaunchOp launch);
 /// Keeps a producer, and so its block, until no other block has a slot left to release.
 void awaitOtherBlocks(Emitter &e, sched::LaunchOp launch);
+/// Whether a prefetch goes into its channel. If so, one thread runs `copy(buffer, barrier)`.
+Val fillAhead(Emitter &e, sched::PrefetchOp op, llvm::function_ref<void(Val, Val)> copy);
+/// Whether a prefetch has filled this acquired buffer. To be asked once each time.
+Val wasFilledAhead(Emitter &e, mlir::Value buffer);
 void emit(Emitter &e, sched::ChannelOp op);
 void emit(Emitter &e, sched::AcquireOp op);
 void emit(Emitter &e, sched::SendOp op);

@@ -40,6 +40,12 @@ bool mergesPipeline(sched::LaunchOp launch) {
 
 } // namespace
 
+bool admitsBeforeWaiting(sched::LaunchOp launch) {
+  // The next launch's prefetches would slow the end of the one ahead. But one that only merges the
+  // results of a pipeline is over before they would otherwise have begun.
+  return launch.getOverlap() && launch.getOps<sched::RoleOp>().empty() && mergesPipeline(launch);
+}
+
 void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   auto launch = op->getParentOfType<sched::LaunchOp>();
   Operation *parent = op->getParentOp();
@@ -49,13 +55,11 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
     if (waitsBefore(*earlier))
       return;
-  // Any earlier, the next launch's prefetches would slow the end of the one ahead. But one that
-  // only merges the results of a pipeline is over before they would have begun.
-  const bool admits = launch.getOps<sched::RoleOp>().empty(), finishes = mergesPipeline(launch);
-  if (admits && finishes)
+  const bool early = admitsBeforeWaiting(launch);
+  if (early)
     admitNextLaunch(e, launch);
   e.b.ptx("griddepcontrol.wait;");
-  if (admits && !finishes)
+  if (!early && launch.getOps<sched::RoleOp>().empty())
     admitNextLaunch(e, launch);
 }
 

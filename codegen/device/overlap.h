@@ -12,6 +12,9 @@ void awaitLaunchAheadBefore(Emitter &e, mlir::Operation *op);
 /// the next launch, which waits only for this one, would run beside the one ahead.
 void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch);
 
+/// Whether a launch lets the next one start while the one ahead may still be running.
+bool admitsBeforeWaiting(sched::LaunchOp launch);
+
 /// A launch that overlaps may start once every block ahead of it has said so, or has ended.
 void admitNextLaunch(Emitter &e, mlir::Operation *from);
 

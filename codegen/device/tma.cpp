@@ -37,34 +37,46 @@ int64_t turnOf(sched::CopyOp op) {
   });
 }
 
+/// Copies one box of rows, from `row` on, to each panel of a buffer. It goes to all of `blocks` if
+/// that is set, and otherwise under `policy` if that is.
+struct Transfer {
+  Emitter &e;
+  sched::TensorMapOp map;
+  ValueRange corner;
+  sched::BufferType type;
+  Val address, barrier, policy;
+
+  void copyRows(Val row, Val blocks, Val through) const {
+    const auto [modifier, extra] = blocks.isSet()   ? std::pair(".multicast::cluster", blocks)
+                                   : policy.isSet() ? std::pair(".L2::cache_hint", policy)
+                                                    : std::pair("", Val());
+    const int64_t width = type.getPanelWidth();
+    for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
+      SmallVector<Operand> operands = {address + (row + panel * type.getRows()) * type.getSwizzle(),
+                                       through,
+                                       boxAt(e, map, corner, row, e.b.int32(panel * width)), barrier};
+      if (extra.isSet())
+        operands.emplace_back(extra);
+      e.b.ptx(fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{} "
+                          "[$], [$, $], [$]{};",
+                          corner.size(), e.card.multicast ? "cluster" : "cta", modifier,
+                          extra.isSet() ? ", $" : ""),
+              operands);
+    }
+  }
+};
+
 void emitCopy(Emitter &e, sched::CopyOp op) {
   Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
   const sched::BufferType type = op.getBuffer().getType();
   const Vals buffer = e[op.getBuffer()];
-  const int64_t boxRows = map.getRowsAttr().getInt(), width = type.getPanelWidth();
+  const int64_t boxRows = map.getRowsAttr().getInt();
   const auto firstRow = static_cast<int64_t>(op.getFirstRow().value_or(0));
-  const std::string copy =
-      fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes",
-                  op.getCorner().size(), e.card.multicast ? "cluster" : "cta");
-  Val policy;
-  auto copyRows = [&](Val row, Val blocks, Val through) {
-    const auto [modifier, extra] = blocks.isSet()   ? std::pair(".multicast::cluster", blocks)
-                                   : policy.isSet() ? std::pair(".L2::cache_hint", policy)
-                                                    : std::pair("", Val());
-    for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
-      SmallVector<Operand> operands = {
-          buffer[0] + (row + (firstRow + panel * type.getRows())) * type.getSwizzle(), through,
-          boxAt(e, map, op.getCorner(), row, b.int32(panel * width)), buffer[1]};
-      if (extra.isSet())
-        operands.emplace_back(extra);
-      b.ptx(fmt::format("{}{} [$], [$, $], [$]{};", copy, modifier, extra.isSet() ? ", $" : ""),
-            operands);
-    }
-  };
+  Transfer transfer{e, map, op.getCorner(), type, buffer[0] + firstRow * type.getSwizzle(), buffer[1]};
   auto copyAll = [&] {
     for (int64_t row = 0; row < (op.getFirstRow() ? boxRows : type.getRows()); row += boxRows)
-      copyRows(b.int32(row), {}, e.scalar(map));
+      transfer.copyRows(b.int32(row), {}, e.scalar(map));
     return Vals();
   };
   // The blocks of a cluster take a copy's boxes in turn, or a slot's copies if each is one box.
@@ -75,13 +87,13 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   auto copyShare = [&] {
     const Val blocks = b.resize((b.int32(1) << e.clusterSize) - 1, b.i16);
     if (isMine.isSet()) {
-      b.when(isMine, [&] { copyRows(b.int32(0), blocks, e.scalar(map)); });
+      b.when(isMine, [&] { transfer.copyRows(b.int32(0), blocks, e.scalar(map)); });
       return Vals();
     }
     const Val first = rank() * boxRows;
     for (int64_t turn = 0; 2 * turn * boxRows < type.getRows(); ++turn) {
       const Val row = first + e.clusterSize * (turn * boxRows);
-      b.when(row < type.getRows(), [&] { copyRows(row, blocks, e.scalar(map)); });
+      b.when(row < type.getRows(), [&] { transfer.copyRows(row, blocks, e.scalar(map)); });
     }
     return Vals();
   };
@@ -99,7 +111,7 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
     auto copyInside = [&] {
       for (int64_t row = 0; row < type.getRows(); row += boxRows)
         b.when(inside > row, [&] {
-          copyRows(b.int32(row), {},
+          transfer.copyRows(b.int32(row), {},
                    b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
         });
       b.ptx("mbarrier.complete_tx.shared::cta.b64 [$], $;",
@@ -116,7 +128,7 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   }
   // `evict_normal` is not known to be neutral for what many blocks read, so those get no policy.
   auto copyOnce = [&] {
-    const llvm::SaveAndRestore hinted(policy, b.l2Policy("evict_first"));
+    const llvm::SaveAndRestore hinted(transfer.policy, b.l2Policy("evict_first"));
     return copyTrimmed();
   };
   b.ifElse(e.scalar(op.getOnce()), copyOnce, copyTrimmed);
@@ -192,21 +204,29 @@ void emit(Emitter &e, sched::ClearOp op) {
 }
 
 void emit(Emitter &e, sched::CopyOp op) {
-  e.once([&] { emitCopy(e, op); });
+  e.b.when(wasFilledAhead(e, op.getBuffer()) == 0, [&] { e.once([&] { emitCopy(e, op); }); });
 }
 
 void emit(Emitter &e, sched::PrefetchOp op) {
+  Builder &b = e.b;
   auto map = op.getMap().getDefiningOp<sched::TensorMapOp>();
   const sched::BufferType type = op.getBuffer();
-  const std::string text =
-      fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$, $];", op.getCorner().size());
-  e.once([&] {
-    for (int64_t row = 0; row < type.getRows(); row += map.getRowsAttr().getInt())
+  const int64_t boxRows = map.getRowsAttr().getInt();
+  auto toSlot = [&](Val address, Val barrier) {
+    const Transfer transfer{e, map, op.getCorner(), type, address, barrier, b.l2Policy("evict_first")};
+    for (int64_t row = 0; row < type.getRows(); row += boxRows)
+      transfer.copyRows(b.int32(row), {}, e.scalar(map));
+  };
+  auto toL2 = [&] {
+    const std::string text =
+        fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$, $];", op.getCorner().size());
+    for (int64_t row = 0; row < type.getRows(); row += boxRows)
       for (int64_t column = 0; column < type.getShape()[type.getInner()];
            column += type.getPanelWidth())
-        e.b.ptx(text,
-                {e.scalar(map), boxAt(e, map, op.getCorner(), e.b.int32(row), e.b.int32(column))});
-  });
+        b.ptx(text, {e.scalar(map), boxAt(e, map, op.getCorner(), b.int32(row), b.int32(column))});
+  };
+  const Val filled = op.getChannel() ? fillAhead(e, op, toSlot) : b.boolean(false);
+  b.when(filled == 0, [&] { e.once(toL2); });
 }
 
 void emit(Emitter &e, sched::StoreBlockOp op) {

@@ -1,6 +1,7 @@
 #include "codegen/host/host.h"
 
 #include "codegen/device/kernel.h"
+#include "codegen/device/overlap.h"
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 
@@ -49,7 +50,7 @@ public:
       llvm::TypeSwitch<Operation *>(&op)
           .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
                 tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp,
-                sched::TensorMapOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+                sched::TensorMapOp, sched::SettledOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
               [&](auto typed) { lower(typed); })
           .Default([&](Operation *other) { lowerArithmetic(other); });
     }
@@ -182,6 +183,8 @@ private:
     plan.steps.emplace_back(step);
   }
 
+  void lower(sched::SettledOp op) { slots[op] = {fresh()}; }
+
   void lower(sched::LaunchOp op) {
     plan::Launch step{entryName(kernel, launches++),
                       slotOf(op.getBlocks()),
@@ -190,11 +193,15 @@ private:
                       static_cast<uint32_t>(op.getWarps() * layout::warpSize),
                       static_cast<uint32_t>(op.getSharedBytes().value_or(0))};
     step.overlap = op.getOverlap();
-    for (const Value value : capturesOf(op))
+    step.admitsEarly = admitsBeforeWaiting(op);
+    for (const Value value : capturesOf(op)) {
+      if (auto settled = value.getDefiningOp<sched::SettledOp>())
+        step.settled.push_back({slotOf(settled), slotOf(settled.getMemory())});
       for (const Slot slot : slots.at(value))
         step.arguments.push_back({isa<sched::MapType>(value.getType()) ? plan::Argument::Kind::Map
                                                                        : plan::Argument::Kind::Slot,
                                   slot});
+    }
     plan.steps.emplace_back(step);
   }
 
@@ -252,7 +259,7 @@ WalkResult checkHostOp(Operation *op) {
   if (scalar &&
       (tile::arithmeticOf(op) ||
        isa<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp,
+           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp,
            scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
     return WalkResult::advance();
   return op->emitOpError("cannot run on the host");

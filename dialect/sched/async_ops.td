@@ -34,7 +34,8 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
     If `rows` is given, the rows from there on are zero too. `shares` is the size of the clusters
     whose blocks all fetch this same block wherever `together` holds. With several corners, one after
     another, each has an equal run of the rows. `once` says that no other program reads the block.
-    Becomes copies through a channel before it is emitted.
+    Becomes copies through a channel before it is emitted. A `guest` borrows a slot of the channel
+    of the loop before it.
 
     ```mlir
     %b = sched.fetch %a[%m, %k] rows on 0 : <2, bf16> to !buffer
@@ -45,7 +46,7 @@ def Sched_FetchOp : Sched_Op<"fetch", [AttrSizedOperandSegments]> {
                        I64Attr:$row_axis, OptionalAttr<I64Attr>:$stages,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$folds,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps,
-                       DefaultValuedAttr<I64Attr, "1">:$shares);
+                       DefaultValuedAttr<I64Attr, "1">:$shares, UnitAttr:$guest);
   let results = (outs Sched_Buffer:$result);
   let assemblyFormat = [{
     $memory `` `[` $corner `]` `rows` ($rows^)? `on` $row_axis (`if` $together^)? (`once` $once^)?
@@ -71,7 +72,7 @@ def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
   let summary = "A ring of slots that one role fills and another drains, in order";
   let description = [{
     A slot is free again once each reading warp has released it; with `by_warpgroup`, for slots
-    that only wgmma reads, once each warpgroup has. A `multicast` channel waits for the readers of
+    that only wgmma reads or that follow a barrier, once each warpgroup has. A `multicast` channel waits for the readers of
     the whole cluster. Memory planning may lower `stages` if it is `flexible`, last of all if it is
     `hinted` too, and sets `offset`.
 
@@ -107,9 +108,11 @@ def Sched_AcquireOp : Sched_SlotOp<"acquire"> {
   let description = [{
     The slot is sent once a `sched.copy` or `sched.copy_tile` has filled each buffer. In a skewed
     channel there may be a condition. Where that is false, no slot is taken and nothing is copied.
+    Any other channel may lend a slot to buffers of other types, which its `sched.receive` then gives.
 
     ```mlir
     %a, %b = sched.acquire %c : !buffer, !buffer1
+    %r = sched.acquire %c : !buffer2 in !sched.channel<!buffer, !buffer1>
     ```
   }];
   let arguments = (ins Sched_Channel:$channel, Optional<I1>:$condition);
@@ -144,11 +147,40 @@ def Sched_CopyOp : Sched_Op<"copy", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def Sched_PrefetchOp : Sched_Op<"prefetch"> {
-  let summary = "Starts bringing to L2 what a `sched.copy` to such a buffer would read";
-  let description = "`sched.prefetch %map[%n, %k] as !buffer`";
-  let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, TypeAttrOf<Sched_Buffer>:$buffer);
-  let assemblyFormat = "$map `` `[` $corner `]` `as` $buffer attr-dict";
+def Sched_SettledOp : Sched_Op<"settled", [Pure]> {
+  let summary = "Whether a launch may read a tensor parameter before it waits for the one ahead";
+  let description = [{
+    Host code, whose result only launches may use. The runtime answers for each of them anew.
+
+    ```mlir
+    %early = sched.settled %w : <2, bf16>
+    ```
+  }];
+  let arguments = (ins Tile_Memory:$memory);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$memory attr-dict `:` type($memory)";
+  let hasVerifier = 1;
+}
+
+def Sched_PrefetchOp : Sched_Op<"prefetch", [AttrSizedOperandSegments]> {
+  let summary = "Starts bringing near what a `sched.copy` to such a buffer would read";
+  let description = [{
+    It goes to L2. With a channel, it goes instead to buffer number `part` of the next slot, if the
+    condition holds and there is a slot left. The copy that would have filled that buffer then does
+    nothing, so the two must agree on the corner. That form stands ahead of the roles.
+
+    ```mlir
+    sched.prefetch %map[%n, %k] as !buffer
+    sched.prefetch %map[%n, %k] as !buffer1 into %c if %early {part = 1} : !sched.channel<!buffer, !buffer1>
+    ```
+  }];
+  let arguments = (ins Sched_Map:$map, Variadic<I64>:$corner, TypeAttrOf<Sched_Buffer>:$buffer,
+                       Optional<Sched_Channel>:$channel, Optional<I1>:$condition,
+                       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$part);
+  let assemblyFormat = [{
+    $map `` `[` $corner `]` `as` $buffer (`into` $channel^)? (`if` $condition^)? attr-dict
+    (`:` qualified(type($channel))^)?
+  }];
   let hasVerifier = 1;
 }
 

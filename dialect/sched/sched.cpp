@@ -52,10 +52,14 @@ ParseResult parseSlot(OpAsmParser &parser, Type &channel, SmallVectorImpl<Type> 
     return failure();
   channel = ChannelType::get(parser.getContext(), buffers);
   llvm::append_range(types, buffers);
-  return success();
+  return failed(parser.parseOptionalKeyword("in")) ? success() : parser.parseType(channel);
 }
 
-void printSlot(OpAsmPrinter &printer, Operation *, Type, TypeRange buffers) { printer << buffers; }
+void printSlot(OpAsmPrinter &printer, Operation *op, Type channel, TypeRange buffers) {
+  printer << buffers;
+  if (slotTypeOf(op) != channel)
+    printer << " in " << channel;
+}
 
 ParseResult parseTokens(OpAsmParser &parser, SmallVectorImpl<Type> &tokens,
                         SmallVectorImpl<Type> &tiles) {
@@ -178,6 +182,11 @@ int64_t BufferType::getOffset(ArrayRef<int64_t> position) const {
   const int64_t width = getPanelWidth(), column = position[getInner()];
   const int64_t panel = getSwizzle() ? llvm::divideFloorSigned(column, width) : 0;
   return ((panel * getRows() + row) * width + column - panel * width) * getElementBytes();
+}
+
+ChannelType slotTypeOf(Operation *op) {
+  return ChannelType::get(op->getContext(),
+                          llvm::map_to_vector(op->getResultTypes(), llvm::CastTo<BufferType>));
 }
 
 int64_t ChannelType::getOffset(size_t buffer) const {

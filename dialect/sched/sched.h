@@ -39,6 +39,9 @@ int64_t warpsAt(mlir::Operation *op);
 /// The buffer that a chain of views starts from.
 mlir::Value underlying(mlir::Value buffer);
 
+/// What the slot of a `sched.acquire` or `sched.receive` holds. Most have their channel's type.
+ChannelType slotTypeOf(mlir::Operation *op);
+
 /// The tile of a token or of a buffer. Any other type is its own.
 mlir::Type tileOf(mlir::Type type);
 

@@ -60,9 +60,11 @@ LogicalResult verifyEnd(Operation *op, Value channel, std::optional<bool> single
 }
 
 LogicalResult verifySlot(Operation *op, std::optional<bool> single) {
-  if (!llvm::equal(op->getResultTypes(),
-                   cast<ChannelType>(op->getOperand(0).getType()).getBuffers()))
-    return op->emitOpError("must give the buffers of its channel");
+  const auto channel = cast<ChannelType>(op->getOperand(0).getType());
+  if (const ChannelType slot = slotTypeOf(op);
+      slot != channel &&
+      (isSkewed(op->getOperand(0)) || !op->getNumResults() || slot.getSlotBytes() > channel.getSlotBytes()))
+    return op->emitOpError("must give the buffers of its channel, or for TMA others that fit a slot");
   return verifyEnd(op, op->getOperand(0), single);
 }
 
@@ -333,7 +335,8 @@ LogicalResult ChannelOp::verify() {
   // An end may be missing: folding can find a loop dead in one role and not in the other.
   llvm::SmallPtrSet<Operation *, 2> writers, readers;
   for (Operation *user : getResult().getUsers())
-    (isa<AcquireOp, SendOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
+    if (!isa<PrefetchOp>(user))
+      (isa<AcquireOp, SendOp>(user) ? writers : readers).insert(user->getParentOfType<RoleOp>());
   if (writers.size() > 1 || readers.size() > 1 ||
       (readers.contains(nullptr) && !(*this)->getParentOfType<LaunchOp>().getOps<RoleOp>().empty()))
     return emitOpError() << "joins one role to one other, but " << writers.size() << " fill it and "
@@ -417,7 +420,24 @@ LogicalResult CopyOp::verify() {
   return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer().getType());
 }
 
+LogicalResult SettledOp::verify() {
+  auto isOnDevice = [](Operation *op) { return op->getParentOfType<LaunchOp>() != nullptr; };
+  if (!getMemory().getDefiningOp<tile::TensorOp>() || isOnDevice(*this) ||
+      !llvm::all_of(getResult().getUsers(), isOnDevice))
+    return emitOpError("needs a tensor parameter, and is host code that only launches may use");
+  return success();
+}
+
 LogicalResult PrefetchOp::verify() {
+  if (getChannel() || getCondition()) {
+    const ArrayRef<BufferType> buffers =
+        getChannel() ? getChannel().getType().getBuffers() : ArrayRef<BufferType>();
+    if (!getCondition() || getPart() >= buffers.size() || buffers[getPart()] != getBuffer() ||
+        !getChannel().getDefiningOp<ChannelOp>() || isSkewed(getChannel()) ||
+        (*this)->getParentOfType<RoleOp>())
+      return emitOpError("needs a condition, a place ahead of the roles, and a channel for TMA "
+                         "that has its buffer as that part");
+  }
   return verifyTransfer(*this, getMap(), getCorner().size(), getBuffer());
 }
 

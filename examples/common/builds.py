@@ -74,6 +74,7 @@ CONSTANTS: dict[str, Sequence[str]] = {
     "rope": ["T=bf16 I=i64 H=32 G=8 D=128 R=128"],
     "rope_append": ["T=bf16 I=i32 J=i32 H=32 G=8 D=128 R=64 PAGE=16 interleaved=True"],
     **dict.fromkeys(["swiglu", "swiglu_backward", "grouped_weight_gradient"], ("T=bf16",)),
+    **dict.fromkeys(["down_backward", "summed_linear"], ("T=bf16",)),
     "fused_linear": ["T=bf16 residual=True"],
     "fp8_linear": ["X=bf16 W=e4m3 T=bf16 ...=16"],
     "grouped_linear": ["T=bf16 E=16"],

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, LlamaConfig, LlamaForCausalLM
+from transformers.cache_utils import Cache
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
-from transformers.models.llama.modeling_llama import LlamaDecoderLayer, LlamaRMSNorm
+from transformers.models.llama.modeling_llama import LlamaAttention, LlamaDecoderLayer, LlamaRMSNorm
 
 from kiln import ops
 
@@ -24,20 +25,49 @@ def norm_forward(layer: LlamaRMSNorm, x: Tensor) -> Tensor:
     return ops.rms_norm(x, layer.weight, layer.variance_epsilon)
 
 
+def attention_forward(
+    layer: LlamaAttention,
+    hidden_states: Tensor,
+    position_embeddings: tuple[Tensor, Tensor],
+    attention_mask: Tensor | None = None,
+    past_key_values: Cache | None = None,
+    residual: Tensor | None = None,
+    **rest: Any,
+) -> tuple[Tensor, None]:
+    weights = layer.q_proj.weight, layer.k_proj.weight, layer.v_proj.weight
+    q, k, v = (
+        x.unflatten(-1, (-1, layer.head_dim)) for x in ops.qkv_linear(hidden_states, *weights)
+    )
+    # The model has looked up each token's angles, so they make a table with a row for each.
+    table = torch.cat([x[..., : layer.head_dim // 2] for x in position_embeddings], -1).float()
+    rows = torch.arange(table.shape[:2].numel(), device=q.device).view(table.shape[:2])
+    q, k = ops.rope(q, k, rows.expand(q.shape[:2]).contiguous(), table.flatten(0, 1))
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    if past_key_values is not None:
+        k, v = past_key_values.update(k, v, layer.layer_idx)
+    rest |= {"dropout": layer.attention_dropout * layer.training, "scaling": layer.scaling}
+    attended, _ = attend(layer, q, k, v, attention_mask, **rest)
+    return ops.linear(attended.flatten(2), layer.o_proj.weight, residual=residual), None
+
+
 def block_forward(block: LlamaDecoderLayer, hidden_states: Tensor, **rest: Any) -> Tensor:
-    """Each residual sum goes into the kernel beside it, and the activation into its products."""
-    attended, _ = block.self_attn(hidden_states=block.input_layernorm(hidden_states), **rest)
-    norm, mlp = block.post_attention_layernorm, block.mlp
-    normalised, x = ops.add_rms_norm(attended, hidden_states, norm.weight, norm.variance_epsilon)
-    hidden = ops.swiglu(normalised, mlp.gate_proj.weight, mlp.up_proj.weight)
-    return ops.linear(hidden, mlp.down_proj.weight, residual=x)
+    """Each residual sum goes into the product before it, and its gradient into the norm's."""
+
+    def branch(norm: LlamaRMSNorm, x: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.add_rms_norm(x, None, norm.weight, norm.variance_epsilon)
+
+    normalised, x = branch(block.input_layernorm, hidden_states)
+    x, _ = block.self_attn(hidden_states=normalised, residual=x, **rest)
+    normalised, x = branch(block.post_attention_layernorm, x)
+    weights = block.mlp.gate_proj.weight, block.mlp.up_proj.weight, block.mlp.down_proj.weight
+    return ops.swiglu(normalised, *weights, residual=x)
 
 
-def has_plain_mlp(block: LlamaDecoderLayer) -> bool:
-    mlp = block.mlp
-    linears = mlp.gate_proj, mlp.up_proj, mlp.down_proj
+def is_plain(block: LlamaDecoderLayer) -> bool:
+    """Whether it has SiLU, and linear layers with no biases or adapters."""
+    linears = [layer for name, layer in block.named_modules() if name.endswith("_proj")]
     are_plain = all(type(linear) is nn.Linear and linear.bias is None for linear in linears)
-    return are_plain and mlp.config.hidden_act == "silu"
+    return are_plain and block.mlp.config.hidden_act == "silu"
 
 
 def attend(
@@ -62,13 +92,14 @@ AttentionMaskInterface.register("kiln", mask_if_needed)
 
 
 def use_kiln(model: Any) -> Any:
-    """Replaces the attention, RMSNorm, SwiGLU and linear layers of a 16-bit model, in place."""
+    """Replaces the attention, RoPE, RMSNorm, SwiGLU and linear layers of a 16-bit model."""
     model.set_attn_implementation("kiln")
     forwards: dict[type, Any] = {nn.Linear: linear_forward, LlamaRMSNorm: norm_forward}
     for layer in model.modules():
         if type(layer) in forwards:
             layer.forward = MethodType(forwards[type(layer)], layer)
-        elif type(layer) is LlamaDecoderLayer and has_plain_mlp(layer):
+        elif type(layer) is LlamaDecoderLayer and is_plain(layer):
+            layer.self_attn.forward = MethodType(attention_forward, layer.self_attn)
             layer.forward = MethodType(block_forward, layer)
     return model
 

@@ -27,7 +27,8 @@ Room::Room(Operation *scope, int64_t resident)
     : comfortable(sched::cardAt(scope).sharedBytesOfEach(resident) - barriersAndPadding),
       least(comfortable) {
   scope->walk([&](Operation *op) {
-    if (isa<sched::AllocOp, sched::FetchOp, sched::RelayOp>(op))
+    auto fetch = dyn_cast<sched::FetchOp>(op);
+    if (fetch ? !fetch.getGuest() : isa<sched::AllocOp, sched::RelayOp>(op))
       take(op, cast<sched::BufferType>(op->getResult(0).getType()));
   });
   for (sched::ChannelOp channel : collect<sched::ChannelOp>(scope)) {

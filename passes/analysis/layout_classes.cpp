@@ -18,8 +18,6 @@ using namespace kiln::layout;
 namespace kiln::passes {
 namespace {
 
-bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
-
 int64_t sizeOf(Value value) { return ShapedType::getNumElements(tile::shapeOf(value)); }
 
 bool isRecomputable(Operation *op) {

@@ -19,7 +19,17 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-/// Whether an op, or one inside it, reads a slot of a channel other than by wgmma.
+/// Whether a slot is released in its own block, straight after a barrier with a fence.
+bool isFenced(sched::ReceiveOp slot) {
+  Operation *next = slot->getNextNode();
+  while (next && !llvm::is_contained(next->getOperands(), slot.getChannel()))
+    next = next->getNextNode();
+  auto release = dyn_cast_if_present<sched::ReleaseOp>(next);
+  auto barrier = release ? dyn_cast<sched::BarrierOp>(release->getPrevNode()) : nullptr;
+  return barrier && barrier.getProxy() && release.getKeep() == 0 && loopDepth(slot) == 0;
+}
+
+/// Whether an op, or one inside it, reads a slot of a channel other than by wgmma, with no fence.
 bool readsSlot(Operation *scope, Value channel) {
   return llvm::any_of(collect<Operation *>(scope), [&](Operation *op) {
     auto dot = dyn_cast<sched::DotOp>(op);
@@ -27,7 +37,7 @@ bool readsSlot(Operation *scope, Value channel) {
       return false;
     return llvm::any_of(op->getOperands(), [&](Value operand) {
       auto slot = sched::underlying(operand).getDefiningOp<sched::ReceiveOp>();
-      return slot && slot.getChannel() == channel;
+      return slot && slot.getChannel() == channel && !isFenced(slot);
     });
   });
 }

@@ -24,8 +24,6 @@ using namespace kiln::layout;
 namespace kiln::passes {
 namespace {
 
-bool isTile(Value value) { return isa<RankedTensorType>(value.getType()); }
-
 /// Whether an access in this layout uses the whole of each 32-byte sector that it touches, or is
 /// so small that a conversion would cost more.
 bool isEfficient(tile::Access access, const Layout &layout, const Run &run) {

@@ -76,6 +76,8 @@ int64_t usualCluster(tile::GridOp grid) {
   });
   bool divides = true;
   grid.walk([&](sched::FetchOp fetch) {
+    if (fetch.getGuest())
+      return;
     bytes += fetch.getType().getBytes();
     divides &= fetch.getType().getRows() % 32 == 0;
   });

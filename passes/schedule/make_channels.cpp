@@ -10,7 +10,8 @@
 // Consecutive fetches that the same ops use share a channel, and so its barriers, each of which
 // costs the reader tens of cycles. So do all that lead up to one dot, where slots can be held for
 // the whole iteration. A relay has a channel of its own, except on a card without roles. There
-// channels are skewed, and relays are grouped like fetches.
+// channels are skewed, and relays are grouped like fetches. Guests fill, as many at a time as fit,
+// the slots of the largest channel of the loop before them.
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/tensor_cores.h"
@@ -87,6 +88,15 @@ struct Stream {
   /// One warp may release a slot for its warpgroup if only wgmma reads it, and one surely does,
   /// which shows that the other warps have received it too.
   bool onlyWgmma = true, surelyRead = false;
+  /// For guests, the number of the stream whose channel they use.
+  std::optional<size_t> host;
+
+  sched::ChannelType slotType() const {
+    return sched::ChannelType::get(
+        first->getContext(), llvm::map_to_vector(sources, [](Operation *source) {
+          return cast<sched::BufferType>(source->getResult(0).getType());
+        }));
+  }
 
   IntegerAttr stages() const { return sources.front()->getAttrOfType<IntegerAttr>("stages"); }
   bool isSkewed() const { return !sched::cardAt(first).roles; }
@@ -128,8 +138,40 @@ struct Stream {
   }
 };
 
+/// The stream of fetches with the largest slots in the last loop before a guest, if it fits those.
+std::optional<size_t> hostOf(const Stream &guest, ArrayRef<Stream> streams) {
+  auto loop = dyn_cast<scf::ForOp>(guest.first);
+  for (Operation *op = guest.first; !loop && !isa<sched::LaunchOp>(op);) {
+    op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp();
+    loop = dyn_cast<scf::ForOp>(op);
+  }
+  std::optional<size_t> host;
+  int64_t most = guest.slotType().getSlotBytes() - 1;
+  for (auto [number, stream] : llvm::enumerate(streams))
+    if (const int64_t bytes = stream.slotType().getSlotBytes();
+        loop && !loop->isAncestor(guest.first) && loop->isAncestor(stream.first) && !stream.host &&
+        isa<sched::FetchOp>(stream.sources.front()) && bytes > most)
+      std::tie(host, most) = std::pair(number, bytes);
+  return host;
+}
+
+/// Guests must come in the order in which they are read, since slots are released oldest first.
+void addGuest(Stream guest, SmallVector<Stream> &streams) {
+  const std::optional<size_t> host = hostOf(guest, streams);
+  auto earlier = llvm::make_filter_range(llvm::reverse(streams), [&](const Stream &other) { return other.host && other.host == host; });
+  Stream *open = earlier.empty() ? nullptr : &*earlier.begin();
+  const bool isBeside = open && open->first->getBlock() == guest.first->getBlock();
+  if (isBeside && open->slotType().getSlotBytes() + guest.slotType().getSlotBytes() <= streams[*host].slotType().getSlotBytes() &&
+      hoistOperands(guest.sources.front(), open->first))
+    return open->join(guest);
+  if (!open || (isBeside && open->last->isBeforeInBlock(guest.first)))
+    guest.host = host;
+  streams.push_back(guest);
+}
+
 SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
   SmallVector<Stream> streams;
+  DenseMap<Operation *, SmallVector<Stream, 1>> guestsReadBy;
   for (Operation *source : collect<Operation *>(launch)) {
     if (!isa<sched::FetchOp, sched::RelayOp>(source))
       continue;
@@ -140,26 +182,29 @@ SmallVector<Stream> streamsOf(sched::LaunchOp launch) {
     }
     Stream own{{source}};
     own.noteReaders(source->getResult(0), source->getBlock());
-    if (!streams.empty() && streams.back().canJoin(own))
+    if (auto fetch = dyn_cast<sched::FetchOp>(source); fetch && fetch.getGuest())
+      guestsReadBy[own.first].push_back(own);
+    else if (!streams.empty() && streams.back().canJoin(own))
       streams.back().join(own);
     else
       streams.push_back(own);
   }
+  for (Operation *reader : collect<Operation *>(launch))
+    for (const Stream &guest : guestsReadBy.lookup(reader))
+      addGuest(guest, streams);
   return streams;
 }
 
 Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
-  SmallVector<sched::BufferType> buffers;
   bool multicast = false;
   for (Operation *source : stream.sources) {
-    buffers.push_back(cast<sched::BufferType>(source->getResult(0).getType()));
     auto fetch = dyn_cast<sched::FetchOp>(source);
     multicast |= fetch && fetch.getShares() > 1;
   }
   // It is the bytes in flight that hide the latency of memory, so small slots come in greater
   // numbers.
   const int64_t fitting = sched::cardAt(stream.first).sharedBytes /
-                          writer.getType<sched::ChannelType>(buffers).getSlotBytes();
+                          stream.slotType().getSlotBytes();
   const int64_t stages = !loopDepth(stream.sources.front()) ? programStages
                          : sharesOneSlot(stream.first->getBlock())
                              ? std::clamp(fitting, streamStages, 3 * streamStages)
@@ -169,14 +214,14 @@ Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
     // Each stage costs a round of the prologue, and only copies that run ahead can use a second.
     // Those that cannot are marked by not being flexible.
     const bool hinted = stream.runsAhead() && stream.stages();
-    return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
+    return writer.make<sched::ChannelOp>(stream.slotType(),
                                          hinted               ? stream.stages().getInt()
                                          : stream.runsAhead() ? streamStages
                                                               : 1,
                                          /*flexible=*/stream.runsAhead(), /*by_warpgroup=*/false,
                                          multicast, nullptr, nullptr, hinted, /*skewed=*/true);
   }
-  return writer.make<sched::ChannelOp>(writer.getType<sched::ChannelType>(buffers),
+  return writer.make<sched::ChannelOp>(stream.slotType(),
                                        stream.stages() ? stream.stages().getInt() : stages,
                                        /*flexible=*/true, stream.onlyWgmma && stream.surelyRead,
                                        multicast, nullptr, nullptr,
@@ -236,14 +281,18 @@ void copy(sched::FetchOp fetch, Value map, Value buffer, Writer &writer) {
 void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
   Writer writer(stream.last);
   writer.setInsertionPointAfter(stream.last);
+  // The channel may count on one warp to speak for its warpgroup.
+  if (stream.host)
+    writer.make<sched::BarrierOp>(/*proxy=*/true, /*cluster=*/false);
   writer.make<sched::ReleaseOp>(channel, 0);
+  const SmallVector<Type> buffers(stream.slotType().getBuffers());
 
   // Without a producer, a copy starts no earlier than it stands.
   writer.setInsertionPoint(stream.isSkewed() && stream.sources.back()->isBeforeInBlock(stream.first)
                                ? stream.sources.back()
                                : stream.first);
   writer.setLoc(channel.getLoc());
-  auto empty = writer.make<sched::AcquireOp>(channel);
+  auto empty = writer.make<sched::AcquireOp>(buffers, channel, /*condition=*/Value());
   for (auto [source, buffer] : llvm::zip(stream.sources, empty.getBuffers())) {
     writer.setLoc(source->getLoc());
     if (auto fetch = dyn_cast<sched::FetchOp>(source))
@@ -252,7 +301,7 @@ void send(const Stream &stream, Value channel, sched::LaunchOp launch) {
       writer.make<sched::CopyTileOp>(source->getOperand(0), buffer);
   }
   writer.setInsertionPoint(stream.first);
-  auto full = writer.make<sched::ReceiveOp>(channel);
+  auto full = writer.make<sched::ReceiveOp>(buffers, channel);
   for (auto [source, buffer] : llvm::zip(stream.sources, full.getBuffers())) {
     if (auto fetch = dyn_cast<sched::FetchOp>(source); fetch && fetch.getRows())
       writer.make<sched::ClearOp>(buffer, fetch.getRows());
@@ -277,8 +326,9 @@ struct MakeChannels : impl::MakeChannelsBase<MakeChannels> {
       // Sending erases ops, and the launch's first may be one of them.
       Writer top(&launch.getBody()->front());
       const auto streams = streamsOf(launch);
-      const auto channels = llvm::map_to_vector(
-          streams, [&](const Stream &stream) { return makeChannel(top, stream, streamStages); });
+      SmallVector<Value> channels;
+      for (const Stream &stream : streams)
+        channels.push_back(stream.host ? Value(channels[*stream.host]) : makeChannel(top, stream, streamStages));
       for (auto [stream, channel] : llvm::zip(streams, channels))
         send(stream, channel, launch);
     }

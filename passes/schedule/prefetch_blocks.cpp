@@ -1,13 +1,15 @@
-// Lets a launch that overlaps the one before it start on its largest stream at once, by bringing
-// the first blocks of its first program to L2. That is right even if they are still being written.
+// Lets a launch that overlaps the one before it start on its largest stream at once. The first
+// blocks of its first program go into their channel, if the runtime finds that nothing still
+// running writes them. The rest go to L2, which is right even if they are still being written.
 //
 //   sched.role single {                  scf.for %k = 0 to min(%K, ...) {
-//     scf.for %k {                ->       sched.prefetch %weights[%n, %k]
+//     scf.for %k {                ->       sched.prefetch %weights[%n, %k] into %c if %settled
 //       sched.copy %weights[%n, %k]      }
 //                                        sched.role single { ...as before...
 //
 // The stream's corners must depend on nothing in memory, and its only loop but that over programs
-// must be a counted one.
+// must be a counted one. To go into the channel, it must be of a parameter, and fill its buffer in
+// every slot.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -27,6 +29,21 @@ Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
   return loopDepth(copy) > 1 || llvm::any_of(slice.operations(), llvm::IsaPred<scf::WhileOp>)
              ? "it is inside several loops, or depends on a while loop"
              : nullptr;
+}
+
+/// Makes a prefetch fill the slots that `copy` would, if nothing else can come to fill them.
+void sendIntoChannel(sched::PrefetchOp prefetch, sched::CopyOp copy) {
+  auto slot = copy.getBuffer().getDefiningOp<sched::AcquireOp>();
+  auto launch = copy->getParentOfType<sched::LaunchOp>();
+  const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
+  // The producer has an acquire for each one of its clone.
+  if (!tensor.getDefiningOp<tile::TensorOp>() || copy.getFirstRow() ||
+      !copy.getBuffer().hasOneUse() || slot->getBlock() != copy->getBlock() ||
+      llvm::count_if(slot.getChannel().getUsers(), llvm::IsaPred<sched::AcquireOp>) != 2)
+    return;
+  prefetch.getChannelMutable().assign(slot.getChannel());
+  prefetch.getConditionMutable().assign(Writer(launch).make<sched::SettledOp>(tensor));
+  prefetch.setPart(cast<OpResult>(copy.getBuffer()).getResultNumber());
 }
 
 /// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
@@ -59,11 +76,12 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   });
 
   Slice slice(early);
-  for (sched::CopyOp copy : copies)
-    slice.add(
-        Writer(copy)
-            .make<sched::PrefetchOp>(copy.getMap(), copy.getCorner(), copy.getBuffer().getType())
-            .getOperation());
+  for (sched::CopyOp copy : copies) {
+    auto prefetch = Writer(copy).make<sched::PrefetchOp>(
+        copy.getMap(), copy.getCorner(), copy.getBuffer().getType(), nullptr, nullptr);
+    sendIntoChannel(prefetch, copy);
+    slice.add(prefetch.getOperation());
+  }
   prune(*early.getBody(), slice);
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
     if (!collect<sched::PrefetchOp>(loop).empty())

@@ -7,6 +7,8 @@
 
 namespace kiln::passes {
 
+inline bool isTile(mlir::Value value) { return llvm::isa<mlir::RankedTensorType>(value.getType()); }
+
 /// A builder that starts just before an op, and gives what it makes that op's location.
 class Writer : public mlir::ImplicitLocOpBuilder {
 public:

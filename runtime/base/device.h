@@ -107,8 +107,18 @@ struct LaunchRequest {
   Stream stream = nullptr;
   /// What `PtxDevice::watchCall` gave for this call.
   MemoryWatch *watch = nullptr;
-  /// As `plan::Launch::overlap`.
-  bool overlap = false;
+  /// As in `plan::Launch`.
+  bool overlap = false, admitsEarly = false;
+};
+
+/// How far a stream has come in capturing a graph.
+struct CapturePoint {
+  /// Zero if it is not capturing. No two captures have the same number.
+  uint64_t capture = 0;
+  /// The step that the next will follow. Null if that follows none, or several.
+  const void *lastStep = nullptr;
+
+  bool operator==(const CapturePoint &) const = default;
 };
 
 /// A `.entry` of loaded PTX, with its block size and its dynamic shared memory.
@@ -137,6 +147,7 @@ public:
   virtual Target target() const = 0;
   virtual std::unique_ptr<Program> load(const std::string &ptx) = 0;
   virtual void encode(const MapLayout &layout, TensorMap &map) = 0;
+  virtual CapturePoint capturePoint(Stream stream) { return {}; }
   /// Begins a call on a device that checks accesses. The watch is told of each tensor argument,
   /// each scratch tensor and the report buffer, and is destroyed when the call ends.
   virtual std::unique_ptr<MemoryWatch> watchCall() { return nullptr; }

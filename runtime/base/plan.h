@@ -12,7 +12,7 @@
 namespace kiln::plan {
 
 /// Changes whenever a stored plan would be read or run differently.
-inline constexpr uint32_t formatVersion = 1;
+inline constexpr uint32_t formatVersion = 2;
 
 using Slot = uint32_t;
 
@@ -94,6 +94,13 @@ struct Argument {
   uint32_t index = 0;
 };
 
+/// Asks, for one launch, whether the tensor parameter at `address` is written by nothing that may
+/// still be running as the launch starts.
+struct Settled {
+  Slot result = 0;
+  Slot address = 0;
+};
+
 /// Launches a one-dimensional grid. Zero blocks launch nothing.
 struct Launch {
   std::string entry;
@@ -107,6 +114,9 @@ struct Launch {
   std::vector<Argument> arguments;
   /// The kernel waits for the one ahead of it by itself, so it may start early.
   bool overlap = false;
+  /// It may let the next launch start before it has waited.
+  bool admitsEarly = false;
+  std::vector<Settled> settled;
 };
 
 using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch, Clear>;

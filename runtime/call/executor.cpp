@@ -2,6 +2,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/hooks.h"
+#include "runtime/call/chain.h"
 #include "runtime/call/lifetimes.h"
 #include "runtime/call/shortcuts.h"
 
@@ -44,6 +45,8 @@ private:
   PtxDevice &device;
   plan::Plan plan;
   bool prints;
+  /// Whether some launch overlaps, so that the next may start early too.
+  bool isChained = false;
   std::unique_ptr<Program> program;
   /// By step; null for all but launches.
   std::vector<std::unique_ptr<Entry>> entries;
@@ -232,19 +235,34 @@ private:
     });
     if (call.listener)
       call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
-    const LaunchRequest request{
-        static_cast<uint32_t>(blocks), cluster, addresses, call.stream, watch.get(), step.overlap};
+    const LaunchRequest request{static_cast<uint32_t>(blocks), cluster, addresses, call.stream,
+                                watch.get(), step.overlap, step.admitsEarly};
+    if (loaded.isChained && !chain)
+      joinChain();
+    for (const auto [result, address] : step.settled)
+      slots[result] = chain && chain->isSettled(call.tensorAt(*loaded.tensorIn[address]).range());
     entry.launch(request);
+    if (chain)
+      chain->extend(request);
     if (shortcut && !shortcut->entry && step.arguments.size() <= Shortcut::maxWords)
       leaveLaunch(step, entry, request);
     else
       shortcut = nullptr;
   }
 
+  void joinChain() {
+    chain.emplace(device, call.stream);
+    for (size_t i = 0; i < call.signature.parameters.size(); ++i)
+      if (const auto *tensor = std::get_if<Tensor>(&call.arguments[i]);
+          tensor && call.signature.parameters[i].kind != Parameter::Kind::In)
+        chain->writes(tensor->range());
+  }
+
   void leaveLaunch(const plan::Launch &step, Entry &entry, const LaunchRequest &request) {
     auto &parameters = shortcut->parameters;
     parameters.truncate(parameters.begin());
     shortcut->addresses.truncate(shortcut->addresses.begin());
+    shortcut->settled.truncate(shortcut->settled.begin());
     for (const auto [kind, index] : step.arguments) {
       const size_t word = parameters.size();
       if (kind == plan::Argument::Kind::Map) {
@@ -254,7 +272,11 @@ private:
       parameters.push_back(&(shortcut->words[word] = slots[index]));
       if (const auto position = loaded.tensorIn[index])
         shortcut->addresses.push_back({*position, word});
+      for (const auto [result, address] : step.settled)
+        if (result == index)
+          shortcut->settled.push_back({*loaded.tensorIn[address], word});
     }
+    shortcut->isChained = loaded.isChained;
     shortcut->entry = &entry;
     shortcut->request = request;
     shortcut->request.arguments = parameters;
@@ -275,6 +297,7 @@ private:
   std::pmr::vector<void *> addresses{std::pmr::polymorphic_allocator<void *>(&arena)};
   std::pmr::vector<Scratch> scratch{&arena};
   std::unique_ptr<MemoryWatch> watch;
+  std::optional<Chain> chain;
 };
 
 size_t requirePosition(const Signature &signature, const std::string &name) {
@@ -293,6 +316,7 @@ PlanExecutable::PlanExecutable(const Signature &signature, const Variant &varian
       if (!program)
         program = device.load(variant.ptx);
       entries[i] = program->entry(launch->entry, launch->threads, launch->sharedBytes);
+      isChained |= launch->overlap;
     }
   }
   for (const auto &[input, written] : variant.inPlace)

@@ -1,5 +1,7 @@
 #include "runtime/call/shortcuts.h"
 
+#include "runtime/call/chain.h"
+
 #include <bit>
 #include <utility>
 
@@ -168,8 +170,22 @@ bool ShortcutSearch::take(Stream stream, const AllocateOutput &allocate) {
       static_cast<PtxDevice &>(device).encode(layout, encoded);
   }
   shortcut.request.stream = stream;
-  shortcut.entry->launch(shortcut.request);
+  if (shortcut.isChained)
+    launchInChain(shortcut);
+  else
+    shortcut.entry->launch(shortcut.request);
   return true;
+}
+
+void ShortcutSearch::launchInChain(Shortcut &shortcut) const {
+  Chain chain(static_cast<PtxDevice &>(device), shortcut.request.stream);
+  for (const auto [position, begin, end, written] : shortcut.reaches)
+    if (std::byte *address = tensorAt(position)->data; written)
+      chain.writes({address + begin, address + end});
+  for (const auto [position, word] : shortcut.settled)
+    shortcut.words[word] = chain.isSettled(tensorAt(position)->range());
+  shortcut.entry->launch(shortcut.request);
+  chain.extend(shortcut.request);
 }
 
 void ShortcutSearch::runAndKeep(Executable &executable, const Call &call) {

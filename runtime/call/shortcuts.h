@@ -21,7 +21,7 @@ struct Shortcut {
     ptrdiff_t begin, end;
     bool written;
   };
-  /// A kernel parameter that holds the address of the tensor at `position`.
+  /// A kernel parameter that depends on where the tensor at `position` is.
   struct Address {
     size_t position;
     size_t word;
@@ -47,6 +47,10 @@ struct Shortcut {
   std::array<Bits, maxWords> words;
   InlineVector<Address, maxWords> addresses;
   InlineVector<Map, maxMaps> maps;
+  /// The parameters that say whether a tensor is `Chain::isSettled`.
+  InlineVector<Address, maxWords> settled;
+  /// The plan has a launch that overlaps.
+  bool isChained = false;
   InlineVector<Reach, maxTensors> reaches;
   Outputs outputs;
 };
@@ -87,6 +91,7 @@ private:
   /// As it was given or allocated. Null if it was neither.
   const Tensor *tensorAt(size_t position) const;
   bool areApart(std::span<const Shortcut::Reach> reaches) const;
+  void launchInChain(Shortcut &shortcut) const;
   std::optional<decltype(Shortcut::reaches)> reachesOf(const Call &call) const;
 
   std::span<const Argument> given;

@@ -3,6 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/cuda/exit_check.h"
 #include "runtime/cuda/gather.h"
+#include "runtime/cuda/graph.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/program.h"
 
@@ -138,6 +139,15 @@ public:
     CUstreamCaptureStatus status{};
     check(api().cuStreamIsCapturing(handleOf(stream), &status), "inspect the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  CapturePoint capturePoint(Stream stream) override {
+    const ContextScope scope(properties.context);
+    Capture capture;
+    check(inspectCapture(handleOf(stream), capture), "inspect the stream");
+    if (capture.status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+      return {};
+    return {capture.id, capture.endCount == 1 ? capture.ends[0] : nullptr};
   }
 
   void waitFor(Stream stream) override {

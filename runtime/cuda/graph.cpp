@@ -3,8 +3,10 @@
 namespace kiln::cuda {
 
 CUresult inspectCapture(CUstream stream, Capture &capture) {
-  return api().cuStreamGetCaptureInfo(stream, &capture.status, &capture.id, &capture.graph, nullptr,
-                                      nullptr, nullptr);
+  // The driver refuses to give nodes without their edges, if any of those is not a plain one.
+  const CUgraphEdgeData *edges = nullptr;
+  return api().cuStreamGetCaptureInfo(stream, &capture.status, &capture.id, &capture.graph,
+                                      &capture.ends, &edges, &capture.endCount);
 }
 
 void keepWithGraph(CUgraph graph, std::shared_ptr<void> value) {

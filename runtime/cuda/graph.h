@@ -10,9 +10,12 @@ namespace kiln::cuda {
 
 struct Capture {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  /// These two are set only while it is active. Streams forked within a capture share them.
+  /// The rest is set only while it is active. Streams forked within a capture share these two.
   cuuint64_t id = 0;
   CUgraph graph = nullptr;
+  /// The nodes that the stream's next will follow.
+  const CUgraphNode *ends = nullptr;
+  size_t endCount = 0;
 };
 
 CUresult inspectCapture(CUstream stream, Capture &capture);

@@ -76,6 +76,10 @@ public:
                   std::minstd_rand(seed),
                   request.overlap};
     run(launch);
+    if (request.overlap && !request.admitsEarly && !launch.waitedFirst)
+      fail("`{}` lets the next launch start before it has waited for the one ahead, though its plan "
+           "says otherwise",
+           kernel.syntax.name);
   }
 
 private:

@@ -30,7 +30,7 @@ def test_llama_keeps_its_logits_and_its_calls_replay(where, tmp_path):
         index.parent.name: len([json.loads(line) for line in index.read_text().splitlines()])
         for index in tmp_path.glob("*/index.jsonl")
     }
-    twice = {"fused_linear": 5 + 1, "swiglu": 1, "rms_norm": 1 + 1, "add_rms_norm": 1}
+    twice = {"fused_linear": 5 + 1, "swiglu": 1, "rms_norm": 2 + 1, "rope": 1}
     assert calls == {name: 2 * n for name, n in twice.items()} | {
         "attention_forward": 1,
         "decode": 1,

@@ -138,6 +138,23 @@ CASES = {
         lambda: [learned(2, 12, 40), learned(72, 40), learned(72, 40)],
         7e-3,
     ),
+    "swiglu-down": Case(
+        lambda *x: ops.swiglu(*x[:4], residual=x[4]),
+        lambda *x: formulas.swiglu(*x[:3]) @ x[3].T + x[4],
+        lambda: [learned(*shape) for shape in [(2, 12, 40), *[(72, 40)] * 2, (8, 72), (2, 12, 8)]],
+        7e-3,
+    ),
+    "swiglu-frozen": Case(
+        ops.swiglu,
+        lambda *x: formulas.swiglu(*x[:3]) @ x[3].T,
+        lambda: [fixed(24, 40), fixed(72, 40), learned(72, 40), fixed(8, 72)],
+        7e-3,
+    ),
+    "qkv_linear": Case(
+        ops.qkv_linear,
+        lambda x, *weights: [x @ weight.T for weight in weights],
+        lambda: [learned(2, 12, 40), learned(136, 40), fixed(24, 40), learned(16, 40)],
+    ),
     "grouped_linear": Case(
         ops.grouped_linear,
         formulas.grouped_linear,
@@ -215,6 +232,11 @@ CASES = {
         lambda x, residual, weight: (rms_norm(x + residual, weight), x + residual),
         lambda: [learned(3, 7, 200), learned(3, 7, 200), learned(200)],
     ),
+    "add_rms_norm-none": Case(
+        lambda x, weight: ops.add_rms_norm(x, None, weight),
+        lambda x, weight: (rms_norm(x, weight), x),
+        lambda: [learned(3, 7, 200), learned(200)],
+    ),
     "layer_norm": Case(
         ops.layer_norm,
         lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias),
@@ -285,6 +307,7 @@ CASES = {
     ),
 }
 ONE_EACH = list({name.partition("-")[0]: name for name in reversed(CASES)}.values())
+ONE_EACH += ["swiglu-down", "add_rms_norm-none"]
 CASES |= {f"linear-{name}": linear(name) for name in ("relu", "silu", "gelu_tanh")}
 
 WHERE = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -430,6 +453,7 @@ REFUSALS = [
     (lambda: ops.linear(fixed(2, 8), fixed(4, 9)), "weight"),
     (lambda: ops.linear(fixed(2, 8), fixed(4, 8, dtype=float16)), "weight"),
     (lambda: ops.linear(fixed(2, 8), fixed(4, 8), activation="tanh"), "one of relu.*not 'tanh'"),
+    (lambda: ops.swiglu(*[fixed(8, 8)] * 3, residual=fixed(8, 8)), "needs a down_weight"),
     (lambda: ops.fp8_linear(fixed(2, 8), fixed(4, 8), torch.rand(4)), "weight has to .*float8"),
     (lambda: ops.attention(*[fixed(1, 1, 4, 64, dtype=float32)] * 3), "float16 or bfloat16"),
     (lambda: ops.attention(*[fixed(1, 4, 64)] * 3), "has to have 4 axes"),

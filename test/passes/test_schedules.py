@@ -5,6 +5,8 @@ import random
 import pytest
 import torch
 
+import kiln
+
 
 def integers(device, *shape, dtype=torch.bfloat16, seed=0):
     """Small whole numbers, whose products and sums are exact in any order."""
@@ -194,6 +196,71 @@ def f(x: InOut[bf16[M, 64]], w: bf16[64, 64]):
     expected = x.flip(0).roll(5, 1) + 5
     kernel(x, torch.eye(64, dtype=x.dtype, device=device.torch).roll(1, 1))
     assert torch.equal(x, expected)
+
+
+LAYERS = """
+def layer(x, w, y, rows):
+    for m, n in grid(tiles(len(x), rows), tiles(len(w), 64), warps=4, overlap=True):
+        acc = zeros(f32, rows, 64)
+        for k in tiles(x.shape[1], 64):
+            acc += dot(x[m, k], w[n, k].T)
+        y[m, n] = acc
+
+
+@kernel
+def one(x: bf16[M, K], w: bf16[N, K], y: Out[bf16[M, N]], rows: const = 8):
+    layer(x, w, y, rows)
+
+
+@kernel
+def three(x: bf16[M, K], w: bf16[N, K], y: Out[bf16[M, N]], made: Out[bf16[N, K]],
+          z: Out[bf16[M, N]], rows: const):
+    layer(x, w, y, rows)
+    for n in grid(N, overlap=True):
+        for k in tiles(K, 256):
+            made[n, k] = -w[n, k]
+    layer(x, made, z, rows)
+    layer(x, w, y, rows)
+"""
+
+
+@pytest.mark.parametrize(("rows", "terms"), [(8, 0), (8, 136), (8, 1000), (64, 1000)])
+def test_weights_reach_their_channel_early_unless_the_launch_ahead_makes_them(device, rows, terms):
+    x, w = integers(device, rows - 3, terms), integers(device, 700, terms)
+    y, _, z = device.compile(LAYERS).three(x, w, rows=rows)
+    expected = (x.double() @ w.double().T).to(x.dtype)
+    assert torch.equal(y, expected)
+    assert torch.equal(z, -expected)
+
+
+@pytest.mark.gpu
+def test_a_graph_of_layers_reads_weights_that_its_own_steps_make():
+    layer, graph = kiln.compile(LAYERS).one, torch.cuda.CUDAGraph()
+    x = torch.zeros(8, 512, dtype=torch.bfloat16, device="cuda")
+    turn = torch.eye(512, dtype=x.dtype, device="cuda").roll(1, 0)
+    w, spare = turn.clone(), turn.clone()
+
+    def run():
+        y = layer(layer(x, turn), turn)
+        for _ in range(8):
+            # Weights come from the launch ahead, then from PyTorch, and then from long before.
+            y = layer(y, layer(w, turn, spare))
+            y = layer(layer(y, w.copy_(spare)), turn)
+        return y
+
+    run()
+    with torch.cuda.graph(graph):
+        y = run()
+    for _ in range(20):
+        x.normal_()
+        w.copy_(turn)
+        graph.replay()
+        w.copy_(turn)
+        expected = x @ turn.T @ turn.T
+        for _ in range(8):
+            w.copy_(w @ turn.T)
+            expected = expected @ w.T @ w.T @ turn.T
+        assert torch.equal(y, expected)
 
 
 def test_an_operand_that_folds_to_a_constant(device):

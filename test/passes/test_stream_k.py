@@ -28,6 +28,14 @@ def gated(a: bf16[M, K], b: bf16[N, K], c: InOut[f32[M, N]], BM: const, BN: cons
             g += dot(a[m, k], b[n, k].T)
             u += dot(a[m, k + 32], b[n, k].T)
         c[m, n] += g - u
+
+@kernel
+def added(a: bf16[M, K], b: bf16[N, K], r: f32[M, N], c: Out[f32[M, N]], BM: const, BN: const):
+    for m, n in grid(tiles(M, BM), tiles(N, BN)):
+        acc = zeros(f32, BM, BN)
+        for k in tiles(K, 64):
+            acc += dot(a[m, k], b[n, k].T)
+        c[m, n] = maximum(acc + r[m, n], -1e9) + 1
 """
 
 
@@ -53,6 +61,7 @@ def streamed(folder, device, name, tactics, tile):
         ("product", ["stream-k"], (128, 64)),
         ("product", ["ping-pong", "stream-k"], (64, 64)),
         ("gated", ["stream-k"], (128, 32)),
+        ("added", ["stream-k"], (128, 128)),
     ],
 )
 def test_every_step_is_taken_once(tmp_path, monkeypatch, device_name, name, tactics, tile):
@@ -72,6 +81,6 @@ def test_every_step_is_taken_once(tmp_path, monkeypatch, device_name, name, tact
         a, b = (torch.randint(-2, 3, (x, k), device=place).bfloat16() for x in (m, n))
         c = torch.randint(-9, 9, (m, n), device=place).float()
         expected = c + a.float() @ b.float().T
-        expected += 1 if name == "product" else -(a[:, 32:].float() @ b[:, :-32].float().T)
-        kernel(a, b, c)
+        expected += 1 if name != "gated" else -(a[:, 32:].float() @ b[:, :-32].float().T)
+        kernel(a, b, *[c.clone()] * (name == "added"), c)
         assert torch.equal(c, expected), (rows, columns, k)

@@ -1,5 +1,6 @@
 kiln_unit_test(runtime-test
-  binder_test.cpp module_test.cpp overlap_test.cpp safetensors_test.cpp shortcuts_test.cpp
+  binder_test.cpp chain_test.cpp module_test.cpp overlap_test.cpp safetensors_test.cpp
+  shortcuts_test.cpp
   LINK kiln-runtime)
 
 # The test links the mock, so the runtime's `dlopen` finds it already loaded under the driver's

@@ -70,6 +70,7 @@ public:
     log.push_back(fmt::format("zero {}", bytes));
   }
   bool isCapturing(Stream) override { return capturing; }
+  CapturePoint capturePoint(Stream) override { return point; }
   void waitFor(Stream) override { log.emplace_back("wait"); }
   std::unique_ptr<Program> load(const std::string &) override {
     return std::make_unique<Loaded>(*this, "");
@@ -84,6 +85,7 @@ public:
   std::vector<std::string> log;
   std::function<void(const LaunchRequest &)> onLaunch;
   bool capturing = false;
+  CapturePoint point;
 
 private:
   struct Loaded final : Program, Entry {

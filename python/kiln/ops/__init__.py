@@ -10,7 +10,7 @@ from ._attention import (
     prefill_attention,
     varlen_attention,
 )
-from ._linear import Activation, grouped_linear, linear, swiglu
+from ._linear import Activation, grouped_linear, linear, qkv_linear, swiglu
 from ._loss import cross_entropy
 from ._norm import add_rms_norm, layer_norm, rms_norm
 from ._quantised import fp8_linear, int4_linear, mxfp4_linear, repack_4bit
@@ -31,6 +31,7 @@ __all__ = [
     "mla_decode",
     "mxfp4_linear",
     "prefill_attention",
+    "qkv_linear",
     "repack_4bit",
     "rms_norm",
     "rope",

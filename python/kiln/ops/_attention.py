@@ -55,7 +55,9 @@ class _Attention(torch.autograd.Function):
         saved = ctx.saved_tensors
         gradients = [torch.empty_like(x) for x in saved[:3]]
         kernel = _varlen.varlen_backward if ctx.offsets else _dense.attention_backward
-        do = do if do.stride(-1) == 1 else do.contiguous()
+        # A compiled copy vanishes where the strides agree, but asking for them would force one.
+        if torch.compiler.is_compiling() or do.stride(-1) != 1:
+            do = torch.empty_like(saved[-2]).copy_(do)
         kernel(*saved, do, *gradients, causal=ctx.causal, scale=ctx.scale)
         return None, None, *gradients, *[None] * ctx.offsets
 

@@ -1,6 +1,6 @@
 """Linear layers, and their gradients."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, cast
 
 import torch
@@ -78,33 +78,87 @@ def linear(
     return cast(Tensor, y)
 
 
-def _swiglu_backward(
+def _input_gradient(dys: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
+    """Of an input that two or three layers share, rounded once."""
+    terms = [part for dy, w in zip(dys, weights, strict=True) for part in (dy.contiguous(), w.T)]
+    third = {"x3": terms[4], "weight3": terms[5]} if len(terms) > 4 else {}
+    dx: Tensor = _linear.summed_linear(*terms[:4], **third)
+    return dx
+
+
+def _shared_backward(
+    x: Tensor, weights: Sequence[Tensor], dys: Sequence[Tensor], needs: Sequence[bool]
+) -> list[Tensor | None]:
+    """The gradients of `x` and of each weight, where `needs` has them in that order."""
+    return [_input_gradient(dys, weights) if needs[0] else None] + [
+        linear(rows(dy).T, rows(x).T) if needs[1 + i] else None for i, dy in enumerate(dys)
+    ]
+
+
+class _Qkv(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(x, *weights)
+        return tuple(linear(x, weight) for weight in weights)
+
+    @staticmethod
+    def backward(ctx: Any, *dys: Tensor) -> tuple[Tensor | None, ...]:
+        require_first_order("qkv_linear")
+        x, *weights = ctx.saved_tensors
+        return tuple(_shared_backward(x, weights, dys, ctx.needs_input_grad))
+
+
+def qkv_linear(
+    x: Tensor, q_weight: Tensor, k_weight: Tensor, v_weight: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`linear(x, weight)` for each of three weights. One product gives the gradient of `x`."""
+    require_floats("qkv_linear", "x", x)
+    operands = [autocast(operand) for operand in (x, q_weight, k_weight, v_weight)]
+    q, k, v = _Qkv.apply(*operands)  # type: ignore[no-untyped-call]
+    return q, k, v
+
+
+class _Gated(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, gate: Tensor, up: Tensor, down: Tensor | None, residual: Tensor | None
+    ) -> Tensor:
+        y, *slopes = _swiglu.swiglu(x, gate, up, gate_slope=True, up_slope=True)
+        ctx.save_for_backward(x, gate, up, *slopes, *(() if down is None else (y, down)))
+        return cast(Tensor, y) if down is None else linear(y, down, residual=residual)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        require_first_order("swiglu")
+        (x, gate, up, *rest), needs, dy = ctx.saved_tensors, ctx.needs_input_grad, dy.contiguous()
+        d_down = linear(rows(dy).T, rows(rest[2]).T) if needs[3] else None
+        if len(rest) == 2:
+            inner = _swiglu.swiglu_backward(*rest, dy)
+        else:
+            inner = _swiglu.down_backward(*rest[:2], dy, rest[3])
+        return *_shared_backward(x, (gate, up), inner, needs), d_down, dy if needs[4] else None
+
+
+def swiglu(
     x: Tensor,
     gate_weight: Tensor,
     up_weight: Tensor,
-    gate: Tensor,
-    up: Tensor,
-    dy: Tensor,
-    needs: Collection[str],
-) -> tuple[Tensor | None, ...]:
-    require_first_order("swiglu")
-    d_gate, d_up = _swiglu.swiglu_backward(gate, up, dy)
-    return (
-        linear(d_up, up_weight.T, residual=linear(d_gate, gate_weight.T)) if "x" in needs else None,
-        linear(rows(d_gate).T, rows(x).T) if "gate_weight" in needs else None,
-        linear(rows(d_up).T, rows(x).T) if "up_weight" in needs else None,
-    )
+    down_weight: Tensor | None = None,
+    *,
+    residual: Tensor | None = None,
+) -> Tensor:
+    """`y = silu(x @ gate_weight.T) * (x @ up_weight.T)`, with shapes as for `linear`.
 
-
-_gated = differentiable("swiglu", _swiglu.swiglu, _swiglu_backward, gate=True, up=True)
-
-
-def swiglu(x: Tensor, gate_weight: Tensor, up_weight: Tensor) -> Tensor:
-    """`silu(x @ gate_weight.T) * (x @ up_weight.T)`, with shapes as for `linear`."""
+    With `down_weight` it is the whole layer, `linear(y, down_weight, residual=residual)`, whose
+    backward pass keeps the gradient of `y` out of memory.
+    """
     require_floats("swiglu", "x", x)
-    operands = autocast(x), autocast(gate_weight), autocast(up_weight)
-    y: Tensor = (_gated(*operands) if needs_gradient(*operands) else _swiglu.swiglu(*operands))[0]
-    return y
+    require(down_weight is not None or residual is None, "swiglu", "residual needs a down_weight")
+    operands = [autocast(t) for t in (x, gate_weight, up_weight, down_weight, residual)]
+    if needs_gradient(*operands):
+        return cast(Tensor, _Gated.apply(*operands))  # type: ignore[no-untyped-call]
+    y: Tensor = _swiglu.swiglu(*operands[:3])[0]
+    return y if down_weight is None else linear(y, down_weight, residual=residual)
 
 
 def _grouped_product(x: Tensor, weight: Tensor, offsets: Tensor) -> Tensor:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._common import (
     differentiable,
     kernels_of,
+    needs_gradient,
     require,
     require_first_order,
     require_floats,
@@ -34,6 +36,21 @@ _add = differentiable("add_rms_norm", _forward.add_rms_norm, _add_backward, over
 _layer = differentiable("layer_norm", _forward.layer_norm, _backward.layer_norm_backward)
 
 
+class _Branch(torch.autograd.Function):
+    """Gives `x` beside its norm, so that one kernel can add up the gradients of both."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(x, weight)
+        ctx.eps = eps
+        return _rms(x, weight, eps=eps), x.view(x.shape)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor, dh: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        return *_add_backward(x, weight, ctx.eps, dy, dh)[1:], None
+
+
 def _checked_rows(operator: str, x: Tensor, eps: float) -> Tensor:
     require_floats(operator, "x", x)
     require(eps >= 0, operator, "eps may not be negative")
@@ -47,12 +64,21 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
 
 
 def add_rms_norm(
-    x: Tensor, residual: Tensor, weight: Tensor, eps: float = 1e-6
+    x: Tensor, residual: Tensor | None, weight: Tensor, eps: float = 1e-6
 ) -> tuple[Tensor, Tensor]:
-    """The `rms_norm` of `x + residual`, and that sum."""
+    """The `rms_norm` of `x + residual`, and that sum.
+
+    With no residual, the sum is a view of `x`. A residual connection that starts from that view,
+    and not from `x`, saves an addition in the backward pass.
+    """
     matrix = _checked_rows("add_rms_norm", x, eps)
-    require(x.shape == residual.shape, "add_rms_norm", "residual has to have the shape of x")
-    y, h = _add(matrix, rows(residual), weight, eps=eps)
+    if residual is not None:
+        require(x.shape == residual.shape, "add_rms_norm", "residual has to have the shape of x")
+        y, h = _add(matrix, rows(residual), weight, eps=eps)
+    elif needs_gradient(x):
+        y, h = _Branch.apply(matrix, weight, eps)  # type: ignore[no-untyped-call]
+    else:
+        y, h = _rms(matrix, weight, eps=eps), matrix
     return y.view(x.shape), h.view(x.shape)
 
 

@@ -8,13 +8,19 @@
 // RUN:   | sed '/^ *sched.copy/s|$| // expected-''remark {{depends on a tensor}}|' \
 // RUN:   | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
 
+// A slot that another copy may come to fill first is not filled ahead.
+// RUN: sed '/^ *scf.for/i %first = sched.acquire %c : !b\nsched.copy %map[%n, %n] to %first : !b' %s \
+// RUN:   | %alone --prefetch-blocks | FileCheck %s --check-prefix=L2 --implicit-check-not=into
+// L2: sched.prefetch
+
 #dense = #tile.facts<unit_axis = 1, aligned = true, whole_vectors = true, small = true>
 !b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
 
+// CHECK: %[[EARLY:.*]] = sched.settled
 // CHECK: sched.launch
 // CHECK: %[[SOME:.*]] = arith.minsi
 // CHECK: scf.for %{{.*}} to %[[SOME]]
-// CHECK: sched.prefetch
+// CHECK: sched.prefetch {{.*}} into %{{.*}} if %[[EARLY]]
 // CHECK: sched.role
 // CHECK: sched.copy
 

@@ -67,7 +67,7 @@ public:
     try {
       const auto program = device->load(ptx);
       program->entry(entry, grid.threads, grid.sharedBytes)
-          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get(), grid.overlap});
+          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get(), grid.overlap, /*admitsEarly=*/true});
     } catch (const Error &error) {
       return error.what();
     }

@@ -1,0 +1,125 @@
+// A launch may read a tensor early just when nothing that can still be running may write it.
+#include "runtime/call/executor.h"
+#include "test/runtime/helpers.h"
+
+#include <random>
+#include <set>
+
+namespace kiln::testing {
+namespace {
+
+const Signature signature = {
+    "k", {tensor("w", Kind::In, {named("N")}), tensor("y", Kind::Out, {named("N")})}, {"N"}};
+
+enum Slots : plan::Slot { W, One, Early, SlotCount };
+
+plan::Launch launchOf(bool overlap, bool admitsEarly) {
+  return {.entry = "k",
+          .blocks = One,
+          .cluster = One,
+          .arguments = {{.index = Early}},
+          .overlap = overlap,
+          .admitsEarly = admitsEarly,
+          .settled = {{Early, W}}};
+}
+
+const plan::Launch plain = launchOf(false, false), waiting = launchOf(true, false),
+                   admitting = launchOf(true, true);
+
+Module moduleOf(const std::vector<plan::Step> &steps) {
+  return {signature, [steps](const Guard &, Device &device) {
+            const Variant variant = {.plan = {.slots = SlotCount,
+                                              .inputs = {{W, plan::Input::Kind::Address, "w"}},
+                                              .constants = {{One, 1}},
+                                              .steps = steps}};
+            return loadVariant(signature, variant, static_cast<PtxDevice &>(device));
+          }};
+}
+
+class ChainTest : public ::testing::Test {
+protected:
+  ChainTest() {
+    startCapture();
+    device.onLaunch = [this](const LaunchRequest &request) {
+      answers.push_back(argumentAt<Bits>(request, 0) != 0);
+      addStep();
+    };
+  }
+
+  void startCapture() {
+    static uint64_t captures = 0;
+    device.point = {++captures};
+    steps = 0;
+  }
+  /// Each capture has its steps at the same addresses.
+  void addStep() {
+    if (device.point.capture)
+      device.point.lastStep = std::bit_cast<const void *>(++steps);
+  }
+
+  /// For each launch, whether it was told that it may read `w` early.
+  std::vector<bool> run(Module &module, uintptr_t w, uintptr_t y) {
+    call(module, device, {viewAt(256 * (w + 1), {64}), viewAt(256 * (y + 1), {64})});
+    return std::exchange(answers, {});
+  }
+
+  RecordingDevice device;
+  uintptr_t steps = 0;
+  std::vector<bool> answers;
+};
+
+TEST_F(ChainTest, OutsideACaptureOnlyTheCallsOwnLaunchesAreKnown) {
+  device.point = {};
+  Module one = moduleOf({waiting}), three = moduleOf({admitting, plain, waiting});
+  EXPECT_EQ(run(one, 0, 1), std::vector{false});
+  EXPECT_EQ(run(one, 0, 1), std::vector{false});
+  EXPECT_EQ(run(three, 0, 1), (std::vector{false, false, true}));
+}
+
+TEST_F(ChainTest, ATensorThatIsPartlyWrittenIsNotSettled) {
+  Module module = moduleOf({waiting});
+  call(module, device, {viewAt(4096, {64}), viewAt(4, {64})});
+  answers.clear();
+  EXPECT_EQ(run(module, 0, 5), std::vector{false});
+}
+
+TEST_F(ChainTest, ALongRunOfLaunchesThatDoNotWaitIsForgottenSafely) {
+  Module first = moduleOf({waiting}), next = moduleOf({admitting});
+  run(first, 0, 1);
+  for (uintptr_t y = 2; y < 100; ++y)
+    EXPECT_EQ(run(next, y - 1, y), std::vector{false}) << y;
+}
+
+TEST_F(ChainTest, AgreesWithAModelOfTheStream) {
+  const std::vector<plan::Step> plans[] = {
+      {waiting}, {admitting}, {waiting, admitting}, {plain, waiting}};
+  std::vector<std::unique_ptr<Module>> modules;
+  for (const auto &plan : plans)
+    modules.emplace_back(new Module(moduleOf(plan)));
+  constexpr uintptr_t tensors = 5;
+  const std::set<uintptr_t> all = {0, 1, 2, 3, 4};
+  std::set<uintptr_t> unfinished = all;
+  std::mt19937 random(1);
+  int settled = 0;
+  for (int turn = 0; turn < 2000; ++turn) {
+    if (random() % 8 == 0) {
+      random() % 2 ? addStep() : startCapture();
+      unfinished = all;
+    }
+    const size_t kind = random() % modules.size();
+    const uintptr_t w = random() % tensors, y = (w + 1 + random() % (tensors - 1)) % tensors;
+    std::vector<bool> expected;
+    for (const plan::Step &step : plans[kind]) {
+      expected.push_back(!unfinished.contains(w));
+      if (!std::get<plan::Launch>(step).admitsEarly)
+        unfinished.clear();
+      unfinished.insert(y);
+    }
+    ASSERT_EQ(run(*modules[kind], w, y), expected) << "turn " << turn;
+    settled += expected.front();
+  }
+  EXPECT_GT(settled, 500);
+}
+
+} // namespace
+} // namespace kiln::testing
