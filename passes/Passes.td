@@ -193,6 +193,9 @@ def PrefetchBlocks : KilnPass<"prefetch-blocks", "Roles"> {
 def ClaimPrograms : KilnPass<"claim-programs", "Roles"> {
   let summary = "Let blocks claim uneven programs as they become free";
 }
+def RunAhead : KilnPass<"run-ahead", "Roles"> {
+  let summary = "Let a launch that needs nothing of the one ahead start on its work at once";
+}
 
 // Memory: place buffers, and everything that orders accesses to them.
 

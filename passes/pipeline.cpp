@@ -52,7 +52,7 @@ const std::array<Phase, 5> phases = {{
      "launches"},
     {{createMakeChannels, createPipelineDots, createElectWarpgroup, createHoldOperands,
       createHoistReads, createShareChannels, createChooseResidency, createSplitRoles,
-      createPairPrograms, createPrefetchBlocks, createClaimPrograms},
+      createPairPrograms, createPrefetchBlocks, createClaimPrograms, createRunAhead},
      "roles"},
     {{createPlanMemory, createSkewCopies, createPlaceWaits, createSynchronize, createFenceReads},
      "offsets"},

@@ -78,6 +78,8 @@ public:
   Val shared, clusterSize;
   /// The variable with the parity of the next `sched.combine`.
   Val combinePhase;
+  /// The condition of a `sched.run_ahead`, if there is one.
+  Val runsAhead;
   /// The op before which the block waits for the others of its cluster to have started.
   mlir::Operation *firstToSend = nullptr;
   /// The registers that `mma.sync` leaves a thread. With few, ptxas is given less freedom.
@@ -128,6 +130,9 @@ void emit(Emitter &e, tile::ReshapeOp op);
 void emit(Emitter &e, tile::SliceOp op);
 void emit(Emitter &e, tile::ConcatOp op);
 void emit(Emitter &e, sched::ExpOp op);
+
+// overlap.cpp
+void emit(Emitter &e, sched::RunAheadOp op);
 
 // programs.cpp
 void emit(Emitter &e, sched::ProgramOp op);

@@ -12,7 +12,7 @@ namespace {
 bool needsNoWait(Operation *op) {
   return llvm::all_of(passes::collect<Operation *>(op), [](Operation *inner) {
     return inner->getNumRegions() || isPure(inner) ||
-           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp>(inner);
+           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp>(inner);
   });
 }
 
@@ -58,7 +58,7 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
   const bool early = admitsBeforeWaiting(launch);
   if (early)
     admitNextLaunch(e, launch);
-  e.b.ptx("griddepcontrol.wait;");
+  e.b.ptx("griddepcontrol.wait;", {}, e.runsAhead.isSet() ? e.runsAhead == 0 : e.b.boolean(true));
   if (!early && launch.getOps<sched::RoleOp>().empty())
     admitNextLaunch(e, launch);
 }
@@ -70,6 +70,8 @@ void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch) {
 }
 
 void admitNextLaunch(Emitter &e, Operation *from) {
+  if (e.runsAhead.isSet())
+    e.b.ptx("griddepcontrol.wait;", {}, e.runsAhead);
   auto stopAtOverlap = [](sched::LaunchOp launch) {
     return launch.getOverlap() ? WalkResult::interrupt() : WalkResult::skip();
   };
@@ -77,5 +79,7 @@ void admitNextLaunch(Emitter &e, Operation *from) {
   if (kernel.walk<WalkOrder::PreOrder>(stopAtOverlap).wasInterrupted())
     e.b.ptx("griddepcontrol.launch_dependents;");
 }
+
+void emit(Emitter &e, sched::RunAheadOp op) { e.runsAhead = e.scalar(op.getCondition()); }
 
 } // namespace kiln::codegen

@@ -15,7 +15,8 @@ void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch);
 /// Whether a launch lets the next one start while the one ahead may still be running.
 bool admitsBeforeWaiting(sched::LaunchOp launch);
 
-/// A launch that overlaps may start once every block ahead of it has said so, or has ended.
+/// A launch that overlaps may start once every block ahead of it has said so, or has ended. One
+/// that has run ahead waits first.
 void admitNextLaunch(Emitter &e, mlir::Operation *from);
 
 } // namespace kiln::codegen

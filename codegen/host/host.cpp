@@ -50,7 +50,7 @@ public:
       llvm::TypeSwitch<Operation *>(&op)
           .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
                 tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp,
-                sched::TensorMapOp, sched::SettledOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+                sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
               [&](auto typed) { lower(typed); })
           .Default([&](Operation *other) { lowerArithmetic(other); });
     }
@@ -183,7 +183,9 @@ private:
     plan.steps.emplace_back(step);
   }
 
+  // Each launch fills these for itself.
   void lower(sched::SettledOp op) { slots[op] = {fresh()}; }
+  void lower(sched::IndependentOp op) { slots[op] = {fresh()}; }
 
   void lower(sched::LaunchOp op) {
     plan::Launch step{entryName(kernel, launches++),
@@ -197,6 +199,8 @@ private:
     for (const Value value : capturesOf(op)) {
       if (auto settled = value.getDefiningOp<sched::SettledOp>())
         step.settled.push_back({slotOf(settled), slotOf(settled.getMemory())});
+      if (value.getDefiningOp<sched::IndependentOp>())
+        step.independent.push_back(slotOf(value));
       for (const Slot slot : slots.at(value))
         step.arguments.push_back({isa<sched::MapType>(value.getType()) ? plan::Argument::Kind::Map
                                                                        : plan::Argument::Kind::Slot,
@@ -259,7 +263,7 @@ WalkResult checkHostOp(Operation *op) {
   if (scalar &&
       (tile::arithmeticOf(op) ||
        isa<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp,
+           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp, sched::IndependentOp,
            scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
     return WalkResult::advance();
   return op->emitOpError("cannot run on the host");

@@ -72,9 +72,9 @@ def Sched_ChannelOp : Sched_Op<"channel", [HasParent<"LaunchOp">]> {
   let summary = "A ring of slots that one role fills and another drains, in order";
   let description = [{
     A slot is free again once each reading warp has released it; with `by_warpgroup`, for slots
-    that only wgmma reads or that follow a barrier, once each warpgroup has. A `multicast` channel waits for the readers of
-    the whole cluster. Memory planning may lower `stages` if it is `flexible`, last of all if it is
-    `hinted` too, and sets `offset`.
+    that only wgmma reads or that follow a barrier, once each warpgroup has. A `multicast` channel
+    waits for the readers of the whole cluster. Memory planning may lower `stages` if it is
+    `flexible`, last of all if it is `hinted` too, and sets `offset`.
 
     A `skewed` channel is filled by the very warps that drain it, some iterations earlier. It has no
     mbarriers, so its steps only count slots, and `sched.await` and `sched.barrier` order them.
@@ -159,6 +159,22 @@ def Sched_SettledOp : Sched_Op<"settled", [Pure]> {
   let arguments = (ins Tile_Memory:$memory);
   let results = (outs I1:$result);
   let assemblyFormat = "$memory attr-dict `:` type($memory)";
+  let hasVerifier = 1;
+}
+
+def Sched_IndependentOp : Sched_Op<"independent", [Pure]> {
+  let summary = "Whether a launch may do all its work before it waits for the one ahead";
+  let description = "As `sched.settled`, for every access of the call. `%apart = sched.independent`";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
+}
+
+def Sched_RunAheadOp : Sched_Op<"run_ahead", [HasParent<"LaunchOp">]> {
+  let summary = "Where the condition holds, a launch waits for the one ahead only as its producer ends";
+  let description = "It stands ahead of the roles. `sched.run_ahead if %apart`";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "`if` $condition attr-dict";
   let hasVerifier = 1;
 }
 

@@ -68,6 +68,14 @@ LogicalResult verifySlot(Operation *op, std::optional<bool> single) {
   return verifyEnd(op, op->getOperand(0), single);
 }
 
+/// For what the runtime answers as it makes a launch.
+LogicalResult verifyAnswer(Operation *op) {
+  auto isOnDevice = [](Operation *any) { return any->getParentOfType<LaunchOp>() != nullptr; };
+  if (isOnDevice(op) || !llvm::all_of(op->getUsers(), isOnDevice))
+    return op->emitOpError("is host code, which only launches may use");
+  return success();
+}
+
 /// Checks that the boxes of a map tile a buffer.
 LogicalResult verifyTransfer(Operation *op, Value map, size_t corner, BufferType buffer) {
   auto source = map.getDefiningOp<TensorMapOp>();
@@ -421,11 +429,18 @@ LogicalResult CopyOp::verify() {
 }
 
 LogicalResult SettledOp::verify() {
-  auto isOnDevice = [](Operation *op) { return op->getParentOfType<LaunchOp>() != nullptr; };
-  if (!getMemory().getDefiningOp<tile::TensorOp>() || isOnDevice(*this) ||
-      !llvm::all_of(getResult().getUsers(), isOnDevice))
-    return emitOpError("needs a tensor parameter, and is host code that only launches may use");
-  return success();
+  if (!getMemory().getDefiningOp<tile::TensorOp>())
+    return emitOpError("needs a tensor parameter");
+  return verifyAnswer(*this);
+}
+
+LogicalResult IndependentOp::verify() { return verifyAnswer(*this); }
+
+LogicalResult RunAheadOp::verify() {
+  bool hasProducer = false;
+  for (Operation *op = (*this)->getNextNode(); op; op = op->getNextNode())
+    hasProducer |= isa<RoleOp>(op) && op->walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  return hasProducer ? success() : emitOpError("has to come before a role that fills a channel");
 }
 
 LogicalResult PrefetchOp::verify() {

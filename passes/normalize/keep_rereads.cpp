@@ -45,23 +45,6 @@ Value stepsOf(scf::ForOp loop, Writer &writer, function_ref<Value(Value)> copy) 
                     copy(loop.getStep()), /*moderate=*/true);
 }
 
-/// Always, or where a condition holds.
-void reverse(scf::ForOp loop, Value condition = {}) {
-  Writer writer(loop);
-  const Value start = loop.getLowerBound(), step = loop.getStep();
-  const Value steps = stepsOf(loop, writer, [](Value bound) { return bound; });
-  const Value last = writer.make<arith::SubIOp>(steps, writer.index(1));
-  loop.setLowerBound(writer.index(0));
-  loop.setUpperBound(steps);
-  loop.setStep(writer.index(1));
-  writer.setInsertionPointToStart(loop.getBody());
-  auto left = writer.make<arith::SubIOp>(last, loop.getInductionVar());
-  const Value number = condition ? writer.select(condition, left, loop.getInductionVar()) : left;
-  const Value index = writer.make<arith::AddIOp>(start, writer.make<arith::MulIOp>(number, step));
-  loop.getInductionVar().replaceAllUsesExcept(
-      index, SmallPtrSet<Operation *, 2>{left, number.getDefiningOp()});
-}
-
 /// Whether a loop's length follows from sizes and from its program's place alone. Those whose
 /// bounds are loaded are mostly too short to gain.
 bool isRegular(scf::ForOp loop, const Integers &integers) {

@@ -11,10 +11,13 @@
 // The host decides at each launch: otherwise the clusters have one block, so that no block runs a
 // program that is not in the grid.
 //
-// The tactic `stream-k` then evens out the last waves, as stream_k.h describes.
+// The tactic `stream-k` then evens out the last waves, as stream_k.h describes. Without it, every
+// second wave of a product runs its sum backwards. It so starts on the part of its band that the
+// wave before read last, which is the only part that L2 is sure to have.
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
 #include "passes/plan/stream_k.h"
+#include "passes/support/loops.h"
 #include "passes/support/obstacle.h"
 #include "passes/support/pass.h"
 #include "passes/support/rewriting.h"
@@ -216,7 +219,7 @@ sched::LaunchOp lower(tile::GridOp grid, int64_t bandRows) {
 
 struct Sum {
   scf::ForOp loop;
-  bool alwaysRuns = false;
+  bool alwaysRuns = false, isCrosswise = false;
 };
 
 /// For each grid, if it has one. Smaller blocks may share a multiprocessor, and even out by that.
@@ -230,10 +233,20 @@ SmallVector<Sum> sumsToStream(KernelOp kernel, ArrayRef<tile::GridOp> grids) {
     if (grid.getSplit() ||
         sched::warpsAt(grid) * grid.getTeams().value_or(1) < 2 * sched::warpgroupWarps)
       continue;
-    if (scf::ForOp loop = loopToStream(grid, integers); loop && !reuseIn(grid, 1).uneven)
-      sums[i] = {loop, integers[loop.getLowerBound()].high < integers[loop.getUpperBound()].low};
+    if (scf::ForOp loop = loopToStream(grid, integers))
+      if (const Reuse reuse = reuseIn(grid, 1); !reuse.uneven)
+        sums[i] = {loop, integers[loop.getLowerBound()].high < integers[loop.getUpperBound()].low,
+                   reuse.crosswise};
   }
   return sums;
+}
+
+void alternate(scf::ForOp sum) {
+  auto programs = cast<scf::ForOp>(sum->getParentOp());
+  Writer writer(sum);
+  const Value wave = writer.make<tile::FloorDivOp>(programs.getInductionVar(), programs.getStep());
+  reverse(sum, writer.compare(arith::CmpIPredicate::ne,
+                              writer.make<arith::AndIOp>(wave, writer.index(1)), writer.index(0)));
 }
 
 } // namespace
@@ -247,10 +260,15 @@ struct LowerGrids : impl::LowerGridsBase<LowerGrids> {
   LogicalResult run(KernelOp kernel) override {
     const SmallVector<tile::GridOp> grids = collect<tile::GridOp>(kernel);
     const SmallVector<Sum> sums = sumsToStream(kernel, grids);
-    for (auto [grid, sum] : llvm::zip(grids, sums))
-      if (sched::LaunchOp launch = lower(grid, band);
-          sum.loop && launch.getPersistent() && sched::offer(launch, Tactic::StreamK))
+    for (auto [grid, sum] : llvm::zip(grids, sums)) {
+      sched::LaunchOp launch = lower(grid, band);
+      if (!sum.loop || !launch.getPersistent())
+        continue;
+      if (sched::offer(launch, Tactic::StreamK))
         stream(sum.loop, sum.alwaysRuns);
+      else if (sum.isCrosswise)
+        alternate(sum.loop);
+    }
     return success();
   }
 };

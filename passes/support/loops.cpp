@@ -75,6 +75,22 @@ Value runsAtAll(scf::ForOp loop, Writer &writer) {
   return writer.compare(arith::CmpIPredicate::slt, loop.getLowerBound(), loop.getUpperBound());
 }
 
+void reverse(scf::ForOp loop, Value condition) {
+  Writer writer(loop);
+  const Value start = loop.getLowerBound(), step = loop.getStep();
+  const Value steps = countSteps(writer, start, loop.getUpperBound(), step, /*moderate=*/true);
+  const Value last = writer.make<arith::SubIOp>(steps, writer.index(1));
+  loop.setLowerBound(writer.index(0));
+  loop.setUpperBound(steps);
+  loop.setStep(writer.index(1));
+  writer.setInsertionPointToStart(loop.getBody());
+  auto left = writer.make<arith::SubIOp>(last, loop.getInductionVar());
+  const Value number = condition ? writer.select(condition, left, loop.getInductionVar()) : left;
+  const Value index = writer.make<arith::AddIOp>(start, writer.make<arith::MulIOp>(number, step));
+  loop.getInductionVar().replaceAllUsesExcept(
+      index, SmallPtrSet<Operation *, 2>{left, number.getDefiningOp()});
+}
+
 bool hasLoadedBounds(scf::ForOp loop) {
   llvm::SetVector<Value> sources;
   sources.insert_range(loop->getOperands().take_front(2));

@@ -28,6 +28,9 @@ mlir::Value runsAtAll(mlir::scf::ForOp loop, Writer &writer);
 mlir::Value countSteps(Writer &writer, mlir::Value start, mlir::Value stop, mlir::Value step,
                        bool moderate);
 
+/// Has a loop with moderate bounds run backwards: always, or where a condition holds.
+void reverse(mlir::scf::ForOp loop, mlir::Value condition = {});
+
 /// Whether a loop's bounds come from memory.
 bool hasLoadedBounds(mlir::scf::ForOp loop);
 

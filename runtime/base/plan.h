@@ -117,6 +117,8 @@ struct Launch {
   /// It may let the next launch start before it has waited.
   bool admitsEarly = false;
   std::vector<Settled> settled;
+  /// The slots that are told whether the call is independent of all that may still be running.
+  std::vector<Slot> independent;
 };
 
 using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch, Clear>;

@@ -4,35 +4,43 @@ namespace kiln {
 
 thread_local Chain::End Chain::last;
 
-void Chain::Writes::add(ByteRange bytes) {
-  known &= ranges.size() < most;
+void Chain::Accesses::add(Access access) {
+  known &= all.size() < most;
   if (known)
-    ranges.push_back(bytes);
+    all.push_back(access);
 }
 
-Chain::Chain(PtxDevice &device, Stream stream) : device(device) {
+bool Chain::Accesses::meets(Access access) const {
+  return !known || std::ranges::any_of(all, [&](const Access &other) {
+    return (access.written || other.written) && access.bytes.intersects(other.bytes);
+  });
+}
+
+Chain::Chain(PtxDevice &device, Stream stream, bool hasScratch) : device(device) {
   const CapturePoint point = device.capturePoint(stream);
   isCaptured = point.capture != 0;
+  own.hasScratch = hasScratch;
   if (point.lastStep && point == last.point)
     unfinished = last.unfinished;
   else
     unfinished.known = false;
 }
 
-bool Chain::isSettled(ByteRange bytes) const {
-  return unfinished.known && std::ranges::none_of(unfinished.ranges, [&](ByteRange written) {
-           return written.intersects(bytes);
-         });
+bool Chain::isIndependent() const {
+  return own.known && unfinished.known && !own.hasScratch && !unfinished.hasScratch &&
+         std::ranges::none_of(own.all, [&](const Access &one) { return unfinished.meets(one); });
 }
 
 void Chain::extend(const LaunchRequest &launch) {
   if (!launch.admitsEarly) {
     unfinished.known = true;
-    unfinished.ranges.truncate(unfinished.ranges.begin());
+    unfinished.hasScratch = false;
+    unfinished.all.truncate(unfinished.all.begin());
   }
   unfinished.known &= own.known;
-  for (const ByteRange bytes : own.ranges)
-    unfinished.add(bytes);
+  unfinished.hasScratch |= own.hasScratch;
+  for (const Access &access : own.all)
+    unfinished.add(access);
   if (isCaptured)
     last = {device.capturePoint(launch.stream), unfinished};
 }

@@ -1,10 +1,8 @@
-// Proves that a launch which starts early may read a tensor before it has waited.
+// Proves what a launch that starts early may do before it has waited for the one ahead.
 //
-// It may if every launch that can still be running is known, and none of them writes the tensor.
-// The launches of one call are known. Those of earlier calls are known while a graph is captured,
-// if the graph's last step is still the last launch that this thread made.
-//
-// Scratch needs no record. Its memory can become an input only by being written again.
+// For that, every launch that can still be running has to be known. Those of the same call are.
+// Those of earlier calls are known while a graph is captured, if the graph's last step is still the
+// last launch that this thread made.
 #pragma once
 
 #include "runtime/base/device.h"
@@ -15,36 +13,46 @@ namespace kiln {
 class Chain {
 public:
   /// Comes just before the call's first launch.
-  Chain(PtxDevice &device, Stream stream);
+  Chain(PtxDevice &device, Stream stream, bool hasScratch);
 
-  /// Says that the call's launches may write these bytes.
-  void writes(ByteRange bytes) { own.add(bytes); }
+  /// Has to be told of each of the call's tensors, before anything is asked.
+  void add(ByteRange bytes, bool written) { own.add({bytes, written}); }
 
-  /// Whether the next launch will find these bytes as they are once all before it has ended.
-  bool isSettled(ByteRange bytes) const;
+  /// Whether no launch that may still be running writes the bytes of this tensor. Its scratch does
+  /// not matter, since that memory can become a tensor's only by being written again.
+  bool isSettled(ByteRange bytes) const { return !unfinished.meets({bytes, false}); }
+
+  /// Whether the call shares no memory with such a launch, but for what both only read.
+  bool isIndependent() const;
 
   /// Follows each launch.
   void extend(const LaunchRequest &launch);
 
 private:
-  struct Writes {
-    static constexpr size_t most = 32;
-    void add(ByteRange bytes);
+  struct Access {
+    ByteRange bytes;
+    bool written;
+  };
+  struct Accesses {
+    static constexpr size_t most = 48;
+    void add(Access access);
+    bool meets(Access access) const;
 
-    /// If not, anything may be written.
+    /// If not, they may be any.
     bool known = true;
-    InlineVector<ByteRange, most> ranges;
+    bool hasScratch = false;
+    InlineVector<Access, most> all;
   };
   /// What a thread's last call left, for its next.
   struct End {
     CapturePoint point;
-    Writes unfinished;
+    Accesses unfinished;
   };
   static thread_local End last;
 
   PtxDevice &device;
   bool isCaptured;
-  Writes own, unfinished;
+  Accesses own, unfinished;
 };
 
 } // namespace kiln

@@ -47,6 +47,8 @@ private:
   bool prints;
   /// Whether some launch overlaps, so that the next may start early too.
   bool isChained = false;
+  /// Whether it touches memory that is no argument's. Prints have to keep their order.
+  bool hasScratch;
   std::unique_ptr<Program> program;
   /// By step; null for all but launches.
   std::vector<std::unique_ptr<Entry>> entries;
@@ -241,6 +243,8 @@ private:
       joinChain();
     for (const auto [result, address] : step.settled)
       slots[result] = chain && chain->isSettled(call.tensorAt(*loaded.tensorIn[address]).range());
+    for (const Slot result : step.independent)
+      slots[result] = chain && chain->isIndependent();
     entry.launch(request);
     if (chain)
       chain->extend(request);
@@ -251,11 +255,10 @@ private:
   }
 
   void joinChain() {
-    chain.emplace(device, call.stream);
+    chain.emplace(device, call.stream, loaded.hasScratch);
     for (size_t i = 0; i < call.signature.parameters.size(); ++i)
-      if (const auto *tensor = std::get_if<Tensor>(&call.arguments[i]);
-          tensor && call.signature.parameters[i].kind != Parameter::Kind::In)
-        chain->writes(tensor->range());
+      if (const auto *tensor = std::get_if<Tensor>(&call.arguments[i]))
+        chain->add(tensor->range(), call.signature.parameters[i].kind != Parameter::Kind::In);
   }
 
   void leaveLaunch(const plan::Launch &step, Entry &entry, const LaunchRequest &request) {
@@ -263,6 +266,7 @@ private:
     parameters.truncate(parameters.begin());
     shortcut->addresses.truncate(shortcut->addresses.begin());
     shortcut->settled.truncate(shortcut->settled.begin());
+    shortcut->independent.truncate(shortcut->independent.begin());
     for (const auto [kind, index] : step.arguments) {
       const size_t word = parameters.size();
       if (kind == plan::Argument::Kind::Map) {
@@ -275,6 +279,8 @@ private:
       for (const auto [result, address] : step.settled)
         if (result == index)
           shortcut->settled.push_back({*loaded.tensorIn[address], word});
+      if (std::ranges::count(step.independent, index))
+        shortcut->independent.push_back(word);
     }
     shortcut->isChained = loaded.isChained;
     shortcut->entry = &entry;
@@ -309,7 +315,7 @@ size_t requirePosition(const Signature &signature, const std::string &name) {
 
 PlanExecutable::PlanExecutable(const Signature &signature, const Variant &variant,
                                PtxDevice &device)
-    : device(device), plan(variant.plan), prints(variant.prints), entries(plan.steps.size()),
+    : device(device), plan(variant.plan), prints(variant.prints), hasScratch(prints || std::ranges::any_of(plan.steps, holds<plan::Allocate>)), entries(plan.steps.size()),
       lastUses(lastUsesOfScratch(plan)), initialSlots(plan.slots), tensorIn(plan.slots) {
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (const auto *launch = std::get_if<plan::Launch>(&plan.steps[i])) {

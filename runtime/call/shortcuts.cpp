@@ -178,10 +178,13 @@ bool ShortcutSearch::take(Stream stream, const AllocateOutput &allocate) {
 }
 
 void ShortcutSearch::launchInChain(Shortcut &shortcut) const {
-  Chain chain(static_cast<PtxDevice &>(device), shortcut.request.stream);
-  for (const auto [position, begin, end, written] : shortcut.reaches)
-    if (std::byte *address = tensorAt(position)->data; written)
-      chain.writes({address + begin, address + end});
+  Chain chain(static_cast<PtxDevice &>(device), shortcut.request.stream, /*hasScratch=*/false);
+  for (const auto [position, begin, end, written] : shortcut.reaches) {
+    std::byte *address = tensorAt(position)->data;
+    chain.add({address + begin, address + end}, written);
+  }
+  for (const size_t word : shortcut.independent)
+    shortcut.words[word] = chain.isIndependent();
   for (const auto [position, word] : shortcut.settled)
     shortcut.words[word] = chain.isSettled(tensorAt(position)->range());
   shortcut.entry->launch(shortcut.request);

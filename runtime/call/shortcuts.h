@@ -47,8 +47,9 @@ struct Shortcut {
   std::array<Bits, maxWords> words;
   InlineVector<Address, maxWords> addresses;
   InlineVector<Map, maxMaps> maps;
-  /// The parameters that say whether a tensor is `Chain::isSettled`.
+  /// The parameters that hold a `Chain`'s answers.
   InlineVector<Address, maxWords> settled;
+  InlineVector<uint8_t, maxWords> independent;
   /// The plan has a launch that overlaps.
   bool isChained = false;
   InlineVector<Reach, maxTensors> reaches;

@@ -263,6 +263,27 @@ def test_a_graph_of_layers_reads_weights_that_its_own_steps_make():
         assert torch.equal(y, expected)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("rows", "size"), [(8, 512), (128, 2048)])
+def test_a_graph_of_layers_that_may_or_may_not_need_each_other(rows, size):
+    """Products by permutations are exact, and any order but the right one shows."""
+    layer, graph, draw = kiln.compile(LAYERS).one, torch.cuda.CUDAGraph(), random.Random(rows)
+    eye = torch.eye(size, dtype=torch.bfloat16, device="cuda")
+    first = torch.stack([eye[torch.randperm(size)] for _ in range(6)])
+    tensors, expected = first.clone(), first.clone()
+    steps = [draw.sample(range(6), 3) for _ in range(60)]
+    layer(*tensors[:3], rows=rows)
+    with torch.cuda.graph(graph):
+        for x, w, y in steps:
+            layer(tensors[x], tensors[w], tensors[y], rows=rows)
+    for x, w, y in steps:
+        expected[y] = expected[x] @ expected[w].T
+    for _ in range(10):
+        tensors.copy_(first)
+        graph.replay()
+        assert torch.equal(tensors, expected)
+
+
 def test_an_operand_that_folds_to_a_constant(device):
     kernel = device.compile("""
 @kernel

@@ -1,4 +1,4 @@
-// A launch may read a tensor early just when nothing that can still be running may write it.
+// A launch may start early on just what nothing that can still be running has to do with.
 #include "runtime/call/executor.h"
 #include "test/runtime/helpers.h"
 
@@ -11,16 +11,16 @@ namespace {
 const Signature signature = {
     "k", {tensor("w", Kind::In, {named("N")}), tensor("y", Kind::Out, {named("N")})}, {"N"}};
 
-enum Slots : plan::Slot { W, One, Early, SlotCount };
+enum Slots : plan::Slot { W, One, Early, Apart, Scratch, SlotCount };
 
 plan::Launch launchOf(bool overlap, bool admitsEarly) {
   return {.entry = "k",
           .blocks = One,
           .cluster = One,
-          .arguments = {{.index = Early}},
+          .arguments = {{.index = Early}, {.index = Apart}},
           .overlap = overlap,
           .admitsEarly = admitsEarly,
-          .settled = {{Early, W}}};
+          .settled = {{Early, W}}, .independent = {Apart}};
 }
 
 const plan::Launch plain = launchOf(false, false), waiting = launchOf(true, false),
@@ -42,6 +42,7 @@ protected:
     startCapture();
     device.onLaunch = [this](const LaunchRequest &request) {
       answers.push_back(argumentAt<Bits>(request, 0) != 0);
+      independent.push_back(argumentAt<Bits>(request, 1) != 0);
       addStep();
     };
   }
@@ -59,13 +60,14 @@ protected:
 
   /// For each launch, whether it was told that it may read `w` early.
   std::vector<bool> run(Module &module, uintptr_t w, uintptr_t y) {
+    independent.clear();
     call(module, device, {viewAt(256 * (w + 1), {64}), viewAt(256 * (y + 1), {64})});
     return std::exchange(answers, {});
   }
 
   RecordingDevice device;
   uintptr_t steps = 0;
-  std::vector<bool> answers;
+  std::vector<bool> answers, independent;
 };
 
 TEST_F(ChainTest, OutsideACaptureOnlyTheCallsOwnLaunchesAreKnown) {
@@ -90,6 +92,17 @@ TEST_F(ChainTest, ALongRunOfLaunchesThatDoNotWaitIsForgottenSafely) {
     EXPECT_EQ(run(next, y - 1, y), std::vector{false}) << y;
 }
 
+TEST_F(ChainTest, ScratchMayBeAnyonesMemory) {
+  Module bare = moduleOf({waiting});
+  Module with = moduleOf({plan::Allocate{Scratch, DType::U8, {One}}, waiting});
+  std::vector<bool> found;
+  for (uintptr_t y = 1; Module *module : {&bare, &bare, &with, &bare, &bare}) {
+    run(*module, 0, y++);
+    found.push_back(independent.front());
+  }
+  EXPECT_EQ(found, (std::vector{false, true, false, false, true}));
+}
+
 TEST_F(ChainTest, AgreesWithAModelOfTheStream) {
   const std::vector<plan::Step> plans[] = {
       {waiting}, {admitting}, {waiting, admitting}, {plain, waiting}};
@@ -98,7 +111,7 @@ TEST_F(ChainTest, AgreesWithAModelOfTheStream) {
     modules.emplace_back(new Module(moduleOf(plan)));
   constexpr uintptr_t tensors = 5;
   const std::set<uintptr_t> all = {0, 1, 2, 3, 4};
-  std::set<uintptr_t> unfinished = all;
+  std::set<uintptr_t> unfinished = all, read;
   std::mt19937 random(1);
   int settled = 0;
   for (int turn = 0; turn < 2000; ++turn) {
@@ -108,14 +121,17 @@ TEST_F(ChainTest, AgreesWithAModelOfTheStream) {
     }
     const size_t kind = random() % modules.size();
     const uintptr_t w = random() % tensors, y = (w + 1 + random() % (tensors - 1)) % tensors;
-    std::vector<bool> expected;
+    std::vector<bool> expected, apart;
     for (const plan::Step &step : plans[kind]) {
       expected.push_back(!unfinished.contains(w));
+      apart.push_back(expected.back() && !unfinished.contains(y) && !read.contains(y));
       if (!std::get<plan::Launch>(step).admitsEarly)
-        unfinished.clear();
+        unfinished = read = {};
       unfinished.insert(y);
+      read.insert(w);
     }
     ASSERT_EQ(run(*modules[kind], w, y), expected) << "turn " << turn;
+    ASSERT_EQ(independent, apart) << "turn " << turn;
     settled += expected.front();
   }
   EXPECT_GT(settled, 500);
