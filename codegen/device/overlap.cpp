@@ -8,8 +8,10 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
-/// Whether an op may run beside the launch ahead.
+/// Whether an op may run beside the launch ahead. What places a prefetch loads only what is settled.
 bool needsNoWait(Operation *op) {
+  if (isa<scf::IfOp>(op) && isa<sched::LaunchOp>(op->getParentOp()) && !passes::collect<sched::PrefetchOp>(op).empty())
+    return true;
   return llvm::all_of(passes::collect<Operation *>(op), [](Operation *inner) {
     return inner->getNumRegions() || isPure(inner) ||
            isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp>(inner);

@@ -7,9 +7,9 @@
 //       sched.copy %weights[%n, %k]      }
 //                                        sched.role single { ...as before...
 //
-// The stream's corners must depend on nothing in memory, and its only loop but that over programs
-// must be a counted one. To go into the channel, it must be of a parameter, and fill its buffer in
-// every slot.
+// The stream's only loop but that over programs must be a counted one. Where its corners depend on
+// tensors, such as a table of pages, all this happens only if those are settled too. To go into the
+// channel, it must be of a parameter, and fill its buffer in every slot.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -24,8 +24,9 @@ namespace {
 Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
   Slice slice(producer);
   slice.add(copy.getOperation());
-  if (llvm::any_of(slice.operations(), llvm::IsaPred<tile::Access>))
-    return "its position, or whether it runs, depends on a tensor";
+  for (Operation *op : slice.operations())
+    if (auto access = dyn_cast<tile::Access>(op); access && !access.getMemory().getDefiningOp<tile::TensorOp>())
+      return "its position, or whether it runs, depends on scratch";
   return loopDepth(copy) > 1 || llvm::any_of(slice.operations(), llvm::IsaPred<scf::WhileOp>)
              ? "it is inside several loops, or depends on a while loop"
              : nullptr;
@@ -62,6 +63,17 @@ void limitIterations(scf::ForOp loop, int64_t iterationBytes) {
       loop.getUpperBound(), writer.make<arith::AddIOp>(loop.getLowerBound(), length)));
 }
 
+/// A condition at the start of the launch. Null if there are no loads.
+Value areSettled(ArrayRef<tile::LoadOp> loads, sched::LaunchOp launch) {
+  Writer host(launch), device(&launch.getBody()->front());
+  Value all;
+  for (tile::LoadOp load : loads) {
+    const Value one = host.make<sched::SettledOp>(load.getMemory());
+    all = all ? device.make<arith::AndIOp>(all, one) : one;
+  }
+  return all;
+}
+
 void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   Writer writer(*launch.getOps<sched::RoleOp>().begin());
   auto early = cast<sched::RoleOp>(writer.clone(*producer));
@@ -86,7 +98,10 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
     if (!collect<sched::PrefetchOp>(loop).empty())
       limitIterations(loop, largest.second * std::ssize(copies));
-  launch.getBody()->getOperations().splice(early->getIterator(), early.getBody()->getOperations());
+  Operation *place = early;
+  if (const Value condition = areSettled(collect<tile::LoadOp>(early), launch))
+    place = Writer(early).make<scf::IfOp>(condition, /*withElseRegion=*/false).thenYield();
+  place->getBlock()->getOperations().splice(place->getIterator(), early.getBody()->getOperations());
   early.erase();
 }
 

@@ -233,6 +233,28 @@ def test_weights_reach_their_channel_early_unless_the_launch_ahead_makes_them(de
     assert torch.equal(z, -expected)
 
 
+@pytest.mark.parametrize("written", [False, True])
+def test_pages_are_read_early_unless_the_launch_ahead_makes_their_table(device, written):
+    kernel = device.compile("""
+@kernel
+def f(x: bf16[8, 64], w: bf16[P, 64, 64], given: i32[B, N], made: Out[i32[B, N]],
+      y: Out[f32[B, 8, 64]], written: const):
+    for b in grid(B):
+        for j in range(N):
+            made[b, j] = given[b, j]
+    table = made if written else given
+    for b in grid(B, warps=4, split=False, overlap=True):
+        acc = zeros(f32, 8, 64)
+        for j in range(N):
+            acc += dot(x[:, :], w[table[b, j], :, :].T)
+        y[b, :, :] = acc
+""").f
+    x, w = integers(device, 8, 64), integers(device, 3, 64, 64)
+    table = integers(device, 9, 40, dtype=torch.int32)
+    pages = w.float()[table.clamp(min=0)] * (table >= 0)[..., None, None]
+    assert torch.equal(kernel(x, w, table, written=written)[1], x.float() @ pages.sum(1).mT)
+
+
 @pytest.mark.gpu
 def test_a_graph_of_layers_reads_weights_that_its_own_steps_make():
     layer, graph = kiln.compile(LAYERS).one, torch.cuda.CUDAGraph()

@@ -1,12 +1,20 @@
 // RUN: %alone %s --prefetch-blocks | FileCheck %s --implicit-check-not=sched.prefetch
 
-// Only a launch that overlaps, with room beside the one ahead, has time to prefetch, and not from a
-// position that is in memory.
+// Only a launch that overlaps, with room beside the one ahead, has time to prefetch.
 // RUN: sed 's/, resident = 2}/}/' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
 // RUN: sed 's/{overlap, /{/' %s | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
-// RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s \
-// RUN:   | sed '/^ *sched.copy/s|$| // expected-''remark {{depends on a tensor}}|' \
+
+// A position that is in memory has to be settled too, as scratch cannot be.
+// RUN: sed '/%row =/s/=.*/= tile.load %rows[%k] : <1, i64> -> i64/' %s > %t.mlir
+// RUN: %alone %t.mlir --prefetch-blocks | FileCheck %s --check-prefix=TABLE
+// RUN: sed '/%rows =/s/tensor in "rows"/scratch/' %t.mlir \
+// RUN:   | sed '/^ *sched.copy/s|$| // expected-''remark {{depends on scratch}}|' \
 // RUN:   | %alone --prefetch-blocks | FileCheck %s --check-prefix=NONE
+// TABLE: %[[ROWS:.*]] = tile.tensor in "rows"
+// TABLE: %[[KNOWN:.*]] = sched.settled %[[ROWS]]
+// TABLE: scf.if %[[KNOWN]]
+// TABLE: tile.load %[[ROWS]]
+// TABLE: sched.prefetch
 
 // A slot that another copy may come to fill first is not filled ahead.
 // RUN: sed '/^ *scf.for/i %first = sched.acquire %c : !b\nsched.copy %map[%n, %n] to %first : !b' %s \
