@@ -33,6 +33,8 @@ public:
               {full(b.int32(slot))});
         b.ptx("mbarrier.init.shared::cta.b64 [$], $;", {empty(b.int32(slot)), arrivals});
       }
+      if (llvm::any_of(op->getUsers(), llvm::IsaPred<sched::PrefetchOp>))
+        b.ptx("fence.proxy.async.shared::cta;");
     });
     Vals fields(static_cast<size_t>(Field::Filled) + op.getType().getBuffers().size());
     std::ranges::generate(fields, [&] { return b.variable(b.int32(0)); });
@@ -44,13 +46,8 @@ public:
   Val fillAhead(size_t part, Val allowed, function_ref<void(Val, Val)> copy) {
     const Val slot = get(Field::Filled, part), fills = allowed & (slot < stages);
     set(Field::Filled, slot + b.resize(fills, b.i32), part);
-    b.when(fills, [&] {
-      e.once([&] {
-        // The barrier counts these bytes before it is told to expect them.
-        b.ptx("fence.proxy.async.shared::cta;");
-        copy(addressOf(slot, op.getType().getOffset(part)), full(slot));
-      });
-    });
+    // The barrier counts these bytes before it is told to expect them.
+    b.when(fills, [&] { e.once([&] { copy(addressOf(slot, op.getType().getOffset(part)), full(slot)); }); });
     return fills;
   }
 

@@ -126,7 +126,7 @@ void emitLaunch(Emitter &e, sched::LaunchOp op) {
 
   if (roles.empty() && !op.getOverlap())
     admitNextLaunch(e, op);
-  awaitLaunchAheadIfIdle(e, op);
+  placeWaits(e, op);
   setUpCombining(e, op);
   e.emitBlock(*op.getBody());
   if (roles.empty())

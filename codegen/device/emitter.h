@@ -78,6 +78,8 @@ public:
   Val shared, clusterSize;
   /// The variable with the parity of the next `sched.combine`.
   Val combinePhase;
+  /// The ops before which to wait for the launch ahead, unless a condition is given and holds.
+  llvm::DenseMap<mlir::Operation *, mlir::Value> waits;
   /// The condition of a `sched.run_ahead`, if there is one.
   Val runsAhead;
   /// The op before which the block waits for the others of its cluster to have started.

@@ -1,5 +1,6 @@
 #include "codegen/device/overlap.h"
 
+#include "codegen/device/kernel.h"
 #include "passes/analysis/accesses.h"
 #include "passes/support/rewriting.h"
 
@@ -8,26 +9,58 @@ using namespace mlir;
 namespace kiln::codegen {
 namespace {
 
-/// Whether an op may run beside the launch ahead. What places a prefetch loads only what is settled.
-bool needsNoWait(Operation *op) {
-  if (isa<scf::IfOp>(op) && isa<sched::LaunchOp>(op->getParentOp()) && !passes::collect<sched::PrefetchOp>(op).empty())
-    return true;
-  return llvm::all_of(passes::collect<Operation *>(op), [](Operation *inner) {
-    return inner->getNumRegions() || isPure(inner) ||
-           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp>(inner);
-  });
-}
+/// Puts each wait as late as it can go, so that a role has its first program's place worked out by
+/// the time that the launch ahead ends. That saves from 0.3 us a launch to over 1.
+class WaitPlacer {
+public:
+  WaitPlacer(Emitter &e, sched::LaunchOp launch) : waits(e.waits) {
+    for (const Value value : capturesOf(launch))
+      if (auto answer = value.getDefiningOp<sched::SettledOp>())
+        settled[answer.getMemory()] = answer;
+  }
 
-/// Whether the wait goes inside an op. A producer thus has its first program's place worked out by
-/// the time that it may copy, which saves about 0.3 us a launch.
-bool waitsInside(Operation *op) {
-  auto role = dyn_cast<sched::RoleOp>(op->getParentOp());
-  return isa<sched::RoleOp>(op) ||
-         (role && passes::isProgramLoop(op) && !passes::collect<sched::AcquireOp>(op).empty());
-}
+  /// Whether the threads that run a block are sure to wait in it.
+  bool place(Block &block) {
+    for (Operation &op : block) {
+      if (const Value condition = settledFor(&op)) {
+        waits[&op] = condition;
+      } else if (waitsInside(&op)) {
+        for (Region &region : op.getRegions())
+          for (Block &inner : region)
+            place(inner);
+      } else if (!llvm::all_of(passes::collect<Operation *>(&op), needsNoWait)) {
+        waits[&op] = Value();
+        return true;
+      }
+    }
+    return false;
+  }
 
-/// Whether the wait goes before an op, unless an earlier one has had it.
-bool waitsBefore(Operation &op) { return !waitsInside(&op) && !needsNoWait(&op); }
+private:
+  static bool needsNoWait(Operation *op) {
+    return op->getNumRegions() || isPure(op) ||
+           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp>(op);
+  }
+
+  /// A loop of dots is best left without one.
+  static bool waitsInside(Operation *op) {
+    return isa<sched::RoleOp>(op) ||
+           (op->getNumRegions() && !passes::collect<sched::PrefetchOp>(op).empty()) ||
+           (op->getParentOfType<sched::RoleOp>() && (isa<scf::IfOp>(op) || passes::isProgramLoop(op)));
+  }
+
+  Value settledFor(Operation *op) const {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    return load && !passes::isTile(load) ? settled.lookup(load.getMemory()) : Value();
+  }
+
+  DenseMap<Operation *, Value> &waits;
+  DenseMap<Value, Value> settled;
+};
+
+bool hasProducer(sched::LaunchOp launch) {
+  return !launch.getOps<sched::RoleOp>().empty() && !passes::collect<sched::AcquireOp>(launch).empty();
+}
 
 /// Whether a launch reads a scratch tensor that a launch with roles writes.
 bool mergesPipeline(sched::LaunchOp launch) {
@@ -48,15 +81,20 @@ bool admitsBeforeWaiting(sched::LaunchOp launch) {
   return launch.getOverlap() && launch.getOps<sched::RoleOp>().empty() && mergesPipeline(launch);
 }
 
+void placeWaits(Emitter &e, sched::LaunchOp launch) {
+  if (launch.getOverlap() && !WaitPlacer(e, launch).place(*launch.getBody()) && !hasProducer(launch))
+    e.b.ptx("griddepcontrol.wait;");
+}
+
 void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
-  auto launch = op->getParentOfType<sched::LaunchOp>();
-  Operation *parent = op->getParentOp();
-  if (!launch || !launch.getOverlap() || (parent != launch && !waitsInside(parent)) ||
-      !waitsBefore(*op))
+  const auto found = e.waits.find(op);
+  if (found == e.waits.end())
     return;
-  for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
-    if (waitsBefore(*earlier))
-      return;
+  if (const Value settled = found->second) {
+    e.b.ptx("griddepcontrol.wait;", {}, e.scalar(settled) == 0);
+    return;
+  }
+  auto launch = op->getParentOfType<sched::LaunchOp>();
   const bool early = admitsBeforeWaiting(launch);
   if (early)
     admitNextLaunch(e, launch);
@@ -65,15 +103,9 @@ void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
     admitNextLaunch(e, launch);
 }
 
-void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch) {
-  auto waits = [](auto scope) { return llvm::any_of(*scope.getBody(), waitsBefore); };
-  if (launch.getOverlap() && !waits(launch) && llvm::none_of(launch.getOps<sched::RoleOp>(), waits))
-    e.b.ptx("griddepcontrol.wait;");
-}
-
 void admitNextLaunch(Emitter &e, Operation *from) {
-  if (e.runsAhead.isSet())
-    e.b.ptx("griddepcontrol.wait;", {}, e.runsAhead);
+  if (auto role = dyn_cast<sched::RoleOp>(from); role && role.getParentOp().getOverlap())
+    e.b.ptx("griddepcontrol.wait;");
   auto stopAtOverlap = [](sched::LaunchOp launch) {
     return launch.getOverlap() ? WalkResult::interrupt() : WalkResult::skip();
   };

@@ -5,18 +5,18 @@
 
 namespace kiln::codegen {
 
-/// Waits for the launch ahead, if the threads that run `op` could not go further without it.
-void awaitLaunchAheadBefore(Emitter &e, mlir::Operation *op);
+/// Finds the ops that have to follow the launch ahead. It waits at once if nothing else is sure to,
+/// or the next launch, which waits only for this one, could run beside the one ahead.
+void placeWaits(Emitter &e, sched::LaunchOp launch);
 
-/// Waits for the launch ahead, if no op of `launch` is sure to. Otherwise it could end first, and
-/// the next launch, which waits only for this one, would run beside the one ahead.
-void awaitLaunchAheadIfIdle(Emitter &e, sched::LaunchOp launch);
+/// Waits, if `op` is one of those.
+void awaitLaunchAheadBefore(Emitter &e, mlir::Operation *op);
 
 /// Whether a launch lets the next one start while the one ahead may still be running.
 bool admitsBeforeWaiting(sched::LaunchOp launch);
 
-/// A launch that overlaps may start once every block ahead of it has said so, or has ended. One
-/// that has run ahead waits first.
+/// A launch that overlaps may start once every block ahead of it has said so, or has ended. A
+/// producer waits first, since it may not have had to yet.
 void admitNextLaunch(Emitter &e, mlir::Operation *from);
 
 } // namespace kiln::codegen
