@@ -1,5 +1,6 @@
 #include "driver/bench/card.h"
 
+#include "runtime/call/chain.h"
 #include "runtime/cuda/api.h"
 
 #include <fmt/format.h>
@@ -96,8 +97,10 @@ OwnedStream makeStream() {
 Record recordGraph(Stream stream, const std::function<void(int call)> &enqueue) {
   return [stream = static_cast<CUstream>(stream), enqueue](int calls) -> Replay {
     Graph graph = capture(stream, [&] {
-      for (int call = 0; call < calls; ++call)
+      for (int call = 0; call < calls; ++call) {
         enqueue(call);
+        Chain::separateCalls();
+      }
     });
     CUgraphExec handle = nullptr;
     check(api().cuGraphInstantiateWithFlags(&handle, graph.get(), 0), "instantiate a graph");

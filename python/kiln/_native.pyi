@@ -48,6 +48,7 @@ def begin_report(
 ) -> tuple[object, str]:
     """A new report, and the heading of its table. `method` holds the fields of `bench::Method`."""
 
+def separate_calls() -> None: ...
 def sets_for(report: object, set_bytes: float, /) -> int:
     """How many sets of arguments the calls should take turns among."""
 

@@ -1,5 +1,6 @@
 #include "python/native/bench.h"
 
+#include "runtime/call/chain.h"
 #include "driver/bench/present.h"
 #include "driver/bench/supervisor.h"
 #include "driver/library/library.h"
@@ -58,6 +59,11 @@ PyObject *beginReport(PyObject *, PyObject *arguments) {
     Object heading = makeString(formatHeading(setup, family));
     return own(Py_BuildValue("OO", makeCapsule(std::move(report)).get(), heading.get()));
   });
+}
+
+PyObject *separateCalls(PyObject *, PyObject *) {
+  Chain::separateCalls();
+  Py_RETURN_NONE;
 }
 
 PyObject *setsFor(PyObject *, PyObject *arguments) {

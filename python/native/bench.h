@@ -6,6 +6,7 @@
 namespace kiln::python {
 
 PyObject *beginReport(PyObject *, PyObject *arguments);
+PyObject *separateCalls(PyObject *, PyObject *);
 PyObject *setsFor(PyObject *, PyObject *arguments);
 PyObject *addCase(PyObject *, PyObject *arguments);
 PyObject *sendReport(PyObject *, PyObject *arguments);

@@ -85,6 +85,7 @@ PyMethodDef functions[] = {
      "Waits for every device, shows what kernels have printed, and raises a failed `assert`."},
     {"defaults_to_gpu", defaultsToGpu, METH_NOARGS},
     {"begin_report", beginReport, METH_VARARGS},
+    {"separate_calls", separateCalls, METH_NOARGS},
     {"sets_for", setsFor, METH_VARARGS},
     {"add_case", addCase, METH_VARARGS},
     {"send_report", sendReport, METH_VARARGS},

@@ -28,6 +28,10 @@ public:
   /// Follows each launch.
   void extend(const LaunchRequest &launch);
 
+  /// Keeps this thread's next call from being independent of its last, so that a timer which
+  /// repeats a call on other tensors still measures one call after another.
+  static void separateCalls() ;
+
 private:
   struct Access {
     ByteRange bytes;

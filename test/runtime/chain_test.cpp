@@ -1,4 +1,6 @@
 // A launch may start early on just what nothing that can still be running has to do with.
+#include "runtime/call/chain.h"
+
 #include "runtime/call/executor.h"
 #include "test/runtime/helpers.h"
 
@@ -101,6 +103,14 @@ TEST_F(ChainTest, ScratchMayBeAnyonesMemory) {
     found.push_back(independent.front());
   }
   EXPECT_EQ(found, (std::vector{false, true, false, false, true}));
+}
+
+TEST_F(ChainTest, SeparatedCallsStillReadEarly) {
+  Module module = moduleOf({waiting});
+  run(module, 0, 1);
+  Chain::separateCalls();
+  EXPECT_EQ(run(module, 0, 2), std::vector{true});
+  EXPECT_EQ(independent, std::vector{false});
 }
 
 TEST_F(ChainTest, AgreesWithAModelOfTheStream) {

@@ -29,6 +29,7 @@ def record_graph(call: Candidate, sets: Sequence[Sequence[Any]], calls: int) -> 
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         for index in range(calls):
             results[index % len(sets)] = call(*sets[index % len(sets)])
+            _native.separate_calls()
     return graph.replay
 
 
