@@ -18,8 +18,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-int64_t elementsOf(Value tile) { return layout::layoutOf(tile).count(layout::Owner::Register); }
-
 /// The loads that bring tiles into registers.
 SmallVector<tile::LoadOp> tileLoadsIn(sched::LaunchOp launch) {
   SmallVector<tile::LoadOp> loads = collect<tile::LoadOp>(launch);
@@ -63,7 +61,7 @@ int64_t unpackedGathers(sched::LaunchOp launch) {
   int64_t elements = 0;
   for (tile::LoadOp load : tileLoadsIn(launch))
     if (gathersColumns(load) && getElementTypeOrSelf(load.getType()).getIntOrFloatBitWidth() < 32)
-      elements += elementsOf(load);
+      elements += elementsPerThread(load);
   return elements;
 }
 
@@ -75,7 +73,7 @@ int64_t addressesInPlace(sched::LaunchOp launch) {
   for (tile::LoadOp load : tileLoadsIn(launch)) {
     const int64_t last = std::ssize(tile::shapeOf(load)) - 1;
     const int64_t rows =
-        elementsOf(load) / layout::layoutOf(load).count(layout::Owner::Register, last);
+        elementsPerThread(load) / layout::layoutOf(load).count(layout::Owner::Register, last);
     if (rows > 1 && llvm::any_of(stores, [&](tile::StoreOp store) {
           return store.getMemory() == load.getMemory();
         }))

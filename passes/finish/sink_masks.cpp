@@ -20,15 +20,13 @@ namespace {
 
 constexpr int64_t predicates = 7;
 
-int64_t elementsOf(Value tile) { return layout::layoutOf(tile).count(layout::Owner::Register); }
-
 bool isWorthSinking(Operation *op, const Registers &registers) {
   if (!isa<arith::CmpIOp, arith::CmpFOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
     return false;
   const Value mask = op->getResult(0);
   return !tile::shapeOf(mask).empty() && getElementTypeOrSelf(mask).isInteger(1) &&
-         elementsOf(mask) > predicates &&
-         registers.of(op->getOperand(0)) + registers.of(op->getOperand(1)) < elementsOf(mask);
+         elementsPerThread(mask) > predicates &&
+         registers.of(op->getOperand(0)) + registers.of(op->getOperand(1)) < elementsPerThread(mask);
 }
 
 } // namespace

@@ -33,8 +33,6 @@ using enum arith::CmpIPredicate;
 /// Pieces are multiples of this long, so that they keep their vectors.
 constexpr int64_t shortestPiece = 16;
 
-int64_t elementsOf(Value value) { return ShapedType::getNumElements(tile::shapeOf(value)); }
-
 int64_t axisAttrOf(Operation *op) {
   const auto axis = op->getAttrOfType<IntegerAttr>("axis");
   return axis ? axis.getInt() : -1;

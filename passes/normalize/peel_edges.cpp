@@ -17,8 +17,6 @@ using namespace mlir;
 namespace kiln::passes {
 namespace {
 
-int64_t elementsOf(Value tile) { return ShapedType::getNumElements(tile::shapeOf(tile)); }
-
 /// The stop in `iv + iota < stop`, if that is what a comparison is. May be null.
 Value stopIn(arith::CmpIOp test, scf::ForOp loop) {
   auto positions = test.getLhs().getDefiningOp<arith::AddIOp>();

@@ -7,6 +7,11 @@
 
 namespace kiln::passes {
 
+inline int64_t elementsOf(mlir::Value tile) { return mlir::ShapedType::getNumElements(tile::shapeOf(tile)); }
+
+/// Of a tile that has a layout.
+inline int64_t elementsPerThread(mlir::Value tile) { return layout::layoutOf(tile).count(layout::Owner::Register); }
+
 inline bool isTile(mlir::Value value) { return llvm::isa<mlir::RankedTensorType>(value.getType()); }
 
 /// A builder that starts just before an op, and gives what it makes that op's location.
