@@ -58,6 +58,9 @@ private:
   DenseMap<Value, Value> settled;
 };
 
+/// For loads that do not follow a wait, since L1 may hold what an earlier launch has overwritten.
+void dropStaleLines(Emitter &e, Val condition) { e.b.ptx("fence.acquire.gpu;", {}, condition); }
+
 bool hasProducer(sched::LaunchOp launch) {
   return !launch.getOps<sched::RoleOp>().empty() && !passes::collect<sched::AcquireOp>(launch).empty();
 }
@@ -82,8 +85,12 @@ bool admitsBeforeWaiting(sched::LaunchOp launch) {
 }
 
 void placeWaits(Emitter &e, sched::LaunchOp launch) {
-  if (launch.getOverlap() && !WaitPlacer(e, launch).place(*launch.getBody()) && !hasProducer(launch))
+  if (!launch.getOverlap())
+    return;
+  if (!WaitPlacer(e, launch).place(*launch.getBody()) && !hasProducer(launch))
     e.b.ptx("griddepcontrol.wait;");
+  if (llvm::any_of(llvm::make_second_range(e.waits), [](Value settled) { return settled; }))
+    dropStaleLines(e, e.b.boolean(true));
 }
 
 void awaitLaunchAheadBefore(Emitter &e, Operation *op) {
@@ -114,6 +121,10 @@ void admitNextLaunch(Emitter &e, Operation *from) {
     e.b.ptx("griddepcontrol.launch_dependents;");
 }
 
-void emit(Emitter &e, sched::RunAheadOp op) { e.runsAhead = e.scalar(op.getCondition()); }
+void emit(Emitter &e, sched::RunAheadOp op) {
+  e.runsAhead = e.scalar(op.getCondition());
+  if (!passes::collect<tile::LoadOp>(op->getParentOp()).empty())
+    dropStaleLines(e, e.runsAhead);
+}
 
 } // namespace kiln::codegen

@@ -25,15 +25,23 @@ def norm_forward(layer: LlamaRMSNorm, x: Tensor) -> Tensor:
     return ops.rms_norm(x, layer.weight, layer.variance_epsilon)
 
 
-def attention_forward(
+def is_plain(block: LlamaDecoderLayer) -> bool:
+    """Whether it has Kiln's attention, SiLU, and linear layers with no biases or adapters."""
+    a, mlp = block.self_attn, block.mlp
+    linears = a.q_proj, a.k_proj, a.v_proj, a.o_proj, mlp.gate_proj, mlp.up_proj, mlp.down_proj
+    are_plain = all(type(linear) is nn.Linear and linear.bias is None for linear in linears)
+    return are_plain and a.config._attn_implementation == "kiln" and a.config.hidden_act == "silu"
+
+
+def add_attention(
     layer: LlamaAttention,
     hidden_states: Tensor,
+    residual: Tensor,
     position_embeddings: tuple[Tensor, Tensor],
     attention_mask: Tensor | None = None,
     past_key_values: Cache | None = None,
-    residual: Tensor | None = None,
     **rest: Any,
-) -> tuple[Tensor, None]:
+) -> Tensor:
     weights = layer.q_proj.weight, layer.k_proj.weight, layer.v_proj.weight
     q, k, v = (
         x.unflatten(-1, (-1, layer.head_dim)) for x in ops.qkv_linear(hidden_states, *weights)
@@ -47,27 +55,22 @@ def attention_forward(
         k, v = past_key_values.update(k, v, layer.layer_idx)
     rest |= {"dropout": layer.attention_dropout * layer.training, "scaling": layer.scaling}
     attended, _ = attend(layer, q, k, v, attention_mask, **rest)
-    return ops.linear(attended.flatten(2), layer.o_proj.weight, residual=residual), None
+    return ops.linear(attended.flatten(2), layer.o_proj.weight, residual=residual)
 
 
-def block_forward(block: LlamaDecoderLayer, hidden_states: Tensor, **rest: Any) -> Tensor:
+def block_forward(block: LlamaDecoderLayer, hidden_states: Tensor, **rest: Any) -> Any:
     """Each residual sum goes into the product before it, and its gradient into the norm's."""
+    if not is_plain(block):
+        return LlamaDecoderLayer.forward(block, hidden_states, **rest)
 
     def branch(norm: LlamaRMSNorm, x: Tensor) -> tuple[Tensor, Tensor]:
         return ops.add_rms_norm(x, None, norm.weight, norm.variance_epsilon)
 
     normalised, x = branch(block.input_layernorm, hidden_states)
-    x, _ = block.self_attn(hidden_states=normalised, residual=x, **rest)
+    x = add_attention(block.self_attn, normalised, x, **rest)
     normalised, x = branch(block.post_attention_layernorm, x)
     weights = block.mlp.gate_proj.weight, block.mlp.up_proj.weight, block.mlp.down_proj.weight
     return ops.swiglu(normalised, *weights, residual=x)
-
-
-def is_plain(block: LlamaDecoderLayer) -> bool:
-    """Whether it has SiLU, and linear layers with no biases or adapters."""
-    linears = [layer for name, layer in block.named_modules() if name.endswith("_proj")]
-    are_plain = all(type(linear) is nn.Linear and linear.bias is None for linear in linears)
-    return are_plain and block.mlp.config.hidden_act == "silu"
 
 
 def attend(
@@ -94,13 +97,14 @@ AttentionMaskInterface.register("kiln", mask_if_needed)
 def use_kiln(model: Any) -> Any:
     """Replaces the attention, RoPE, RMSNorm, SwiGLU and linear layers of a 16-bit model."""
     model.set_attn_implementation("kiln")
-    forwards: dict[type, Any] = {nn.Linear: linear_forward, LlamaRMSNorm: norm_forward}
+    forwards: dict[type, Any] = {
+        nn.Linear: linear_forward,
+        LlamaRMSNorm: norm_forward,
+        LlamaDecoderLayer: block_forward,
+    }
     for layer in model.modules():
         if type(layer) in forwards:
             layer.forward = MethodType(forwards[type(layer)], layer)
-        elif type(layer) is LlamaDecoderLayer and is_plain(layer):
-            layer.self_attn.forward = MethodType(attention_forward, layer.self_attn)
-            layer.forward = MethodType(block_forward, layer)
     return model
 
 

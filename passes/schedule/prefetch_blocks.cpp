@@ -9,7 +9,8 @@
 //
 // The stream's only loop but that over programs must be a counted one. Where its corners depend on
 // tensors, such as a table of pages, all this happens only if those are settled too. To go into the
-// channel, it must be of a parameter, and fill its buffer in every slot.
+// channel, it must be of a parameter, fill its buffer in every slot, and not go on from where another
+// stream ends.
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -32,13 +33,22 @@ Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
              : nullptr;
 }
 
+/// Whether a copy's position follows from another loop of copies, which may be cut short.
+bool followsOtherStream(sched::CopyOp copy) {
+  Slice slice(copy->getParentOfType<sched::RoleOp>());
+  slice.add(copy.getOperation());
+  return llvm::any_of(slice.operations(), [&](Operation *op) {
+    return isa<scf::ForOp>(op) && !op->isAncestor(copy) && !collect<sched::CopyOp>(op).empty();
+  });
+}
+
 /// Makes a prefetch fill the slots that `copy` would, if nothing else can come to fill them.
 void sendIntoChannel(sched::PrefetchOp prefetch, sched::CopyOp copy) {
   auto slot = copy.getBuffer().getDefiningOp<sched::AcquireOp>();
   auto launch = copy->getParentOfType<sched::LaunchOp>();
   const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
   // The producer has an acquire for each one of its clone.
-  if (!tensor.getDefiningOp<tile::TensorOp>() || copy.getFirstRow() ||
+  if (!tensor.getDefiningOp<tile::TensorOp>() || copy.getFirstRow() || followsOtherStream(copy) ||
       !copy.getBuffer().hasOneUse() || slot->getBlock() != copy->getBlock() ||
       llvm::count_if(slot.getChannel().getUsers(), llvm::IsaPred<sched::AcquireOp>) != 2)
     return;

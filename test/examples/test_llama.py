@@ -115,6 +115,18 @@ def test_use_kiln_takes_padding_and_a_static_cache():
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("name", ["self_attn.v_proj", "mlp.down_proj"])
+def test_use_kiln_heeds_an_adapter_that_is_added_later(name):
+    original, tokens = random_model(128, 1, "cpu"), torch.randint(256, (2, 7))
+    ours = use_kiln(copy.deepcopy(original))
+    for block in (original.model.layers[0], ours.model.layers[0]):
+        adapter = torch.nn.Sequential(block.get_submodule(name), torch.nn.ReLU())
+        adapter.weight = adapter[0].weight
+        block.set_submodule(name, adapter)
+    assert relative_error(ours(tokens).logits, original(tokens).logits) < 2e-2
+
+
+@torch.no_grad()
 def test_use_kiln_compiles_whole_with_kilns_attention():
     model, called = use_kiln(random_model(128, 1, "cpu")), []
 

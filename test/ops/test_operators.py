@@ -380,6 +380,25 @@ def test_compiles_whole(name, where):
     assert_right(compiled, case, inputs_of(case, where))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: ops.linear(x, w, residual=x),
+        lambda x, w: ops.swiglu(x, w, w, w, residual=x),
+        lambda x, w: ops.qkv_linear(x, w, w, w),
+        lambda x, w: ops.add_rms_norm(x, x, w[0]),
+        lambda x, w: ops.attention(*[(x @ w)[None, None] / 8] * 3),
+    ],
+)
+def test_compiled_gradients_of_a_tensor_that_is_passed_twice(function):
+    torch.compiler.reset()
+    compiled, inputs = (
+        torch.compile(function, fullgraph=True, backend="aot_eager"),
+        [learned(24, 64), learned(64, 64)],
+    )
+    assert relative_error(with_gradients(compiled, inputs), with_gradients(function, inputs)) < 1e-2
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ONE_EACH)
 def test_a_graph_replays_on_new_values(name):

@@ -255,6 +255,29 @@ def f(x: bf16[8, 64], w: bf16[P, 64, 64], given: i32[B, N], made: Out[i32[B, N]]
     assert torch.equal(kernel(x, w, table, written=written)[1], x.float() @ pages.sum(1).mT)
 
 
+def test_a_stream_that_goes_on_from_where_another_ends(device, monkeypatch):
+    monkeypatch.setenv("KILN_SIM_SMS", "132")
+    kernel = device.compile("""
+@kernel
+def f(x: bf16[16, K], w: bf16[N, K], steps: i32[S], y: Out[f32[8, N]], z: Out[f32[16, N]],
+      other: Out[i32[1]]):
+    for p in grid(1):
+        other[p] = 1
+    for n in grid(tiles(N, 64), warps=4, split=False, overlap=True):
+        at, head, rest = 0, zeros(f32, 8, 64), zeros(f32, 16, 64)
+        for t in range(S):
+            head += dot(x[:8, span(at, 64)], w[n, span(at, 64)].T)
+            at += 64 * steps[t]
+        for k in tiles(at, K, 64):
+            rest += dot(x[:, k], w[n, k].T)
+        y[:, n], z[:, n] = head, rest
+""").f
+    x, w, at = integers(device, 16, 64 * 32), integers(device, 64 * 48, 64 * 32), 64 * 28
+    y, z, _ = kernel(x, w, torch.ones(28, dtype=torch.int32, device=device.torch))
+    assert torch.equal(y, x[:8, :at].float() @ w[:, :at].float().T)
+    assert torch.equal(z, x[:, at:].float() @ w[:, at:].float().T)
+
+
 @pytest.mark.gpu
 def test_a_graph_of_layers_reads_weights_that_its_own_steps_make():
     layer, graph = kiln.compile(LAYERS).one, torch.cuda.CUDAGraph()

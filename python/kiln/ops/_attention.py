@@ -12,6 +12,7 @@ from torch import Tensor
 from ._common import (
     HALVES,
     autocast,
+    distinct,
     kernels_of,
     needs_gradient,
     require,
@@ -76,7 +77,7 @@ def attention(
         lengths = q.new_full(q.shape[:1], k.shape[2], dtype=torch.int32)
         keys, values = k.transpose(1, 2), v.transpose(1, 2)
         return decode_attention(q[:, :, 0], keys, values, lengths, scale=scale)[:, :, None]
-    o: Tensor = _Attention.apply(causal, factor, q, k, v)  # type: ignore[no-untyped-call]
+    o: Tensor = _Attention.apply(causal, factor, *distinct(q, k, v))  # type: ignore[no-untyped-call]
     return o
 
 
@@ -97,9 +98,8 @@ def varlen_attention(
     """
     q, k, v = autocast(q), autocast(k), autocast(v)
     factor = _checked_scale("varlen_attention", q, 3, scale)
-    # Dynamo cannot trace a function that is given one tensor twice.
-    offsets = cu_seqlens_q, cu_seqlens_k[...]
-    o: Tensor = _Attention.apply(causal, factor, q, k, v, *offsets)  # type: ignore[no-untyped-call]
+    operands = distinct(q, k, v, cu_seqlens_q, cu_seqlens_k)
+    o: Tensor = _Attention.apply(causal, factor, *operands)  # type: ignore[no-untyped-call]
     return o
 
 

@@ -59,5 +59,11 @@ def autocast(x: Any) -> Any:
     return x
 
 
+def distinct(*tensors: Any) -> list[Any]:
+    """For an autograd function, whose compiled gradients are wrong if it gets one tensor twice."""
+    is_compiled = torch.compiler.is_compiling()
+    return [x.view_as(x) if is_compiled and isinstance(x, Tensor) else x for x in tensors]
+
+
 def rows(x: Tensor) -> Tensor:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])

@@ -9,6 +9,7 @@ from torch import Tensor
 from ._common import (
     autocast,
     differentiable,
+    distinct,
     kernels_of,
     needs_gradient,
     require,
@@ -114,7 +115,7 @@ def qkv_linear(
     """`linear(x, weight)` for each of three weights. One product gives the gradient of `x`."""
     require_floats("qkv_linear", "x", x)
     operands = [autocast(operand) for operand in (x, q_weight, k_weight, v_weight)]
-    q, k, v = _Qkv.apply(*operands)  # type: ignore[no-untyped-call]
+    q, k, v = _Qkv.apply(*distinct(*operands))  # type: ignore[no-untyped-call]
     return q, k, v
 
 
@@ -156,7 +157,7 @@ def swiglu(
     require(down_weight is not None or residual is None, "swiglu", "residual needs a down_weight")
     operands = [autocast(t) for t in (x, gate_weight, up_weight, down_weight, residual)]
     if needs_gradient(*operands):
-        return cast(Tensor, _Gated.apply(*operands))  # type: ignore[no-untyped-call]
+        return cast(Tensor, _Gated.apply(*distinct(*operands)))  # type: ignore[no-untyped-call]
     y: Tensor = _swiglu.swiglu(*operands[:3])[0]
     return y if down_weight is None else linear(y, down_weight, residual=residual)
 
