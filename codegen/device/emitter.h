@@ -135,6 +135,7 @@ void emit(Emitter &e, sched::ExpOp op);
 
 // overlap.cpp
 void emit(Emitter &e, sched::RunAheadOp op);
+void emit(Emitter &e, sched::AdmitOp op);
 
 // programs.cpp
 void emit(Emitter &e, sched::ProgramOp op);

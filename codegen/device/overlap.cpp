@@ -39,7 +39,7 @@ public:
 private:
   static bool needsNoWait(Operation *op) {
     return op->getNumRegions() || isPure(op) ||
-           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp>(op);
+           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp, sched::AdmitOp>(op);
   }
 
   /// A loop of dots is best left without one.
@@ -119,6 +119,10 @@ void admitNextLaunch(Emitter &e, Operation *from) {
   auto kernel = from->getParentOfType<tile::KernelOp>();
   if (kernel.walk<WalkOrder::PreOrder>(stopAtOverlap).wasInterrupted())
     e.b.ptx("griddepcontrol.launch_dependents;");
+}
+
+void emit(Emitter &e, sched::AdmitOp op) {
+  e.b.ptx("griddepcontrol.launch_dependents;", {}, e.scalar(op.getCondition()));
 }
 
 void emit(Emitter &e, sched::RunAheadOp op) {

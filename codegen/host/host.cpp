@@ -50,7 +50,7 @@ public:
       llvm::TypeSwitch<Operation *>(&op)
           .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
                 tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp,
-                sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+                sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LeadsOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
               [&](auto typed) { lower(typed); })
           .Default([&](Operation *other) { lowerArithmetic(other); });
     }
@@ -185,6 +185,7 @@ private:
 
   // Each launch fills these for itself.
   void lower(sched::SettledOp op) { slots[op] = {fresh()}; }
+  void lower(sched::LeadsOp op) { slots[op] = {fresh()}; }
   void lower(sched::IndependentOp op) { slots[op] = {fresh()}; }
 
   void lower(sched::LaunchOp op) {
@@ -199,6 +200,8 @@ private:
     for (const Value value : capturesOf(op)) {
       if (auto settled = value.getDefiningOp<sched::SettledOp>())
         step.settled.push_back({slotOf(settled), slotOf(settled.getMemory())});
+      if (auto leads = value.getDefiningOp<sched::LeadsOp>())
+        step.leads.push_back({slotOf(leads), slotOf(leads.getWanted())});
       if (value.getDefiningOp<sched::IndependentOp>())
         step.independent.push_back(slotOf(value));
       for (const Slot slot : slots.at(value))
@@ -263,7 +266,7 @@ WalkResult checkHostOp(Operation *op) {
   if (scalar &&
       (tile::arithmeticOf(op) ||
        isa<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp, sched::IndependentOp,
+           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LeadsOp,
            scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
     return WalkResult::advance();
   return op->emitOpError("cannot run on the host");

@@ -170,6 +170,23 @@ def Sched_IndependentOp : Sched_Op<"independent", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Sched_LeadsOp : Sched_Op<"leads", [Pure]> {
+  let summary = "Whether a launch that wants to may admit the next before it has waited itself";
+  let description = "As `sched.settled`. `%early = sched.leads if %wanted`";
+  let arguments = (ins I1:$wanted);
+  let results = (outs I1:$result);
+  let assemblyFormat = "`if` $wanted attr-dict";
+  let hasVerifier = 1;
+}
+
+def Sched_AdmitOp : Sched_Op<"admit", [HasParent<"LaunchOp">]> {
+  let summary = "Lets the next launch start";
+  let description = "The condition is that of a `sched.leads`. `sched.admit if %early`";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "`if` $condition attr-dict";
+  let hasVerifier = 1;
+}
+
 def Sched_RunAheadOp : Sched_Op<"run_ahead", [HasParent<"LaunchOp">]> {
   let summary = "Where the condition holds, a launch waits for the one ahead only as its producer ends";
   let description = "It stands ahead of the roles. `sched.run_ahead if %apart`";

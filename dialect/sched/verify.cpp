@@ -436,6 +436,12 @@ LogicalResult SettledOp::verify() {
 
 LogicalResult IndependentOp::verify() { return verifyAnswer(*this); }
 
+LogicalResult LeadsOp::verify() { return verifyAnswer(*this); }
+
+LogicalResult AdmitOp::verify() {
+  return getCondition().getDefiningOp<LeadsOp>() ? success() : emitOpError("needs its condition straight from a sched.leads");
+}
+
 LogicalResult RunAheadOp::verify() {
   bool hasProducer = false;
   for (Operation *op = (*this)->getNextNode(); op; op = op->getNextNode())

@@ -11,6 +11,7 @@
 // tensors, such as a table of pages, all this happens only if those are settled too. To go into the
 // channel, it must be of a parameter, fill its buffer in every slot, and not go on from where another
 // stream ends.
+#include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
 #include "passes/analysis/slice.h"
@@ -57,11 +58,27 @@ void sendIntoChannel(sched::PrefetchOp prefetch, sched::CopyOp copy) {
   prefetch.setPart(cast<OpResult>(copy.getBuffer()).getResultNumber());
 }
 
+/// All blocks together take a quarter of L2, which must also keep what the launch ahead is reading.
+int64_t prefetchBytesAt(Operation *op) { return sched::cardAt(op).l2Bytes / 4 >> 20 << 20; }
+
+/// Where a launch has prefetched all that it streams, memory would stand idle until it ends. So it
+/// admits the next at once.
+void leadIfSmall(sched::LaunchOp launch, const llvm::SetVector<Value> &tensors, Operation *before) {
+  Writer host(launch);
+  Value bytes = host.index(0);
+  for (const Value tensor : tensors) {
+    Value size = host.index(bytesOf(tile::dtypeOf(tensor.getType())));
+    for (const Value extent : tile::extentsOf(tensor))
+      size = host.make<arith::MulIOp>(size, extent);
+    bytes = host.make<arith::AddIOp>(bytes, size);
+  }
+  const Value isSmall = host.compare(arith::CmpIPredicate::ule, bytes, host.index(prefetchBytesAt(launch)));
+  Writer(before).make<sched::AdmitOp>(host.make<sched::LeadsOp>(isSmall));
+}
+
 /// Cuts the loop over programs to the first, and any other to this block's share of the bytes.
 void limitIterations(scf::ForOp loop, int64_t iterationBytes) {
-  // All blocks together take a quarter of L2, which must also keep what the launch ahead is
-  // reading.
-  const int64_t prefetchBytes = sched::cardAt(loop).l2Bytes / 4 >> 20 << 20;
+  const int64_t prefetchBytes = prefetchBytesAt(loop);
   Writer writer(loop);
   const Value iterations =
       isProgramLoop(loop)
@@ -98,11 +115,13 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   });
 
   Slice slice(early);
+  llvm::SetVector<Value> tensors;
   for (sched::CopyOp copy : copies) {
     auto prefetch = Writer(copy).make<sched::PrefetchOp>(
         copy.getMap(), copy.getCorner(), copy.getBuffer().getType(), nullptr, nullptr);
     sendIntoChannel(prefetch, copy);
     slice.add(prefetch.getOperation());
+    tensors.insert(copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory());
   }
   prune(*early.getBody(), slice);
   for (const scf::ForOp loop : collect<scf::ForOp>(early))
@@ -111,6 +130,8 @@ void prefetch(sched::LaunchOp launch, sched::RoleOp producer) {
   Operation *place = early;
   if (const Value condition = areSettled(collect<tile::LoadOp>(early), launch))
     place = Writer(early).make<scf::IfOp>(condition, /*withElseRegion=*/false).thenYield();
+  else if (!tensors.empty())
+    leadIfSmall(launch, tensors, early->getNextNode());
   place->getBlock()->getOperations().splice(place->getIterator(), early.getBody()->getOperations());
   early.erase();
 }

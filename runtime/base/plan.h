@@ -101,6 +101,12 @@ struct Settled {
   Slot address = 0;
 };
 
+/// Asks whether a launch may let the next one start before it has waited, if that is `wanted`.
+struct Lead {
+  Slot result = 0;
+  Slot wanted = 0;
+};
+
 /// Launches a one-dimensional grid. Zero blocks launch nothing.
 struct Launch {
   std::string entry;
@@ -119,6 +125,7 @@ struct Launch {
   std::vector<Settled> settled;
   /// The slots that are told whether the call is independent of all that may still be running.
   std::vector<Slot> independent;
+  std::vector<Lead> leads;
 };
 
 using Step = std::variant<Compute, Check, Branch, Allocate, EncodeMap, Launch, Clear>;

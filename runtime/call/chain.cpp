@@ -37,8 +37,10 @@ void Chain::extend(const LaunchRequest &launch) {
   if (!launch.admitsEarly) {
     unfinished.known = true;
     unfinished.hasScratch = false;
+    unfinished.launches = 0;
     unfinished.all.truncate(unfinished.all.begin());
   }
+  ++unfinished.launches;
   unfinished.known &= own.known;
   unfinished.hasScratch |= own.hasScratch;
   for (const Access &access : own.all)

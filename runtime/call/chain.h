@@ -25,6 +25,10 @@ public:
   /// Whether the call shares no memory with such a launch, but for what both only read.
   bool isIndependent() const;
 
+  /// Whether the next launch may admit its successor before it waits. Only a wait forgets launches,
+  /// and ends what is unknown.
+  bool allowsLead() const { return unfinished.known && unfinished.launches < mostUnfinished; }
+
   /// Follows each launch.
   void extend(const LaunchRequest &launch);
 
@@ -33,6 +37,8 @@ public:
   static void separateCalls() ;
 
 private:
+  static constexpr size_t mostUnfinished = 3;
+
   struct Access {
     ByteRange bytes;
     bool written;
@@ -45,6 +51,7 @@ private:
     /// If not, they may be any.
     bool known = true;
     bool hasScratch = false;
+    size_t launches = 0;
     InlineVector<Access, most> all;
   };
   /// What a thread's last call left, for its next.

@@ -237,7 +237,7 @@ private:
     });
     if (call.listener)
       call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
-    const LaunchRequest request{static_cast<uint32_t>(blocks), cluster, addresses, call.stream,
+    LaunchRequest request{static_cast<uint32_t>(blocks), cluster, addresses, call.stream,
                                 watch.get(), step.overlap, step.admitsEarly};
     if (loaded.isChained && !chain)
       joinChain();
@@ -245,6 +245,10 @@ private:
       slots[result] = chain && chain->isSettled(call.tensorAt(*loaded.tensorIn[address]).range());
     for (const Slot result : step.independent)
       slots[result] = chain && chain->isIndependent();
+    for (const auto [result, wanted] : step.leads) {
+      slots[result] = slots[wanted] && chain && chain->allowsLead();
+      request.admitsEarly |= slots[result] != 0;
+    }
     entry.launch(request);
     if (chain)
       chain->extend(request);
@@ -267,6 +271,7 @@ private:
     shortcut->addresses.truncate(shortcut->addresses.begin());
     shortcut->settled.truncate(shortcut->settled.begin());
     shortcut->independent.truncate(shortcut->independent.begin());
+    shortcut->leads.truncate(shortcut->leads.begin());
     for (const auto [kind, index] : step.arguments) {
       const size_t word = parameters.size();
       if (kind == plan::Argument::Kind::Map) {
@@ -281,10 +286,14 @@ private:
           shortcut->settled.push_back({*loaded.tensorIn[address], word});
       if (std::ranges::count(step.independent, index))
         shortcut->independent.push_back(word);
+      for (const auto [result, wanted] : step.leads)
+        if (result == index && slots[wanted])
+          shortcut->leads.push_back(word);
     }
     shortcut->isChained = loaded.isChained;
     shortcut->entry = &entry;
     shortcut->request = request;
+    shortcut->request.admitsEarly = step.admitsEarly;
     shortcut->request.arguments = parameters;
   }
 

@@ -187,8 +187,13 @@ void ShortcutSearch::launchInChain(Shortcut &shortcut) const {
     shortcut.words[word] = chain.isIndependent();
   for (const auto [position, word] : shortcut.settled)
     shortcut.words[word] = chain.isSettled(tensorAt(position)->range());
-  shortcut.entry->launch(shortcut.request);
-  chain.extend(shortcut.request);
+  LaunchRequest request = shortcut.request;
+  for (const size_t word : shortcut.leads) {
+    shortcut.words[word] = chain.allowsLead();
+    request.admitsEarly |= chain.allowsLead();
+  }
+  shortcut.entry->launch(request);
+  chain.extend(request);
 }
 
 void ShortcutSearch::runAndKeep(Executable &executable, const Call &call) {

@@ -49,7 +49,7 @@ struct Shortcut {
   InlineVector<Map, maxMaps> maps;
   /// The parameters that hold a `Chain`'s answers.
   InlineVector<Address, maxWords> settled;
-  InlineVector<uint8_t, maxWords> independent;
+  InlineVector<uint8_t, maxWords> independent, leads;
   /// The plan has a launch that overlaps.
   bool isChained = false;
   InlineVector<Reach, maxTensors> reaches;

@@ -113,6 +113,20 @@ TEST_F(ChainTest, SeparatedCallsStillReadEarly) {
   EXPECT_EQ(independent, std::vector{false});
 }
 
+TEST_F(ChainTest, AFewLaunchesInARowLeadAndStayUnfinished) {
+  plan::Launch leading = waiting;
+  leading.independent = {};
+  leading.leads = {{Apart, One}};
+  Module module = moduleOf({leading});
+  std::vector<bool> leads, settled;
+  for (uintptr_t y = 2; y < 9; ++y) {
+    settled.push_back(run(module, y - 2, y).front());
+    leads.push_back(independent.front());
+  }
+  EXPECT_EQ(leads, (std::vector{false, true, true, false, true, true, false}));
+  EXPECT_EQ(settled, (std::vector{false, true, false, false, true, false, false}));
+}
+
 TEST_F(ChainTest, AgreesWithAModelOfTheStream) {
   const std::vector<plan::Step> plans[] = {
       {waiting}, {admitting}, {waiting, admitting}, {plain, waiting}};

@@ -25,10 +25,12 @@
 !b = !sched.buffer<tensor<64x64xf16>, <inner = 1, swizzle = 128>>
 
 // CHECK: %[[EARLY:.*]] = sched.settled
+// CHECK: %[[LEADS:.*]] = sched.leads
 // CHECK: sched.launch
 // CHECK: %[[SOME:.*]] = arith.minsi
 // CHECK: scf.for %{{.*}} to %[[SOME]]
 // CHECK: sched.prefetch {{.*}} into %{{.*}} if %[[EARLY]]
+// CHECK: sched.admit if %[[LEADS]]
 // CHECK: sched.role
 // CHECK: sched.copy
 
