@@ -47,7 +47,9 @@ public:
     const Val slot = get(Field::Filled, part), fills = allowed & (slot < stages);
     set(Field::Filled, slot + b.resize(fills, b.i32), part);
     // The barrier counts these bytes before it is told to expect them.
-    b.when(fills, [&] { e.once([&] { copy(addressOf(slot, op.getType().getOffset(part)), full(slot)); }); });
+    b.when(fills, [&] {
+      e.once([&] { copy(addressOf(slot, op.getType().getOffset(part)), full(slot)); });
+    });
     return fills;
   }
 

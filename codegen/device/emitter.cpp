@@ -57,17 +57,18 @@ bool dispatch(Operation *op, Use use) {
             tile::StoreOp, tile::AtomicOp, sched::BlockIndexOp, sched::BlockCountOp,
             sched::ProgramOp, sched::BarrierOp, sched::FenceOp, sched::LaneOp, sched::SkipOp,
             sched::TakeTurnOp, sched::PassTurnOp, sched::SendOp, sched::CopyTileOp,
-            sched::PrefetchOp, sched::RunAheadOp, sched::AdmitOp, sched::ClearOp, sched::UndefinedOp, sched::FoldOp, sched::ScanOp,
-            sched::AllocOp, sched::ViewOp, sched::WriteOp, sched::ReadOp, sched::GatherOp,
-            sched::CountOp, sched::ChannelOp, sched::AcquireOp, sched::CopyOp, sched::ReceiveOp,
-            sched::ReleaseOp, sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp,
-            tile::SliceOp, tile::ConcatOp, sched::ExpOp, sched::AsTokenOp, sched::CombineOp,
-            sched::WarpOp, sched::TeamOp, tile::SweepOp, sched::CommitOp, sched::AwaitOp,
-            sched::StepOp, sched::ConvertOp, sched::DealOp, sched::PieceOp, sched::SuspendOp,
-            sched::ResumeOp>([&](auto typed) {
-        use(typed);
-        return true;
-      })
+            sched::PrefetchOp, sched::RunAheadOp, sched::AdmitOp, sched::ClearOp,
+            sched::UndefinedOp, sched::FoldOp, sched::ScanOp, sched::AllocOp, sched::ViewOp,
+            sched::WriteOp, sched::ReadOp, sched::GatherOp, sched::CountOp, sched::ChannelOp,
+            sched::AcquireOp, sched::CopyOp, sched::ReceiveOp, sched::ReleaseOp,
+            sched::StoreBlockOp, sched::DotOp, sched::WaitOp, tile::DecodeOp, tile::SliceOp,
+            tile::ConcatOp, sched::ExpOp, sched::AsTokenOp, sched::CombineOp, sched::WarpOp,
+            sched::TeamOp, tile::SweepOp, sched::CommitOp, sched::AwaitOp, sched::StepOp,
+            sched::ConvertOp, sched::DealOp, sched::PieceOp, sched::SuspendOp, sched::ResumeOp>(
+          [&](auto typed) {
+            use(typed);
+            return true;
+          })
       .Default(false);
 }
 

@@ -39,14 +39,16 @@ public:
 private:
   static bool needsNoWait(Operation *op) {
     return op->getNumRegions() || isPure(op) ||
-           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp, sched::AdmitOp>(op);
+           isa<sched::AllocOp, sched::ChannelOp, sched::PrefetchOp, sched::RunAheadOp,
+               sched::AdmitOp>(op);
   }
 
   /// A loop of dots is best left without one.
   static bool waitsInside(Operation *op) {
     return isa<sched::RoleOp>(op) ||
            (op->getNumRegions() && !passes::collect<sched::PrefetchOp>(op).empty()) ||
-           (op->getParentOfType<sched::RoleOp>() && (isa<scf::IfOp>(op) || passes::isProgramLoop(op)));
+           (op->getParentOfType<sched::RoleOp>() &&
+            (isa<scf::IfOp>(op) || passes::isProgramLoop(op)));
   }
 
   Value settledFor(Operation *op) const {
@@ -62,7 +64,8 @@ private:
 void dropStaleLines(Emitter &e, Val condition) { e.b.ptx("fence.acquire.gpu;", {}, condition); }
 
 bool hasProducer(sched::LaunchOp launch) {
-  return !launch.getOps<sched::RoleOp>().empty() && !passes::collect<sched::AcquireOp>(launch).empty();
+  return !launch.getOps<sched::RoleOp>().empty() &&
+         !passes::collect<sched::AcquireOp>(launch).empty();
 }
 
 /// Whether a launch reads a scratch tensor that a launch with roles writes.

@@ -52,16 +52,17 @@ struct Transfer {
                                                     : std::pair("", Val());
     const int64_t width = type.getPanelWidth();
     for (const int64_t panel : llvm::seq(type.getShape()[type.getInner()] / width)) {
-      SmallVector<Operand> operands = {address + (row + panel * type.getRows()) * type.getSwizzle(),
-                                       through,
-                                       boxAt(e, map, corner, row, e.b.int32(panel * width)), barrier};
+      SmallVector<Operand> operands = {
+          address + (row + panel * type.getRows()) * type.getSwizzle(), through,
+          boxAt(e, map, corner, row, e.b.int32(panel * width)), barrier};
       if (extra.isSet())
         operands.emplace_back(extra);
-      e.b.ptx(fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{} "
-                          "[$], [$, $], [$]{};",
-                          corner.size(), e.card.multicast ? "cluster" : "cta", modifier,
-                          extra.isSet() ? ", $" : ""),
-              operands);
+      e.b.ptx(
+          fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{} "
+                      "[$], [$, $], [$]{};",
+                      corner.size(), e.card.multicast ? "cluster" : "cta", modifier,
+                      extra.isSet() ? ", $" : ""),
+          operands);
     }
   }
 };
@@ -73,7 +74,8 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
   const Vals buffer = e[op.getBuffer()];
   const int64_t boxRows = map.getRowsAttr().getInt();
   const auto firstRow = static_cast<int64_t>(op.getFirstRow().value_or(0));
-  Transfer transfer{e, map, op.getCorner(), type, buffer[0] + firstRow * type.getSwizzle(), buffer[1]};
+  Transfer transfer{e,        map, op.getCorner(), type, buffer[0] + firstRow * type.getSwizzle(),
+                    buffer[1]};
   auto copyAll = [&] {
     for (int64_t row = 0; row < (op.getFirstRow() ? boxRows : type.getRows()); row += boxRows)
       transfer.copyRows(b.int32(row), {}, e.scalar(map));
@@ -111,8 +113,9 @@ void emitCopy(Emitter &e, sched::CopyOp op) {
     auto copyInside = [&] {
       for (int64_t row = 0; row < type.getRows(); row += boxRows)
         b.when(inside > row, [&] {
-          transfer.copyRows(b.int32(row), {},
-                   b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
+          transfer.copyRows(
+              b.int32(row), {},
+              b.select(inside >= row + boxRows, e.scalar(map), e.scalar(op.getEdge())));
         });
       b.ptx("mbarrier.complete_tx.shared::cta.b64 [$], $;",
             {buffer[1], (b.int32(type.getRows()) - inside) * (type.getBytes() / type.getRows())});
@@ -213,7 +216,8 @@ void emit(Emitter &e, sched::PrefetchOp op) {
   const sched::BufferType type = op.getBuffer();
   const int64_t boxRows = map.getRowsAttr().getInt();
   auto toSlot = [&](Val address, Val barrier) {
-    const Transfer transfer{e, map, op.getCorner(), type, address, barrier, b.l2Policy("evict_first")};
+    const Transfer transfer{e,       map,     op.getCorner(),           type,
+                            address, barrier, b.l2Policy("evict_first")};
     for (int64_t row = 0; row < type.getRows(); row += boxRows)
       transfer.copyRows(b.int32(row), {}, e.scalar(map));
   };

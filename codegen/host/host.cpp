@@ -50,7 +50,8 @@ public:
       llvm::TypeSwitch<Operation *>(&op)
           .Case<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
                 tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp,
-                sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LeadsOp, sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
+                sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LeadsOp,
+                sched::LaunchOp, scf::IfOp, scf::ForOp, scf::WhileOp>(
               [&](auto typed) { lower(typed); })
           .Default([&](Operation *other) { lowerArithmetic(other); });
     }
@@ -266,8 +267,9 @@ WalkResult checkHostOp(Operation *op) {
   if (scalar &&
       (tile::arithmeticOf(op) ||
        isa<arith::ConstantOp, tile::SizeOp, tile::ScalarOp, tile::SmCountOp, tile::TensorOp,
-           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp, sched::SettledOp, sched::IndependentOp, sched::LeadsOp,
-           scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
+           tile::ScratchOp, tile::CoveredOp, tile::CheckOp, sched::ReportOp, sched::TensorMapOp,
+           sched::SettledOp, sched::IndependentOp, sched::LeadsOp, scf::IfOp, scf::ForOp,
+           scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op)))
     return WalkResult::advance();
   return op->emitOpError("cannot run on the host");
 }

@@ -62,9 +62,10 @@ LogicalResult verifyEnd(Operation *op, Value channel, std::optional<bool> single
 LogicalResult verifySlot(Operation *op, std::optional<bool> single) {
   const auto channel = cast<ChannelType>(op->getOperand(0).getType());
   if (const ChannelType slot = slotTypeOf(op);
-      slot != channel &&
-      (isSkewed(op->getOperand(0)) || !op->getNumResults() || slot.getSlotBytes() > channel.getSlotBytes()))
-    return op->emitOpError("must give the buffers of its channel, or for TMA others that fit a slot");
+      slot != channel && (isSkewed(op->getOperand(0)) || !op->getNumResults() ||
+                          slot.getSlotBytes() > channel.getSlotBytes()))
+    return op->emitOpError(
+        "must give the buffers of its channel, or for TMA others that fit a slot");
   return verifyEnd(op, op->getOperand(0), single);
 }
 
@@ -439,13 +440,16 @@ LogicalResult IndependentOp::verify() { return verifyAnswer(*this); }
 LogicalResult LeadsOp::verify() { return verifyAnswer(*this); }
 
 LogicalResult AdmitOp::verify() {
-  return getCondition().getDefiningOp<LeadsOp>() ? success() : emitOpError("needs its condition straight from a sched.leads");
+  return getCondition().getDefiningOp<LeadsOp>()
+             ? success()
+             : emitOpError("needs its condition straight from a sched.leads");
 }
 
 LogicalResult RunAheadOp::verify() {
   bool hasProducer = false;
   for (Operation *op = (*this)->getNextNode(); op; op = op->getNextNode())
-    hasProducer |= isa<RoleOp>(op) && op->walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
+    hasProducer |= isa<RoleOp>(op) &&
+                   op->walk([](AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted();
   return hasProducer ? success() : emitOpError("has to come before a role that fills a channel");
 }
 

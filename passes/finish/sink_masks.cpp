@@ -26,7 +26,8 @@ bool isWorthSinking(Operation *op, const Registers &registers) {
   const Value mask = op->getResult(0);
   return !tile::shapeOf(mask).empty() && getElementTypeOrSelf(mask).isInteger(1) &&
          elementsPerThread(mask) > predicates &&
-         registers.of(op->getOperand(0)) + registers.of(op->getOperand(1)) < elementsPerThread(mask);
+         registers.of(op->getOperand(0)) + registers.of(op->getOperand(1)) <
+             elementsPerThread(mask);
 }
 
 } // namespace

@@ -205,8 +205,10 @@ private:
     // load.
     constexpr int64_t longStream = 120 << 10;
     const auto [twice, worthTwice] = sharesFor(2, longStream);
-    // A cluster of more than four starts late, as one group of multiprocessors needs room for it all.
-    const Value prompt = host.make<arith::MinSIOp>(twice, host.make<arith::MaxSIOp>(shares, host.index(4)));
+    // A cluster of more than four starts late, as one group of multiprocessors needs room for it
+    // all.
+    const Value prompt =
+        host.make<arith::MinSIOp>(twice, host.make<arith::MaxSIOp>(shares, host.index(4)));
     return host.select(host.compare(arith::CmpIPredicate::sge, worthTwice, twice), prompt, shares);
   }
 

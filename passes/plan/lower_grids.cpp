@@ -241,6 +241,11 @@ SmallVector<Sum> sumsToStream(KernelOp kernel, ArrayRef<tile::GridOp> grids) {
   return sums;
 }
 
+/// Only such loops have been seen to gain by running backwards, and not those that read scales.
+bool onlyMultiplies(scf::ForOp sum) {
+  return llvm::none_of(collect<Operation *>(sum), llvm::IsaPred<tile::LoadOp, sched::ReadOp>);
+}
+
 void alternate(scf::ForOp sum) {
   auto programs = cast<scf::ForOp>(sum->getParentOp());
   Writer writer(sum);
@@ -266,7 +271,7 @@ struct LowerGrids : impl::LowerGridsBase<LowerGrids> {
         continue;
       if (sched::offer(launch, Tactic::StreamK))
         stream(sum.loop, sum.alwaysRuns);
-      else if (sum.isCrosswise)
+      else if (sum.isCrosswise && onlyMultiplies(sum.loop))
         alternate(sum.loop);
     }
     return success();

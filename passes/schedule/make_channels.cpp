@@ -92,10 +92,10 @@ struct Stream {
   std::optional<size_t> host;
 
   sched::ChannelType slotType() const {
-    return sched::ChannelType::get(
-        first->getContext(), llvm::map_to_vector(sources, [](Operation *source) {
-          return cast<sched::BufferType>(source->getResult(0).getType());
-        }));
+    return sched::ChannelType::get(first->getContext(),
+                                   llvm::map_to_vector(sources, [](Operation *source) {
+                                     return cast<sched::BufferType>(source->getResult(0).getType());
+                                   }));
   }
 
   IntegerAttr stages() const { return sources.front()->getAttrOfType<IntegerAttr>("stages"); }
@@ -158,10 +158,14 @@ std::optional<size_t> hostOf(const Stream &guest, ArrayRef<Stream> streams) {
 /// Guests must come in the order in which they are read, since slots are released oldest first.
 void addGuest(Stream guest, SmallVector<Stream> &streams) {
   const std::optional<size_t> host = hostOf(guest, streams);
-  auto earlier = llvm::make_filter_range(llvm::reverse(streams), [&](const Stream &other) { return other.host && other.host == host; });
+  auto earlier = llvm::make_filter_range(llvm::reverse(streams), [&](const Stream &other) {
+    return other.host && other.host == host;
+  });
   Stream *open = earlier.empty() ? nullptr : &*earlier.begin();
   const bool isBeside = open && open->first->getBlock() == guest.first->getBlock();
-  if (isBeside && open->slotType().getSlotBytes() + guest.slotType().getSlotBytes() <= streams[*host].slotType().getSlotBytes() &&
+  if (isBeside &&
+      open->slotType().getSlotBytes() + guest.slotType().getSlotBytes() <=
+          streams[*host].slotType().getSlotBytes() &&
       hoistOperands(guest.sources.front(), open->first))
     return open->join(guest);
   if (!open || (isBeside && open->last->isBeforeInBlock(guest.first)))
@@ -203,8 +207,8 @@ Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
   }
   // It is the bytes in flight that hide the latency of memory, so small slots come in greater
   // numbers.
-  const int64_t fitting = sched::cardAt(stream.first).sharedBytes /
-                          stream.slotType().getSlotBytes();
+  const int64_t fitting =
+      sched::cardAt(stream.first).sharedBytes / stream.slotType().getSlotBytes();
   const int64_t stages = !loopDepth(stream.sources.front()) ? programStages
                          : sharesOneSlot(stream.first->getBlock())
                              ? std::clamp(fitting, streamStages, 3 * streamStages)
@@ -221,11 +225,10 @@ Value makeChannel(Writer &writer, const Stream &stream, int64_t streamStages) {
                                          /*flexible=*/stream.runsAhead(), /*by_warpgroup=*/false,
                                          multicast, nullptr, nullptr, hinted, /*skewed=*/true);
   }
-  return writer.make<sched::ChannelOp>(stream.slotType(),
-                                       stream.stages() ? stream.stages().getInt() : stages,
-                                       /*flexible=*/true, stream.onlyWgmma && stream.surelyRead,
-                                       multicast, nullptr, nullptr,
-                                       /*hinted=*/stream.stages() != nullptr);
+  return writer.make<sched::ChannelOp>(
+      stream.slotType(), stream.stages() ? stream.stages().getInt() : stages,
+      /*flexible=*/true, stream.onlyWgmma && stream.surelyRead, multicast, nullptr, nullptr,
+      /*hinted=*/stream.stages() != nullptr);
 }
 
 int64_t pagesOf(sched::FetchOp fetch) {
@@ -328,7 +331,8 @@ struct MakeChannels : impl::MakeChannelsBase<MakeChannels> {
       const auto streams = streamsOf(launch);
       SmallVector<Value> channels;
       for (const Stream &stream : streams)
-        channels.push_back(stream.host ? Value(channels[*stream.host]) : makeChannel(top, stream, streamStages));
+        channels.push_back(stream.host ? Value(channels[*stream.host])
+                                       : makeChannel(top, stream, streamStages));
       for (auto [stream, channel] : llvm::zip(streams, channels))
         send(stream, channel, launch);
     }

@@ -9,8 +9,8 @@
 //
 // The stream's only loop but that over programs must be a counted one. Where its corners depend on
 // tensors, such as a table of pages, all this happens only if those are settled too. To go into the
-// channel, it must be of a parameter, fill its buffer in every slot, and not go on from where another
-// stream ends.
+// channel, it must be of a parameter, fill its buffer in every slot, and not go on from where
+// another stream ends.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
@@ -24,10 +24,14 @@ namespace kiln::passes {
 namespace {
 
 Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
+  // Each would wait for its own entry of the table, which takes longer than the launch ahead.
+  if (copy.getFirstRow())
+    return "it comes in several pages";
   Slice slice(producer);
   slice.add(copy.getOperation());
   for (Operation *op : slice.operations())
-    if (auto access = dyn_cast<tile::Access>(op); access && !access.getMemory().getDefiningOp<tile::TensorOp>())
+    if (auto access = dyn_cast<tile::Access>(op);
+        access && !access.getMemory().getDefiningOp<tile::TensorOp>())
       return "its position, or whether it runs, depends on scratch";
   return loopDepth(copy) > 1 || llvm::any_of(slice.operations(), llvm::IsaPred<scf::WhileOp>)
              ? "it is inside several loops, or depends on a while loop"
@@ -49,7 +53,7 @@ void sendIntoChannel(sched::PrefetchOp prefetch, sched::CopyOp copy) {
   auto launch = copy->getParentOfType<sched::LaunchOp>();
   const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
   // The producer has an acquire for each one of its clone.
-  if (!tensor.getDefiningOp<tile::TensorOp>() || copy.getFirstRow() || followsOtherStream(copy) ||
+  if (!tensor.getDefiningOp<tile::TensorOp>() || followsOtherStream(copy) ||
       !copy.getBuffer().hasOneUse() || slot->getBlock() != copy->getBlock() ||
       llvm::count_if(slot.getChannel().getUsers(), llvm::IsaPred<sched::AcquireOp>) != 2)
     return;
@@ -72,7 +76,8 @@ void leadIfSmall(sched::LaunchOp launch, const llvm::SetVector<Value> &tensors, 
       size = host.make<arith::MulIOp>(size, extent);
     bytes = host.make<arith::AddIOp>(bytes, size);
   }
-  const Value isSmall = host.compare(arith::CmpIPredicate::ule, bytes, host.index(prefetchBytesAt(launch)));
+  const Value isSmall =
+      host.compare(arith::CmpIPredicate::ule, bytes, host.index(prefetchBytesAt(launch)));
   Writer(before).make<sched::AdmitOp>(host.make<sched::LeadsOp>(isSmall));
 }
 

@@ -7,10 +7,14 @@
 
 namespace kiln::passes {
 
-inline int64_t elementsOf(mlir::Value tile) { return mlir::ShapedType::getNumElements(tile::shapeOf(tile)); }
+inline int64_t elementsOf(mlir::Value tile) {
+  return mlir::ShapedType::getNumElements(tile::shapeOf(tile));
+}
 
 /// Of a tile that has a layout.
-inline int64_t elementsPerThread(mlir::Value tile) { return layout::layoutOf(tile).count(layout::Owner::Register); }
+inline int64_t elementsPerThread(mlir::Value tile) {
+  return layout::layoutOf(tile).count(layout::Owner::Register);
+}
 
 inline bool isTile(mlir::Value value) { return llvm::isa<mlir::RankedTensorType>(value.getType()); }
 

@@ -1,9 +1,9 @@
 #include "python/native/bench.h"
 
-#include "runtime/call/chain.h"
 #include "driver/bench/present.h"
 #include "driver/bench/supervisor.h"
 #include "driver/library/library.h"
+#include "runtime/call/chain.h"
 
 #include <utility>
 

@@ -34,7 +34,7 @@ public:
 
   /// Keeps this thread's next call from being independent of its last, so that a timer which
   /// repeats a call on other tensors still measures one call after another.
-  static void separateCalls() ;
+  static void separateCalls();
 
 private:
   static constexpr size_t mostUnfinished = 3;

@@ -237,8 +237,13 @@ private:
     });
     if (call.listener)
       call.listener->launching(step, static_cast<uint32_t>(blocks), cluster);
-    LaunchRequest request{static_cast<uint32_t>(blocks), cluster, addresses, call.stream,
-                                watch.get(), step.overlap, step.admitsEarly};
+    LaunchRequest request{static_cast<uint32_t>(blocks),
+                          cluster,
+                          addresses,
+                          call.stream,
+                          watch.get(),
+                          step.overlap,
+                          step.admitsEarly};
     if (loaded.isChained && !chain)
       joinChain();
     for (const auto [result, address] : step.settled)
@@ -324,8 +329,10 @@ size_t requirePosition(const Signature &signature, const std::string &name) {
 
 PlanExecutable::PlanExecutable(const Signature &signature, const Variant &variant,
                                PtxDevice &device)
-    : device(device), plan(variant.plan), prints(variant.prints), hasScratch(prints || std::ranges::any_of(plan.steps, holds<plan::Allocate>)), entries(plan.steps.size()),
-      lastUses(lastUsesOfScratch(plan)), initialSlots(plan.slots), tensorIn(plan.slots) {
+    : device(device), plan(variant.plan), prints(variant.prints),
+      hasScratch(prints || std::ranges::any_of(plan.steps, holds<plan::Allocate>)),
+      entries(plan.steps.size()), lastUses(lastUsesOfScratch(plan)), initialSlots(plan.slots),
+      tensorIn(plan.slots) {
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (const auto *launch = std::get_if<plan::Launch>(&plan.steps[i])) {
       if (!program)

@@ -77,9 +77,10 @@ public:
                   request.overlap};
     run(launch);
     if (request.overlap && !request.admitsEarly && !launch.waitedFirst)
-      fail("`{}` lets the next launch start before it has waited for the one ahead, though its plan "
-           "says otherwise",
-           kernel.syntax.name);
+      fail(
+          "`{}` lets the next launch start before it has waited for the one ahead, though its plan "
+          "says otherwise",
+          kernel.syntax.name);
   }
 
 private:

@@ -22,7 +22,8 @@ plan::Launch launchOf(bool overlap, bool admitsEarly) {
           .arguments = {{.index = Early}, {.index = Apart}},
           .overlap = overlap,
           .admitsEarly = admitsEarly,
-          .settled = {{Early, W}}, .independent = {Apart}};
+          .settled = {{Early, W}},
+          .independent = {Apart}};
 }
 
 const plan::Launch plain = launchOf(false, false), waiting = launchOf(true, false),

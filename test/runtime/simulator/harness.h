@@ -67,7 +67,8 @@ public:
     try {
       const auto program = device->load(ptx);
       program->entry(entry, grid.threads, grid.sharedBytes)
-          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get(), grid.overlap, /*admitsEarly=*/true});
+          ->launch({grid.blocks, grid.cluster, arguments, nullptr, watch.get(), grid.overlap,
+                    /*admitsEarly=*/true});
     } catch (const Error &error) {
       return error.what();
     }
