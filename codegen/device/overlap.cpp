@@ -10,7 +10,7 @@ namespace kiln::codegen {
 namespace {
 
 /// Puts each wait as late as it can go, so that a role has its first program's place worked out by
-/// the time that the launch ahead ends. That saves from 0.3 us a launch to over 1.
+/// the time that the launch ahead ends.
 class WaitPlacer {
 public:
   WaitPlacer(Emitter &e, sched::LaunchOp launch) : waits(e.waits) {
@@ -43,7 +43,8 @@ private:
                sched::AdmitOp>(op);
   }
 
-  /// A loop of dots is best left without one.
+  /// Whether the wait goes inside an op. It stays ahead of a program's own loops, which would
+  /// repeat it in every iteration.
   static bool waitsInside(Operation *op) {
     return isa<sched::RoleOp>(op) ||
            (op->getNumRegions() && !passes::collect<sched::PrefetchOp>(op).empty()) ||

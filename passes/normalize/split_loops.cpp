@@ -205,8 +205,8 @@ private:
     // load.
     constexpr int64_t longStream = 120 << 10;
     const auto [twice, worthTwice] = sharesFor(2, longStream);
-    // A cluster of more than four starts late, as one group of multiprocessors needs room for it
-    // all.
+    // A cluster starts only once one group of multiprocessors has room for all its blocks. In a
+    // chain of layers on an H100, four were about 1% faster than seven.
     const Value prompt =
         host.make<arith::MinSIOp>(twice, host.make<arith::MaxSIOp>(shares, host.index(4)));
     return host.select(host.compare(arith::CmpIPredicate::sge, worthTwice, twice), prompt, shares);

@@ -11,6 +11,8 @@
 // tensors, such as a table of pages, all this happens only if those are settled too. To go into the
 // channel, it must be of a parameter, fill its buffer in every slot, and not go on from where
 // another stream ends.
+//
+// If the whole stream fits the prefetch, the launch also lets the next one start at once.
 #include "dialect/tile/scalar.h"
 #include "passes/analysis/accesses.h"
 #include "passes/analysis/reuse.h"
@@ -24,7 +26,7 @@ namespace kiln::passes {
 namespace {
 
 Obstacle obstacleToPrefetch(sched::CopyOp copy, sched::RoleOp producer) {
-  // Each would wait for its own entry of the table, which takes longer than the launch ahead.
+  // Each page has a load from the table and a box of its own, and the roles start only after all.
   if (copy.getFirstRow())
     return "it comes in several pages";
   Slice slice(producer);
@@ -52,7 +54,7 @@ void sendIntoChannel(sched::PrefetchOp prefetch, sched::CopyOp copy) {
   auto slot = copy.getBuffer().getDefiningOp<sched::AcquireOp>();
   auto launch = copy->getParentOfType<sched::LaunchOp>();
   const Value tensor = copy.getMap().getDefiningOp<sched::TensorMapOp>().getMemory();
-  // The producer has an acquire for each one of its clone.
+  // `copy` is in a clone of the producer, so two acquires mean that the channel has just this one.
   if (!tensor.getDefiningOp<tile::TensorOp>() || followsOtherStream(copy) ||
       !copy.getBuffer().hasOneUse() || slot->getBlock() != copy->getBlock() ||
       llvm::count_if(slot.getChannel().getUsers(), llvm::IsaPred<sched::AcquireOp>) != 2)

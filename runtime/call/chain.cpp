@@ -31,7 +31,10 @@ bool Chain::isIndependent() const {
          std::ranges::none_of(own.all, [&](const Access &one) { return unfinished.meets(one); });
 }
 
-void Chain::separateCalls() { last.unfinished.hasScratch = true; }
+void Chain::separateCalls() {
+  // Scratch rules out independence, and leaves tensors settled.
+  last.unfinished.hasScratch = true;
+}
 
 void Chain::extend(const LaunchRequest &launch) {
   if (!launch.admitsEarly) {
